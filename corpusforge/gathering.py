@@ -16,3 +16,12 @@ def gather(values: Array, starts: Int64s, lengths: Int64s) -> Array:
             target[index] = source[index]
         place += length
     return gathered
+
+
+@kernel
+def count_values(values: Array, size: int) -> Int64s:
+    """`np.bincount` of unsigned values below `size`, without its copy and its two extra passes."""
+    counts = np.zeros(size, np.int64)
+    for index in range(len(values)):
+        counts[values[index]] += 1
+    return counts

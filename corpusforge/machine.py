@@ -7,11 +7,25 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+SCAN_BYTES = 64
+COPY_BYTES = 16
+LANES = 16
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+
+def _address(context: Any, builder: Any, kinds: Any, arguments: Any) -> Any:
     """Of element arguments[1] of the contiguous array arguments[0], counted as if it were flat."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    array = context.make_array(kinds[0])(context, builder, arguments[0])
     return builder.gep(array.data, [arguments[1]])
+
+
+def _load(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
+
+
+def _spread(builder: Any, value: Any, kind: Any) -> Any:
+    """A vector that has this value in every lane."""
+    first = builder.insert_element(kind(None), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, kind.count)(None))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -19,20 +33,75 @@ def load_unaligned(typing_context: Any, data: Any, position: Any) -> Any:
     """The eight bytes at data[position], as one number."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+        return _load(builder, _address(context, builder, signature.args, arguments), ir.IntType(64))
 
     return types.uint64(data, types.int64), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def store_unaligned(typing_context: Any, data: Any, position: Any, bits: Any) -> Any:
+def copy_ahead(typing_context: Any, source: Any, start: Any, target: Any, place: Any) -> Any:
+    """Copy COPY_BYTES from source[start] on to target[place] on."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        builder.store(arguments[2], builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+        kind = ir.VectorType(cgutils.int8_t, COPY_BYTES)
+        copied = _load(builder, _address(context, builder, signature.args, arguments), kind)
+        address = _address(context, builder, signature.args[2:], arguments[2:])
+        builder.store(copied, builder.bitcast(address, kind.as_pointer()), align=1)
         return context.get_dummy_value()
 
-    return types.void(data, types.int64, types.uint64), generate
+    return types.void(source, types.int64, target, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def bytes_within(typing_context: Any, data: Any, position: Any, low: Any, high: Any) -> Any:
+    """SCAN_BYTES bits, of which bit i says whether low <= data[position + i] <= high."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(cgutils.int8_t, SCAN_BYTES)
+        found = _load(builder, _address(context, builder, signature.args, arguments), kind)
+        lows, highs = (_spread(builder, bound, kind) for bound in arguments[2:])
+        within = builder.icmp_unsigned("<=", builder.sub(found, lows), builder.sub(highs, lows))
+        return builder.bitcast(within, ir.IntType(SCAN_BYTES))
+
+    return types.uint64(data, types.int64, types.uint8, types.uint8), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def least_ahead(typing_context: Any, values: Any, start: Any, count: Any) -> Any:
+    """The least of values[start + i] * LANES + i, for i below `count` and LANES.
+
+    It reads LANES int32 values, however few it uses.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(cgutils.int32_t, LANES)
+        found = _load(builder, _address(context, builder, signature.args, arguments), kind)
+        lanes = kind(list(range(LANES)))
+        found = builder.add(builder.mul(found, kind([LANES] * LANES)), lanes)
+        wanted = builder.icmp_signed("<", lanes, _spread(builder, arguments[2], kind))
+        reduce = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(cgutils.int32_t, [kind]),
+            f"llvm.vector.reduce.smin.v{LANES}i32",
+        )
+        return builder.call(reduce, [builder.select(wanted, found, kind([2**31 - 1] * LANES))])
+
+    return types.int32(values, types.int64, types.int32), generate
+
+
+def _bit_counter(instruction: str, *flags: Any) -> Any:
+    @intrinsic  # type: ignore[untyped-decorator]
+    def count(typing_context: Any, bits: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(arguments[0], *flags)
+
+        return types.int64(types.uint64), generate
+
+    return count
+
+
+count_ones = _bit_counter("ctpop")
+trailing_zeros = _bit_counter("cttz", cgutils.false_bit)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -40,7 +109,7 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start to bring array.flat[index] into the cache. Any index is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
+        address = _address(context, builder, signature.args, arguments)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for_reading, keep, is_data = map(cgutils.int32_t, (0, 3, 1))

@@ -13,6 +13,7 @@ from corpusforge.engine.memory import window_needs
 from corpusforge.engine.passages import SplitText
 from corpusforge.engine.site import Job, Site
 from corpusforge.engine.windows import Deal, WindowPlan
+from corpusforge.gathering import count_values
 from corpusforge.objectives.discourse import count_connectives
 from corpusforge.objectives.spelling import as_bytes
 from corpusforge.objectives.window import Facts, Window
@@ -22,7 +23,7 @@ from corpusforge.randomness import generator
 from corpusforge.recipe import Recipe, Rows
 from corpusforge.store.files import File
 from corpusforge.store.side_files import write_tokens, write_words
-from corpusforge.text.keys import KeySet, add_keys
+from corpusforge.text.keys import number_distinct
 from corpusforge.text.spellings import read_spellings
 from corpusforge.text.tokenizer import Tokenizer
 
@@ -62,8 +63,7 @@ def gather_facts(
     words = None
     if "words" in kinds:
         texts, uses = _count_vocabulary(kinds["words"], spellings, plan, site)
-        words = KeySet.empty(len(texts.offsets), len(texts.data))
-        add_keys(words, *texts)
+        words, _ = number_distinct(texts)
         entries = zip([*MARKERS, *as_bytes(texts)], [0] * len(MARKERS) + uses.tolist(), strict=True)
         files.append(write_words(folder, entries))
     facts = Facts(vocabulary.roles, vocabulary.selectable, weights, spellings, words, connectives)
@@ -78,7 +78,7 @@ def _count_vocabulary(rows: Rows, spellings: Lists, plan: WindowPlan, site: Site
 
 
 def _count_tokens(window: Window, size: int) -> Int64s:
-    return np.bincount(window.ids, minlength=size)
+    return count_values(window.ids, size)
 
 
 def _count(

@@ -135,7 +135,6 @@ class _TokenisePiece:
         path, piece = named
         records = piece.read()
         documents = self.encoder.encode_records(records, self.annotate)
-        dtype = self.encoder.tokenizer.vocabulary.dtype
-        part = write_part(self.folder, path, documents, dtype, self.validation)
+        part = write_part(self.folder, path, documents, self.validation)
         part = part.model_copy(update={"broken_records": len(records.broken)})
         return Receipt(part=part, broken=tuple(records.broken[:LISTED_BROKEN]))

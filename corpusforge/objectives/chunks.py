@@ -9,6 +9,7 @@ from corpusforge.jit import inline, kernel
 from corpusforge.marks import IN_ENTITY, IN_PHRASE, SENTENCE, WORD
 from corpusforge.randomness import Rng, below, uniform
 
+_STRIDE = 64  # tokens that one vector instruction or two can count
 TOKEN = 0  # as a level of cutting, beside WORD and SENTENCE: anywhere
 
 
@@ -23,7 +24,7 @@ class Chunks(NamedTuple):
 @inline
 def can_cut(marks: Bytes, position: int, level: int) -> bool:
     """Whether a sentence or word starts here, outside any phrase or entity."""
-    return level == TOKEN or marks[position] & (level | IN_PHRASE | IN_ENTITY) == level
+    return level == TOKEN or marks[np.uint64(position)] & (level | IN_PHRASE | IN_ENTITY) == level
 
 
 @inline
@@ -106,16 +107,27 @@ def draw_splits(marks: Bytes, chunks: Chunks, rng: Rng) -> Int64s:
         for level in (SENTENCE, WORD, TOKEN):
             count = _count_cuts(marks, start, stop, level)
             if count:
-                splits[chunk] = start
-                for _ in range(1 + below(rng, count)):
-                    splits[chunk] = next_cut(marks, splits[chunk], stop, level)
+                splits[chunk] = _nth_cut(marks, start, stop, level, below(rng, count))
                 break
     return splits
 
 
 @inline
+def _nth_cut(marks: Bytes, start: int, stop: int, level: int, number: int) -> int:
+    """Counted from 0, among those in (start, stop)."""
+    while start + _STRIDE < stop:
+        passed = _count_cuts(marks, start, start + _STRIDE + 1, level)
+        if passed > number:
+            break
+        start, number = start + _STRIDE, number - passed
+    for _ in range(number + 1):
+        start = next_cut(marks, start, stop, level)
+    return start
+
+
+@inline
 def _count_cuts(marks: Bytes, start: int, stop: int, level: int) -> int:
-    count = 0
+    count, wanted, told = np.uint16(0), np.uint8(level), np.uint8(level | IN_PHRASE | IN_ENTITY)
     for position in range(np.uint64(start + 1), np.uint64(stop)):  # unsigned, so it vectorises
-        count += marks[position] & (level | IN_PHRASE | IN_ENTITY) == level
-    return stop - start - 1 if level == TOKEN else count
+        count = np.uint16(count + (np.uint8(marks[position] & told) == wanted))
+    return stop - start - 1 if level == TOKEN else int(np.int64(count))

@@ -14,9 +14,10 @@ from corpusforge.jit import kernel
 from corpusforge.marks import SENTENCE
 from corpusforge.objectives.dialogues import fit_pair
 from corpusforge.objectives.draft import Draft
-from corpusforge.objectives.spelling import as_bytes, distinct, spell
+from corpusforge.objectives.spelling import as_bytes, spell
 from corpusforge.objectives.window import Context, Window
 from corpusforge.randomness import Rng
+from corpusforge.text.keys import number_distinct
 
 _COMMA, _ARABIC_COMMA, _WIDE_COMMA = (int.from_bytes(comma.encode()) for comma in ",،，")
 _MOST_BYTES = 32
@@ -49,8 +50,8 @@ def _openings(window: Window, spellings: Lists) -> tuple[Int64s, list[str], Int3
     bounds = _find_early_commas(window.ids, sentences, spellings)
     bounds = bounds[window.passages_at(bounds[:, 0]) == window.passages_at(bounds[:, 3] - 1)]
     starts, stops = bounds[:, 1].copy(), bounds[:, 2].copy()
-    spelt, numbers = distinct(*spell(window.ids, starts, stops, spellings, _MOST_BYTES, True))
-    texts = [text.decode(errors="replace")[:-1].lower().strip() for text in as_bytes(spelt)]
+    keys, numbers = number_distinct(spell(window.ids, starts, stops, spellings, _MOST_BYTES, True))
+    texts = [text.decode(errors="replace")[:-1].lower().strip() for text in as_bytes(keys.since(0))]
     texts = [text if text.isascii() else _SPACE_AFTER_HAN.sub("", text) for text in texts]
     return bounds, texts, numbers
 

@@ -5,9 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from corpusforge.arrays import Array, Bools, Bytes, Ids, Int64s, Lists
+from corpusforge.bits import SPARE, list_bits, low_bits
 from corpusforge.jit import inline, kernel
+from corpusforge.machine import SCAN_BYTES, bytes_within
 from corpusforge.objectives.samplers import CHOSEN
 from corpusforge.objectives.selection import (
+    Selectable,
     Selection,
     bar_tokens,
     draw_budget,
@@ -45,7 +48,7 @@ class Masker:
         replacement_weights: Int64s,
     ) -> None:
         corrupt = recipe.corrupt
-        self._selectable = selectable
+        self._selectable = Selectable.of(selectable)
         self._stages = [Selection.of(select, stage) for stage in range(recipe.stage_count)]
         self._stores_units = select.shares is not None
         self._reuse = (
@@ -117,19 +120,19 @@ def _draw_targets(
     marks: Bytes,
     keys: RowKeys,
     masked: Bools,
-    selectable: Bools,
+    selectable: Selectable,
     selection: Selection,
     corruption: _Corruption,
     reuse: int,
 ) -> tuple[Array, Array, Bytes, Int64s]:
     """With `reuse`, that many tokens at the start of a row get their own share of its budget."""
-    positions = np.empty(len(marks) + 1, np.uint16)
+    positions = np.empty(len(marks) + SPARE, np.uint16)
     originals, units = np.empty(len(marks), ids.values.dtype), np.empty(len(marks), np.uint8)
     offsets = np.zeros(len(masked) + 1, np.int64)
     longest = 0
     for row in range(len(masked)):
         longest = max(longest, ids.offsets[row + 1] - ids.offsets[row])
-    states, rng = np.empty(longest, np.uint8), np.empty(1, np.uint64)
+    states, rng = np.empty(longest + SCAN_BYTES, np.uint8), np.empty(1, np.uint64)
     order = np.empty(longest + 1, np.int32)
     for row in range(len(masked)):
         first = count = offsets[row]
@@ -144,22 +147,15 @@ def _draw_targets(
                 row_marks = marks[start + low : start + high]
                 left -= select_tokens(selection, row_marks, state[low:high], share, order, rng)
                 low, high = high, len(state)
-            count += _list_targets(state, positions[first:])
-            for target in range(first, count):
+            for block in range(0, len(state), SCAN_BYTES):
+                chosen = bytes_within(state, block, CHOSEN, 0xFF) & low_bits(len(state) - block)
+                count = list_bits(chosen, block, positions, count)
+            for target in range(np.uint64(first), np.uint64(count)):
                 originals[target] = row_ids[positions[target]]
                 units[target] = state[positions[target]] - CHOSEN
             _corrupt(row_ids, positions[first:count], corruption, rng)
         offsets[row + 1] = count
     return positions[: offsets[-1]], originals[: offsets[-1]], units[: offsets[-1]], offsets
-
-
-@inline
-def _list_targets(state: Bytes, positions: Array) -> int:
-    count = np.uint64(0)  # an unsigned index spares numba's check for a negative one
-    for position in range(len(state)):
-        positions[count] = position
-        count += np.uint64(state[position] >= CHOSEN)
-    return int(np.int64(count))
 
 
 @inline

@@ -140,7 +140,7 @@ def draw_span_length(odds: Odds, rng: Rng) -> int:
 
 @inline
 def _starts_unit(level: Level, marks: Bytes, position: int) -> bool:
-    starts_word = marks[position] & (WORD | level.joins) == WORD
+    starts_word = marks[np.uint64(position)] & (WORD | level.joins) == WORD
     return bool(starts_word | (level.chosen == CHOSEN) | (position == 0))
 
 
@@ -160,7 +160,8 @@ def _list_units(level: Level, marks: Bytes, order: Int32s) -> int:
 @inline
 def _measure_unit(level: Level, marks: Bytes, state: Bytes, start: int) -> tuple[int, int, int]:
     """Where the unit stops, its free tokens, and all its marks together."""
-    stop, free, held = start + 1, int(state[start] == FREE), np.int64(marks[start])
+    at = np.uint64(start)  # an unsigned index spares numba's check for a negative one
+    stop, free, held = start + 1, int(state[at] == FREE), np.int64(marks[at])
     while stop < len(marks) and not _starts_unit(level, marks, stop):
         free += state[stop] == FREE
         held |= marks[stop]
@@ -188,7 +189,8 @@ def _grow_span(
 @inline
 def _choose(state: Bytes, start: int, stop: int, chosen: int) -> None:
     while start < stop:  # a `for` would be vectorised, which is slower for so few tokens
-        state[start] = chosen if state[start] == FREE else state[start]
+        at = np.uint64(start)
+        state[at] = chosen if state[at] == FREE else state[at]
         start += 1
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corpusforge.arrays import Array, Bools, Bytes, Int32s, Int64s
+from corpusforge.bits import low_bits
 from corpusforge.jit import inline
+from corpusforge.machine import SCAN_BYTES, bytes_within, trailing_zeros
 from corpusforge.marks import ENTITY, IN_ENTITY, IN_PHRASE, PHRASE
 from corpusforge.objectives.samplers import (
     BARRED,
@@ -77,14 +79,32 @@ class Selection(NamedTuple):
         )
 
 
+class Selectable(NamedTuple):
+    by_id: Bools
+    low: int  # all ids from low to high are selectable, which spares most tokens the look-up
+    high: int
+
+    @classmethod
+    def of(cls, by_id: Bools) -> Self:
+        barred = np.flatnonzero(~np.pad(by_id, 1)) - 1
+        widest = np.diff(barred).argmax()
+        return cls(by_id, int(barred[widest]) + 1, int(barred[widest + 1]) - 1)
+
+
 @inline
-def bar_tokens(ids: Array, selectable: Bools, state: Bytes) -> int:
-    """Start a row's `state`, and count its free tokens."""
-    free = 0
+def bar_tokens(ids: Array, selectable: Selectable, state: Bytes) -> int:
+    """Start a row's `state`, and count its free tokens. SCAN_BYTES after `state` are read."""
+    low, high, free = np.int32(selectable.low), np.int32(selectable.high), len(ids)
     for position in range(len(ids)):
-        state[position] = FREE if selectable[ids[position]] else BARRED
-    for position in range(len(ids)):
-        free += state[position] == FREE
+        token = np.int32(ids[position])
+        state[position] = FREE if (token >= low) & (token <= high) else BARRED
+    for block in range(0, len(ids), SCAN_BYTES):
+        doubtful = bytes_within(state, block, BARRED, BARRED) & low_bits(len(ids) - block)
+        while doubtful:
+            position = block + trailing_zeros(doubtful)
+            state[position] = FREE if selectable.by_id[ids[position]] else BARRED
+            free -= state[position] == BARRED
+            doubtful &= doubtful - np.uint64(1)
     return free
 
 

@@ -4,10 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from corpusforge.arrays import Array, Bytes, Int32s, Int64s, Lists
+from corpusforge.arrays import Array, Int64s, Lists
 from corpusforge.jit import kernel
 from corpusforge.text.buffers import PADDING, Texts
-from corpusforge.text.keys import KeySet, add_keys
 
 
 @kernel
@@ -31,13 +30,6 @@ def spell(
                 end -= 1
         offsets[text + 1] = end
     return Texts(data[: end + PADDING], offsets)
-
-
-def distinct(data: Bytes, offsets: Int64s) -> tuple[Texts, Int32s]:
-    """The distinct ones of these non-empty texts, and which of them each text is."""
-    keys = KeySet.empty(len(offsets), len(data))
-    numbers = add_keys(keys, data, offsets)
-    return keys.since(0), numbers
 
 
 def as_bytes(texts: Texts) -> list[bytes]:

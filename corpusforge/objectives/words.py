@@ -6,16 +6,16 @@ import numpy as np
 
 from corpusforge.arrays import Array, Bytes, Ids, Int32s, Int64s, Lists
 from corpusforge.jit import kernel
-from corpusforge.machine import load_unaligned, store_unaligned
+from corpusforge.machine import COPY_BYTES, copy_ahead
 from corpusforge.marks import SENTENCE, WORD
 from corpusforge.objectives.chunks import cut_chunks
 from corpusforge.objectives.draft import Draft, Lexicon
-from corpusforge.objectives.spelling import distinct, spell
+from corpusforge.objectives.spelling import spell
 from corpusforge.objectives.window import Context, Window
 from corpusforge.objectives.word_counts import WordCounts
 from corpusforge.randomness import Rng
 from corpusforge.text.buffers import PADDING, Texts
-from corpusforge.text.keys import KeySet, find_key
+from corpusforge.text.keys import KeySet, find_key, number_distinct
 
 MARKERS = (b"<S>", b"</S>", b"<UNK>")
 BEGIN, END, UNKNOWN = range(len(MARKERS))
@@ -77,10 +77,11 @@ def _read_words(window: Window, spellings: Lists) -> _Words:
         spell(ids, starts, stops, spellings, WORD_BYTES, False),
     )
     lengths = np.concatenate([np.diff(texts.offsets) for texts in spelt])
-    texts, visible = distinct(*Texts.join([t.data[:-PADDING] for t in spelt], lengths[lengths > 0]))
+    joined = Texts.join([texts.data[:-PADDING] for texts in spelt], lengths[lengths > 0])
+    keys, visible = number_distinct(joined)
     numbers = np.full(len(lengths), _BLANK, np.int32)
     numbers[lengths > 0] = visible
-    return _Words(texts, *_number_words(ids, marks, window.offsets, numbers, size))
+    return _Words(keys.since(0), *_number_words(ids, marks, window.offsets, numbers, size))
 
 
 @kernel
@@ -135,8 +136,8 @@ def _spell_rows(entries: Lists, lengths: Bytes, spellings: Lists) -> Lists:
     for row in range(len(offsets) - 1):
         for word in range(entries.offsets[row], entries.offsets[row + 1]):
             start = spellings.offsets[entries.values[word]]
-            for step in range(0, lengths[word], 8):  # the next word overwrites any excess
-                store_unaligned(data, end + step, load_unaligned(spellings.values, start + step))
+            for step in range(0, lengths[word], COPY_BYTES):  # the next word overwrites any excess
+                copy_ahead(spellings.values, start + step, data, end + step)
             end += lengths[word]
         offsets[row + 1] = end
     return Lists(data[:end], offsets)

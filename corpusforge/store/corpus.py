@@ -57,11 +57,9 @@ def validation_limit(share: float) -> np.uint64:
     return np.uint64(int(share * 2**64))
 
 
-def write_part(
-    folder: Location, path: str, documents: Documents, dtype: type[np.generic], validation: float
-) -> Part:
+def write_part(folder: Location, path: str, documents: Documents, validation: float) -> Part:
     columns: Columns = {
-        "ids": Lists(documents.ids.astype(dtype, copy=False), documents.offsets),
+        "ids": Lists(documents.ids, documents.offsets),
         "marks": Lists(documents.marks, documents.offsets),
         "hash": documents.hashes,
         "turn_labels": documents.turn_labels,

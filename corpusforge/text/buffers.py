@@ -10,10 +10,10 @@ import pyarrow as pa
 from corpusforge.arrays import Array, Bytes, Ids, Int32s, Int64s, UInt64s, offsets_of
 from corpusforge.gathering import gather
 from corpusforge.jit import inline, kernel
-from corpusforge.machine import load_unaligned
+from corpusforge.machine import SCAN_BYTES, load_unaligned
 from corpusforge.randomness import mix
 
-PADDING = 8  # zero bytes after the text, so that kernels can read eight bytes anywhere in it
+PADDING = SCAN_BYTES  # zero bytes after the text, so that kernels can read ahead anywhere in it
 
 
 class Texts(NamedTuple):

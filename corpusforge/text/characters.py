@@ -77,12 +77,12 @@ def character_kinds() -> Kinds:
 
 @inline
 def kind_at(data: Bytes, position: int, kinds: Kinds) -> int:
-    return int(np.int64(kinds[code_at(data, position)]))
+    return int(np.int64(kinds[np.uint64(code_at(data, position))]))
 
 
 @inline
 def code_at(data: Bytes, position: int) -> int:
-    lead = np.int64(data[position])
+    lead = np.int64(data[np.uint64(position)])  # unsigned, to spare numba's check for negatives
     code = lead
     if lead >= 0x80:
         width = after(data, position) - position
@@ -95,7 +95,7 @@ def code_at(data: Bytes, position: int) -> int:
 @inline
 def after(data: Bytes, position: int) -> int:
     """Where the next character starts."""
-    lead = data[position]
+    lead = data[np.uint64(position)]
     return position + 1 + int(lead >= 0xC0) + int(lead >= 0xE0) + int(lead >= 0xF0)
 
 

@@ -12,19 +12,22 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from corpusforge.arrays import Bools, Bytes, Int64s
+from corpusforge.bits import SPARE, list_bits
 from corpusforge.jit import inline, kernel
+from corpusforge.machine import SCAN_BYTES, bytes_within
 from corpusforge.text.buffers import Texts
 from corpusforge.text.tokenizer import Tokenizer
 
 CutRule = Callable[[Bytes, Bools], None]
 Component = dict[str, Any]
 
+_SLICE_BYTES = 5 << 20  # a whole task, as a rule: the tables are in the cache for longer
+_LOOK_BACK = 3  # bytes that a rule reads before a cut
 _KEEP_SPACING = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase"}  # no character turns into white space
 _LOCAL = {"BertNormalizer", "StripAccents", "Nmt"}  # local, but may remove characters
 _DROP_SPACES = {"BertPreTokenizer", "Whitespace", "WhitespaceSplit"}
 _WORD_BY_WORD = _DROP_SPACES | {"ByteLevel", "Digits", "Metaspace", "Punctuation", "Split"}
-_CLAUSE_MARKS = b',.)"'
-_COMMA, _PERIOD, _BRACKET, _QUOTE = _CLAUSE_MARKS
+_GPT2_MARKS = set("!\"#$%&'()*+,-./:;\n")  # `cut_like_gpt2` cuts beside them
 # Unicode's Prepend characters: the only ones that form a grapheme with a space after them.
 _PREPEND = (
     "\u0600\u0601\u0602\u0603\u0604\u0605\u06dd\u070f\u0890\u0891\u08e2\u0d4e\U000110bd\U000110cd"
@@ -67,7 +70,7 @@ def derive_cut_rule(tokenizer: Tokenizer) -> CutRule | None:
         return None
     match splitters:
         case [{"type": "ByteLevel", "add_prefix_space": False}] if not any(
-            set(token["content"]) & set(_CLAUSE_MARKS.decode()) for token in added
+            token["lstrip"] or _GPT2_MARKS & set(token["content"]) for token in added
         ) and _types(normalizers) in ([], ["NFC"]):
             return cut_like_gpt2
     return cut_at_spaces
@@ -119,12 +122,32 @@ def _stays_in_piece(token: Component, tokenizer: Tokenizer, keeps_spacing: bool)
     return True
 
 
-def find_cuts(texts: Texts, rule: CutRule) -> Int64s:
-    """Ascending positions that cut the texts into pieces, from 0 to the end of the last text."""
-    cuts = np.zeros(texts.offsets[-1] + 1, np.bool_)
-    rule(texts.data, cuts)
-    cuts[texts.offsets] = True
-    return np.flatnonzero(cuts)
+def cut_slices(texts: Texts, rule: CutRule | None) -> Iterator[Int64s]:
+    """Ascending positions that cut the texts into pieces, from 0 to the end of the last text.
+
+    They come a slice of the text at a time, and each run repeats the last of the one before.
+    """
+    data, offsets = texts
+    last = 0
+    for start in range(0, offsets[-1], _SLICE_BYTES):
+        origin, stop = max(0, start - _LOOK_BACK), min(start + _SLICE_BYTES, offsets[-1])
+        is_cut = np.zeros(stop + 1 - origin + SCAN_BYTES, np.bool_)
+        if rule:
+            rule(data[origin:], is_cut[:-SCAN_BYTES])
+        is_cut[offsets[slice(*np.searchsorted(offsets, [start, stop + 1]))] - origin] = True
+        is_cut[: start + 1 - origin] = False
+        cuts = _list_cuts(is_cut.view(np.uint8), np.count_nonzero(is_cut), origin, last)
+        last = int(cuts[-1])
+        yield cuts
+
+
+@kernel
+def _list_cuts(is_cut: Bytes, total: int, origin: int, first: int) -> Int64s:
+    cuts, count = np.empty(1 + total + SPARE, np.int64), 1
+    cuts[0] = first
+    for block in range(0, len(is_cut) - SCAN_BYTES, SCAN_BYTES):
+        count = list_bits(bytes_within(is_cut, block, 1, 1), origin + block, cuts, count)
+    return cuts[:count]
 
 
 # The rules are written without branches, so that they compile to vector instructions.
@@ -146,12 +169,15 @@ def cut_at_spaces(data: Bytes, cuts: Bools) -> None:
 
 @kernel
 def cut_like_gpt2(data: Bytes, cuts: Bools) -> None:
-    """Also between a letter or digit and the commonest punctuation: `a|,| b|).| c`."""
+    """Also between letters or digits and common marks or a lone line break: `a|-|b|).|\\n|c`."""
     cut_at_spaces(data, cuts)
-    for i in range(len(cuts) - 1):
-        last, here = data[i], data[i + 1]
-        is_mark = (here == _COMMA) | (here == _PERIOD) | (here == _BRACKET) | (here == _QUOTE)
-        cuts[i + 1] |= is_mark & (_within(last | 0x20, 0x61, 0x7A) | _within(last, 0x30, 0x39))
+    for i in range(len(cuts) - 2):
+        second, last, here = data[i], data[i + 1], data[i + 2]
+        opens = _is_letter_or_digit(last) & _is_common_mark(here)
+        ends_line = _within(last, 0x21, 0x7E) & (here == 0x0A)
+        is_lone_break = _within(second, 0x21, 0x7E) & (last == 0x0A)
+        is_closed = (_is_common_mark(last) & (last != ord("'"))) | is_lone_break  # as in 's
+        cuts[i + 2] |= opens | ends_line | (is_closed & _is_letter_or_digit(here))
 
 
 @kernel
@@ -161,23 +187,36 @@ def cut_like_bert(data: Bytes, cuts: Bools) -> None:
         third, second, last = data[i], data[i + 1], data[i + 2]
         here, following = data[i + 3], data[i + 4]
         blank = (here == 0x20) | (here == 0x0A) | (here == 0x09) | (here == 0x0D)
-        no_break = ((here == 0xC2) & (following == 0xA0)) | ((second == 0xC2) & (last == 0xA0))
+        no_break = (here == 0xC2) & (following == 0xA0)
         opens = _is_punctuation(here) | _stands_alone(here, following, data[i + 5])
         closes = _is_punctuation(last) | _stands_alone(third, second, last)
         cuts[i + 3] = blank | no_break | (opens & (last != 0x20)) | closes
 
 
 @inline
+def _is_letter_or_digit(byte: int) -> bool:
+    return _within(byte | 0x20, 0x61, 0x7A) | _within(byte, 0x30, 0x39)
+
+
+@inline
 def _is_punctuation(byte: int) -> bool:
-    symbol = _within(byte, 0x21, 0x7E) & (not _within(byte, 0x30, 0x39))
-    return symbol & (not _within(byte | 0x20, 0x61, 0x7A))
+    return _within(byte, 0x21, 0x7E) & (not _is_letter_or_digit(byte))
+
+
+@inline
+def _is_common_mark(byte: int) -> bool:
+    return _within(byte, 0x21, 0x2F) | _within(byte, 0x3A, 0x3B)
 
 
 @inline
 def _stands_alone(lead: int, second: int, third: int) -> bool:
-    """Whether these bytes are Han (U+4E00 to U+9FFF) or dashes and quotes (U+2010 to U+2027)."""
-    han = _within(lead, 0xE5, 0xE9) | ((lead == 0xE4) & (second >= 0xB8))
-    return han | ((lead == 0xE2) & (second == 0x80) & _within(third, 0x90, 0xA7))
+    """Whether these bytes are a character of Han, or common punctuation beyond ASCII."""
+    han = _within(lead, 0xE5, 0xE9) | ((lead == 0xE4) & (second >= 0xB8))  # U+4E00 to U+9FFF
+    dash_or_quote = (lead == 0xE2) & _within(third, 0x90, 0xA7)  # U+2010 to U+2027
+    chinese = (lead == 0xE3) & (_within(third, 0x81, 0x83) | _within(third, 0x88, 0x91))  # 、。《》
+    wide = _within(third, 0x88, 0x8A) | _within(third, 0x8C, 0x8F) | _within(third, 0x9A, 0x9B)
+    is_wide = (lead == 0xEF) & (second == 0xBC) & wide  # （），：；
+    return han | ((second == 0x80) & (dash_or_quote | chinese)) | is_wide
 
 
 @inline

@@ -6,30 +6,32 @@ import numpy as np
 
 from corpusforge.arrays import Bytes, Int32s, Int64s, UInt64s
 from corpusforge.jit import inline, kernel
-from corpusforge.machine import prefetch
+from corpusforge.machine import COPY_BYTES, copy_ahead, load_unaligned, prefetch
 from corpusforge.text.buffers import PADDING, Texts, eight_bytes
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HEAD_BYTES = 15
-_GUESSES = 128
+_HEAD_MASKS = (0xFF * np.tri(_HEAD_BYTES + 1, k=-1, dtype=np.uint8)).view(np.uint64)  # by length
+_FIRST_ROOM = 1 << 18
+_BATCH = 256  # of keys whose cache misses overlap
+
+Head = tuple[np.uint64, np.uint64]
 
 
 class KeySet(NamedTuple):
     slots: Int32s  # open addressing: a key's number plus one, or 0 for a free slot
-    heads: UInt64s  # see `_head_of`
+    heads: UInt64s  # by the content of a slot; see `_head_of`
     offsets: Int32s  # key k is data[offsets[k]:offsets[k + 1]]
     data: Bytes
     size: Int64s  # one element: the number of keys
 
     @classmethod
     def empty(cls, max_keys: int, max_bytes: int) -> Self:
-        return cls(
-            slots=np.zeros(1 << (2 * max_keys - 1).bit_length(), np.int32),  # at most half full
-            heads=np.zeros((max_keys, 2), np.uint64),
-            offsets=np.zeros(max_keys + 1, np.int32),
-            data=np.zeros(max_bytes + PADDING, np.uint8),
-            size=np.zeros(1, np.int64),
-        )
+        slots = np.zeros(1 << (2 * max_keys - 1).bit_length(), np.int32)  # at most half full
+        heads, offsets = np.empty((max_keys + 1, 2), np.uint64), np.empty(max_keys + 1, np.int32)
+        heads[0] = offsets[0] = 0
+        data = np.empty(max_bytes + PADDING, np.uint8)
+        return cls(slots, heads, offsets, data, np.zeros(1, np.int64))
 
     def since(self, first: int) -> Texts:
         """The keys from number `first` on."""
@@ -38,46 +40,54 @@ class KeySet(NamedTuple):
 
 
 @inline
-def _head_of(data: Bytes, start: int, stop: int) -> tuple[np.uint64, np.uint64]:
+def _head_of(data: Bytes, start: int, stop: int) -> Head:
     """The first fifteen bytes and the length, which are the whole of nearly every key."""
-    length = stop - start
-    rest = eight_bytes(data, min(start + 7, stop - 1), min(start + _HEAD_BYTES, stop))
-    return eight_bytes(data, start, stop), rest & ~np.uint64(0xFF) | np.uint64(min(length, 0xFF))
+    length = np.uint64(stop - start)
+    kept, told = min(length, np.uint64(_HEAD_BYTES)), min(length, np.uint64(0xFF))
+    first = load_unaligned(data, start) & _HEAD_MASKS[kept, 0]
+    return first, load_unaligned(data, start + 8) & _HEAD_MASKS[kept, 1] | told << np.uint64(56)
 
 
 @inline
-def _first_slot(keys: KeySet, data: Bytes, start: int, stop: int) -> int:
-    first, second = _head_of(data, start, stop)
-    state = first * _GOLDEN
-    state = (state ^ (state >> np.uint64(32)) ^ second) * _GOLDEN
-    for position in range(start + _HEAD_BYTES, stop, 8):
-        state = (state ^ (state >> np.uint64(32)) ^ eight_bytes(data, position, stop)) * _GOLDEN
-    return int(np.int64(((state ^ (state >> np.uint64(32))) * _GOLDEN) >> np.uint64(33)))
+def _first_slot(keys: KeySet, head: Head, data: Bytes, start: int, stop: int) -> np.uint64:
+    half = np.uint64(32)
+    state = head[0] * _GOLDEN
+    state = (state ^ (state >> half) ^ head[1]) * _GOLDEN
+    position = start + _HEAD_BYTES
+    while position < stop:
+        state = (state ^ (state >> half) ^ eight_bytes(data, position, stop)) * _GOLDEN
+        position += 8
+    return (state >> half) * np.uint64(len(keys.slots)) >> half
 
 
 @inline
-def _is_key(keys: KeySet, key: int, data: Bytes, start: int, stop: int) -> bool:
-    first, second = _head_of(data, start, stop)
-    same = (keys.heads[key, 0] == first) & (keys.heads[key, 1] == second)
-    if not same or stop - start <= _HEAD_BYTES:
-        return bool(same)
+def _has_head(keys: KeySet, entry: int, head: Head) -> bool:
+    row = np.uint32(entry)
+    return not (keys.heads[row, 0] ^ head[0]) | (keys.heads[row, 1] ^ head[1])
+
+
+@inline
+def _has_tail(keys: KeySet, key: int, data: Bytes, start: int, stop: int) -> bool:
     shift = keys.offsets[key] - start
-    if keys.offsets[key + 1] != stop + shift:
-        return False
-    for position in range(start + _HEAD_BYTES, stop, 8):
-        if eight_bytes(data, position, stop) != eight_bytes(
-            keys.data, position + shift, stop + shift
-        ):
-            return False
-    return True
+    same, position = keys.offsets[key + 1] == stop + shift, start + _HEAD_BYTES
+    while same and position < stop:
+        stored = eight_bytes(keys.data, position + shift, stop + shift)
+        same, position = stored == eight_bytes(data, position, stop), position + 8
+    return bool(same)
 
 
 @inline
-def _slot_of(keys: KeySet, data: Bytes, start: int, stop: int) -> int:
+def _slot_of(keys: KeySet, data: Bytes, start: int, stop: int) -> np.uint64:
     """The slot that holds the key data[start:stop], or the free slot where it belongs."""
-    slot = _first_slot(keys, data, start, stop) & (len(keys.slots) - 1)
-    while keys.slots[slot] and not _is_key(keys, keys.slots[slot] - 1, data, start, stop):
-        slot = (slot + 1) & (len(keys.slots) - 1)
+    head = _head_of(data, start, stop)
+    slot = np.uint64(_first_slot(keys, head, data, start, stop))
+    while keys.slots[slot]:
+        entry = keys.slots[slot]
+        if _has_head(keys, entry, head) and (
+            stop - start <= _HEAD_BYTES or _has_tail(keys, entry - 1, data, start, stop)
+        ):
+            break
+        slot = (slot + np.uint64(1)) & np.uint64(len(keys.slots) - 1)
     return slot
 
 
@@ -94,39 +104,67 @@ def add_keys(keys: KeySet, data: Bytes, cuts: Int64s) -> Int32s:
     The result is shorter than the list of pieces if the set fills up.
     """
     numbers = np.empty(len(cuts) - 1, np.int32)
-    return numbers[: _add_keys(keys, data, cuts, numbers)]
+    heads, missed = np.empty((_BATCH, 2), np.uint64), np.empty(_BATCH, np.int64)
+    for first in range(0, len(numbers), _BATCH):
+        misses = _guess(keys, data, cuts[first:], numbers[first : first + _BATCH], heads, missed)
+        for miss in range(misses):
+            piece = first + missed[miss]
+            numbers[piece] = _add_key(keys, data, cuts[piece], cuts[piece + 1])
+            if numbers[piece] < 0:
+                return numbers[:piece]
+    return numbers
+
+
+def number_distinct(texts: Texts) -> tuple[KeySet, Int32s]:
+    """The set of the non-empty `texts`, and the number of each in it."""
+    count = len(texts.offsets) - 1
+    room = min(count + 1, _FIRST_ROOM)
+    while True:  # a set with room for every word of a long text would be mostly empty
+        keys = KeySet.empty(room, int(texts.offsets[-1]))
+        numbers = add_keys(keys, *texts)
+        if len(numbers) == count:
+            return keys, numbers
+        room *= 4
 
 
 @inline
-def _add_keys(keys: KeySet, data: Bytes, cuts: Int64s, numbers: Int32s) -> int:
+def _guess(
+    keys: KeySet, data: Bytes, cuts: Int64s, numbers: Int32s, heads: UInt64s, missed: Int64s
+) -> int:
+    """Give each piece the key in its first slot. List and count those for which that may be wrong.
+
+    Each loop fetches what the next one reads, and none has a branch that is hard to predict.
+    """
     for piece in range(len(numbers)):
-        if piece % _GUESSES == 0:
-            _guess(keys, data, cuts, piece, min(piece + _GUESSES, len(numbers)), numbers)
         start, stop = cuts[piece], cuts[piece + 1]
-        if numbers[piece] >= 0 and _is_key(keys, numbers[piece], data, start, stop):
-            continue
-        slot = _slot_of(keys, data, start, stop)
-        if keys.slots[slot] == 0:
-            key = keys.size[0]
-            used = keys.offsets[key]
-            if key == len(keys.heads) or used + stop - start > len(keys.data) - PADDING:
-                return piece
-            for offset in range(stop - start):
-                keys.data[used + offset] = data[start + offset]
-            keys.heads[key, 0], keys.heads[key, 1] = _head_of(data, start, stop)
-            keys.offsets[key + 1] = used + stop - start
-            keys.slots[slot] = keys.size[0] = key + 1
-        numbers[piece] = keys.slots[slot] - 1
-    return len(numbers)
+        heads[piece, 0], heads[piece, 1] = head = _head_of(data, start, stop)
+        numbers[piece] = slot = _first_slot(keys, head, data, start, stop)
+        prefetch(keys.slots, slot)
+    for piece in range(len(numbers)):
+        numbers[piece] = entry = keys.slots[np.uint32(numbers[piece])]
+        prefetch(keys.heads, 2 * entry)
+    misses = np.uint64(0)  # an unsigned index spares numba's check for a negative one
+    for piece in range(len(numbers)):
+        is_short = heads[piece, 1] >> np.uint64(56) <= np.uint64(_HEAD_BYTES)
+        is_right = _has_head(keys, numbers[piece], (heads[piece, 0], heads[piece, 1])) & is_short
+        numbers[piece] -= 1
+        missed[misses] = piece
+        misses += np.uint64(not is_right)
+    return int(np.int64(misses))
 
 
 @inline
-def _guess(keys: KeySet, data: Bytes, cuts: Int64s, first: int, last: int, numbers: Int32s) -> None:
-    """Note the key in each piece's first slot. In a batch, the cache misses overlap."""
-    for piece in range(first, last):
-        slot = _first_slot(keys, data, cuts[piece], cuts[piece + 1]) & (len(keys.slots) - 1)
-        prefetch(keys.slots, slot)
-        numbers[piece] = slot
-    for piece in range(first, last):
-        numbers[piece] = keys.slots[np.uint32(numbers[piece])] - 1
-        prefetch(keys.heads, 2 * numbers[piece])
+def _add_key(keys: KeySet, data: Bytes, start: int, stop: int) -> int:
+    """Its number, or -1 if there is no room."""
+    slot = _slot_of(keys, data, start, stop)
+    if keys.slots[slot] == 0:
+        key = keys.size[0]
+        used = keys.offsets[key]
+        if key + 1 == len(keys.heads) or used + stop - start > len(keys.data) - PADDING:
+            return -1
+        for offset in range(0, stop - start, COPY_BYTES):
+            copy_ahead(data, start + offset, keys.data, used + offset)
+        keys.heads[key + 1, 0], keys.heads[key + 1, 1] = _head_of(data, start, stop)
+        keys.offsets[key + 1] = used + stop - start
+        keys.slots[slot] = keys.size[0] = key + 1
+    return int(keys.slots[slot] - 1)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from corpusforge.arrays import Bytes, Int64s
+from corpusforge.arrays import Bytes, Int32s, Int64s
 from corpusforge.jit import inline, kernel
-from corpusforge.marks import CAPITALISED, PARAGRAPH, SENTENCE, WORD
+from corpusforge.marks import CAPITALISED, WORD
 from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.characters import (
     ATTACHED,
@@ -19,6 +19,7 @@ from corpusforge.text.characters import (
     skip,
 )
 from corpusforge.text.sentences import Starts
+from corpusforge.text.stretches import Stretch
 
 
 @kernel
@@ -26,7 +27,7 @@ def mark_words(texts: Texts, tokens: Tokens, token_offsets: Int64s, kinds: Kinds
     """Mark each token that has an edge of a word between it and the tokens before.
 
     `Un` `##able` `,` `图` `书` -> WORD, -, WORD, WORD, WORD, the first two CAPITALISED.
-    The first token of a text also starts a sentence and a paragraph.
+    A piece cut by a `CutRule` gets the same marks alone as it would in its text.
     """
     data, offsets = texts
     marks = np.empty(len(tokens.ids), np.uint8)
@@ -34,16 +35,12 @@ def mark_words(texts: Texts, tokens: Tokens, token_offsets: Int64s, kinds: Kinds
         covered, capital = offsets[text], 0
         for token in range(token_offsets[text], token_offsets[text + 1]):
             start, stop = tokens.starts[token], tokens.stops[token]
-            mark = 0
-            if token == token_offsets[text]:
-                mark = WORD | SENTENCE | PARAGRAPH
-            elif _has_edge(data, offsets[text], covered, start, kinds):
-                mark = WORD
+            mark = WORD if _has_edge(data, offsets[text], covered, start, kinds) else 0
             if mark:
                 initial = skip(data, start, stop, SPACE, kinds)
                 # A token of white space alone is part of the next word only if it ends in a space.
-                in_word = initial < stop or (stop < offsets[text + 1] and data[stop - 1] == 0x20)
-                upper = in_word and kind_at(data, initial, kinds) & UPPER
+                leads_in = start < stop < offsets[text + 1] and data[stop - 1] == 0x20
+                upper = (initial < stop or leads_in) and kind_at(data, initial, kinds) & UPPER
                 capital = CAPITALISED if upper else 0
             marks[token] = mark | capital
             covered = max(covered, stop)
@@ -57,10 +54,8 @@ def _has_edge(data: Bytes, text_start: int, position: int, last: int, kinds: Kin
     A word is a run of letters, or any other single character; a space before it is part of it.
     """
     while position <= last:
-        if data[position] == 0x20 or position == text_start:
-            return True
         here = kind_at(data, position, kinds)
-        if here & SPACE:
+        if here & SPACE or (position == text_start and not here & ATTACHED):
             return True
         if not here & ATTACHED and data[position - 1] != 0x20:
             base = before(data, position)
@@ -73,17 +68,33 @@ def _has_edge(data: Bytes, text_start: int, position: int, last: int, kinds: Kin
 
 
 @kernel
-def mark_starts(data: Bytes, tokens: Tokens, starts: Starts, kinds: Kinds, marks: Bytes) -> None:
-    """Add each start's marks to its first token, unless a token straddles it and so joins both."""
-    token = 0
-    for index, position in enumerate(starts.positions):
-        edge = position - (data[position - 1] == 0x20)
-        while token < len(marks) and tokens.stops[token] <= edge:
+def mark_starts(data: Bytes, stretch: Stretch, starts: Starts, kinds: Kinds, marks: Bytes) -> int:
+    """Add each start's marks to its first token, unless a token straddles it and so joins both.
+
+    Says how many of the starts have their first token in this stretch.
+    """
+    cuts, offsets, spans = stretch.cuts, stretch.offsets, stretch.rows.spans
+    piece = token = row = 0
+    for index in range(len(starts.positions)):
+        edge = starts.positions[index] - (data[starts.positions[index] - 1] == 0x20)
+        if edge >= cuts[-1]:
+            return index
+        while cuts[np.uint64(piece + 1)] <= edge:
+            piece += 1
+        token = max(token, offsets[piece])
+        while token < len(marks):
+            while offsets[piece + 1] <= token:
+                piece += 1
+            row = stretch.first_rows[piece] + token - offsets[piece]
+            if cuts[piece] + spans[row, 1] > edge:
+                break
             token += 1
         if token == len(marks):
-            break
-        if marks[token] & WORD and skip(data, tokens.starts[token], edge, SPACE, kinds) >= edge:
+            return index
+        initial = skip(data, cuts[piece] + spans[row, 0], edge, SPACE, kinds)
+        if marks[token] & WORD and initial >= edge:
             marks[token] |= starts.marks[index]
+    return len(starts.positions)
 
 
 @kernel
@@ -97,22 +108,24 @@ def count_characters(data: Bytes) -> int:
 
 @kernel
 def count_lost_characters(
-    data: Bytes, first: int, last: int, tokens: Tokens, unknown: int, kinds: Kinds
-) -> int:
-    """In data[first:last]: what became the unknown token, and letters that no token covers."""
-    lost, covered = 0, first
-    for token in range(len(tokens.ids)):
-        start, stop = tokens.starts[token], tokens.stops[token]
-        if start - covered > (data[covered] == 0x20):
-            lost += _count_letters(data, covered, start, kinds)
-        if tokens.ids[token] == unknown:
-            lost += count_characters(data[max(start, covered) : stop])
+    texts: Texts, tokens: Tokens, token_offsets: Int64s, unknown: int, kinds: Kinds
+) -> Int32s:
+    """In each text: what became the unknown token, and letters that no token covers."""
+    data, offsets = texts
+    counts = np.empty(len(offsets) - 1, np.int32)
+    for text in range(len(counts)):
+        lost, covered, last = 0, offsets[text], token_offsets[text + 1]
+        for token in range(token_offsets[text], last):
+            start, stop = tokens.starts[token], tokens.stops[token]
+            if start - covered > (data[covered] == 0x20):
+                lost += _count_letters(data, covered, start, kinds)
+            if tokens.ids[token] == unknown:
+                lost += count_characters(data[max(start, covered) : stop])
+            elif token + 1 < last:  # the next may share a character with this one, and be unknown
+                stop = min(stop, tokens.starts[token + 1])
             covered = max(covered, stop)
-        elif token + 1 == len(tokens.ids) or tokens.starts[token + 1] >= stop:
-            covered = max(covered, stop)
-        else:  # the next token shares a character with this one, and may be unknown
-            covered = max(covered, tokens.starts[token + 1])
-    return lost + _count_letters(data, covered, last, kinds)
+        counts[text] = lost + _count_letters(data, covered, offsets[text + 1], kinds)
+    return counts
 
 
 @inline

@@ -6,6 +6,7 @@ import numpy as np
 
 from corpusforge.arrays import Bytes, Int32s, UInt64s
 from corpusforge.jit import inline, kernel
+from corpusforge.machine import SCAN_BYTES, bytes_within, trailing_zeros
 from corpusforge.marks import PARAGRAPH, SENTENCE
 from corpusforge.text.buffers import Texts, eight_bytes
 from corpusforge.text.characters import (
@@ -104,16 +105,23 @@ def find_sentences(texts: Texts, kinds: Kinds, by_line: bool) -> Starts:
 
 @inline
 def _find(data: Bytes, position: int, stop: int, kind: int, kinds: Kinds) -> int:
+    """The first character of this kind, which is one of stops or line breaks, or else `stop`."""
     while position < stop:
-        if data[position] < 0x80:
-            if kinds[data[position]] & kind:
-                break
-            position += 1
-        elif kind_at(data, position, kinds) & kind:
-            break
-        else:
-            position = after(data, position)
-    return position
+        bits = (  # the bytes that such characters start with
+            bytes_within(data, position, 0x0A, 0x0A)
+            | bytes_within(data, position, 0x21, 0x21)
+            | bytes_within(data, position, 0x2E, 0x2E)
+            | bytes_within(data, position, 0x3F, 0x3F)
+            | bytes_within(data, position, 0xD6, 0xE3)
+            | bytes_within(data, position, 0xEF, 0xEF)
+        )
+        while bits:
+            found = position + trailing_zeros(bits)
+            if found >= stop or kind_at(data, found, kinds) & kind:
+                return int(min(found, stop))
+            bits &= bits - np.uint64(1)
+        position += SCAN_BYTES
+    return stop
 
 
 @inline

@@ -1,27 +1,34 @@
 """The word table: each distinct piece of text is tokenised once, and looked up ever after."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from corpusforge.arrays import Array, Int32s, Int64s
+from corpusforge.arrays import Bytes, Int32s, Int64s
 from corpusforge.jit import kernel
-from corpusforge.machine import prefetch
+from corpusforge.machine import COPY_BYTES, prefetch
 from corpusforge.text.buffers import Texts, Tokens
-from corpusforge.text.cuts import CutRule, find_cuts
+from corpusforge.text.characters import character_kinds
+from corpusforge.text.cuts import CutRule, cut_slices
 from corpusforge.text.keys import KeySet, add_keys
+from corpusforge.text.marking import count_lost_characters, mark_words
 from corpusforge.text.splitting.common import DECLINED, Split, Splitter
+from corpusforge.text.stretches import AHEAD, Stretch, TokenRows, copy_tokens
 from corpusforge.text.tokenizer import Tokenizer
 
-_AHEAD = 24
-_AT_ONCE = 2  # tokens of a word that are copied whether it has them or not, to spare a branch
+_FIRST_ROW, _TOKENS, _LOST = range(3)  # the columns of an entry
 
 
 class WordTable:
-    """Gives the tokens of `Tokenizer.encode`. Not thread-safe. When full, it starts afresh."""
+    """Gives the tokens of `Tokenizer.encode`. Not thread-safe. When full, it starts afresh.
+
+    Without a `rule`, each text is one piece.
+    """
 
     def __init__(
         self,
         tokenizer: Tokenizer,
-        rule: CutRule,
+        rule: CutRule | None,
         splitter: Splitter | None = None,
         max_words: int = 1 << 20,
     ) -> None:
@@ -31,74 +38,91 @@ class WordTable:
 
     def _clear(self, next_word_bytes: int = 0) -> None:
         self._words = KeySet.empty(self._max_words, max(12 * self._max_words, next_word_bytes))
-        self._spans = np.empty((self._max_words, 2), np.int32)  # first row of `_tokens`, and count
-        self._tokens = np.empty((3 * self._max_words, 3), np.int32)  # id, start and stop in word
-        self._token_count = 0
+        self._entries = np.empty((self._max_words, 3), np.int32)
+        self._rows = TokenRows.empty(3 * self._max_words, self._tokenizer.vocabulary.dtype)
+        self._row_count = 0
 
     def encode(self, texts: Texts) -> Tokens:
-        cuts = find_cuts(texts, self._rule)
-        parts = []
-        while len(cuts) > 1:
-            known = int(self._words.size[0])
-            words = add_keys(self._words, texts.data, cuts)
-            try:
-                self._learn(known)
-            except BaseException:
-                self._clear()  # or the next call would look up words that have no tokens
-                raise
-            parts.append(_expand(words, cuts, self._spans, self._tokens))
-            cuts = cuts[len(words) :]
-            if len(cuts) > 1:
-                self._clear(next_word_bytes=int(cuts[1] - cuts[0]))
-        return Tokens.join(parts)
+        return Tokens.join([part.tokens(copy_tokens(part)[0]) for part in self.look_up(texts)])
+
+    def look_up(self, texts: Texts) -> Iterator[Stretch]:
+        """The texts, a stretch at a time, which bounds the memory for a long one."""
+        for cuts in cut_slices(texts, self._rule):
+            while len(cuts) > 1:
+                known = int(self._words.size[0])
+                words = add_keys(self._words, texts.data, cuts)
+                try:
+                    self._learn(known)
+                except BaseException:
+                    self._clear()  # or the next call would look up words that have no tokens
+                    raise
+                yield Stretch(cuts[: len(words) + 1], self._rows, *_read(words, self._entries))
+                cuts = cuts[len(words) :]
+                if len(cuts) > 1:
+                    self._clear(next_word_bytes=int(cuts[1] - cuts[0]))
 
     def _learn(self, first: int) -> None:
         """Tokenise the words from number `first` on."""
         words = self._words.since(first)
         numbers = np.arange(first, self._words.size[0])
-        if self._splitter:
+        if self._splitter and len(numbers):
             split = self._splitter(words)
-            self._store(numbers, split)
+            self._store(numbers, words, split)
             declined = np.flatnonzero(split.counts == DECLINED)
             words, numbers = words.take(declined), numbers[declined]
-        ids, starts, stops = tokens = self._tokenizer.encode(words)
-        counts = np.diff(tokens.offsets_in(words))
-        word_starts = np.repeat(words.offsets[:-1], counts)
-        rows = np.column_stack([ids, starts - word_starts, stops - word_starts])
-        self._store(numbers, Split(rows.astype(np.int32), counts.astype(np.int32)))
+        if len(numbers):
+            tokens = self._tokenizer.encode(words)
+            counts = np.diff(tokens.offsets_in(words)).astype(np.int32)
+            self._store(numbers, words, Split(tokens, counts))
 
-    def _store(self, numbers: Array, split: Split) -> None:
-        start, stop = self._token_count, self._token_count + len(split.tokens)
-        if stop + _AT_ONCE > len(self._tokens):
-            more = np.empty((stop + _AT_ONCE, 3), np.int32)
-            self._tokens = np.concatenate([self._tokens[:start], more])
-        self._tokens[start:stop] = split.tokens
-        counts = np.maximum(split.counts, 0)
-        self._spans[numbers, 0], self._spans[numbers, 1] = (
-            start + np.cumsum(counts) - counts,
-            counts,
-        )
-        self._token_count = stop
+    def _store(self, numbers: Int64s, words: Texts, split: Split) -> None:
+        start, vocabulary = self._row_count, self._tokenizer.vocabulary
+        self._row_count += len(split.tokens.ids)
+        if self._row_count + COPY_BYTES > len(self._rows.ids):
+            rows = TokenRows.empty(2 * self._row_count + COPY_BYTES, vocabulary.dtype)
+            for column, old in zip(rows, self._rows, strict=True):
+                column[:start] = old[:start]
+            self._rows = rows
+        offsets, kinds = split.offsets(), character_kinds()
+        marks = mark_words(words, split.tokens, offsets, kinds)
+        unknown = vocabulary.roles.get("unk", -1)
+        lost = count_lost_characters(words, split.tokens, offsets, unknown, kinds)
+        _write(self._entries, self._rows, start, numbers, words, split, marks, lost)
 
 
 @kernel
-def _expand(words: Int32s, cuts: Int64s, spans: Int32s, tokens: Int32s) -> Tokens:
-    """The tokens of these words, where word i stands at byte cuts[i]."""
-    size = _AT_ONCE
-    for word in words:
-        size += spans[np.uint64(word), 1]
-    ids = np.empty(size, np.uint32)
-    starts, stops = np.empty(size, np.int32), np.empty(size, np.int32)
-    count = np.uint64(0)  # unsigned indices spare numba's check for negative ones
-    for index in range(len(words)):
-        prefetch(tokens, 3 * spans[np.uint64(words[min(index + _AHEAD, len(words) - 1)]), 0])
-        word, cut = np.uint64(words[index]), cuts[index]
-        first, length = np.uint64(spans[word, 0]), np.uint64(spans[word, 1])
-        step = np.uint64(0)
-        while step < _AT_ONCE or step < length:
-            ids[count + step] = tokens[first + step, 0]
-            starts[count + step] = cut + tokens[first + step, 1]
-            stops[count + step] = cut + tokens[first + step, 2]
-            step += np.uint64(1)
-        count += length
-    return Tokens(ids[:count], starts[:count], stops[:count])
+def _write(
+    entries: Int32s,
+    rows: TokenRows,
+    first_row: int,
+    numbers: Int64s,
+    words: Texts,
+    split: Split,
+    marks: Bytes,
+    lost: Int32s,
+) -> None:
+    token = 0
+    for word in range(len(numbers)):
+        entry, count, origin = numbers[word], max(split.counts[word], 0), words.offsets[word]
+        entries[entry, _FIRST_ROW], entries[entry, _TOKENS] = first_row + token, count
+        entries[entry, _LOST] = lost[word]
+        for _ in range(count):
+            row = first_row + token
+            rows.ids[row], rows.marks[row] = split.tokens.ids[token], marks[token]
+            rows.spans[row, 0] = split.tokens.starts[token] - origin
+            rows.spans[row, 1] = split.tokens.stops[token] - origin
+            token += 1
+
+
+@kernel
+def _read(words: Int32s, entries: Int32s) -> tuple[Int32s, Int32s, int]:
+    """The last three fields of a `Stretch` of these words."""
+    first_rows, offsets = np.empty(len(words) + AHEAD, np.int32), np.empty(len(words) + 1, np.int32)
+    offsets[0] = tokens = lost = 0
+    for piece in range(len(words)):
+        prefetch(entries, 3 * words[np.uint64(min(piece + AHEAD, len(words) - 1))])
+        entry = np.uint32(words[piece])  # an unsigned index spares numba's check for a negative one
+        tokens += entries[entry, _TOKENS]
+        lost += entries[entry, _LOST]
+        first_rows[piece], offsets[piece + 1] = entries[entry, _FIRST_ROW], tokens
+    return first_rows, offsets, lost

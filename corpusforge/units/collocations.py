@@ -19,9 +19,10 @@ from corpusforge.text.characters import (
     kind_at,
     skip,
 )
+from corpusforge.text.keys import number_distinct
 from corpusforge.text.records import Spans
 from corpusforge.text.sentences import find_sentences
-from corpusforge.units.words import cut_words, number_distinct
+from corpusforge.units.words import cut_words
 
 _MAX_WORDS = 5
 _MIN_PHRASE_NPMI = 0.3

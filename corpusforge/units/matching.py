@@ -4,16 +4,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from corpusforge.arrays import Bools, Bytes, Int32s, Int64s
+from corpusforge.arrays import Bools, Bytes, Int32s, Int64s, UInt64s
 from corpusforge.jit import inline, kernel
 from corpusforge.randomness import mix
 from corpusforge.text.buffers import Texts, eight_bytes
-from corpusforge.text.characters import SPACE, Kinds, character_kinds, kind_at, skip
-from corpusforge.text.keys import KeySet, find_key
+from corpusforge.text.characters import SPACE, Kinds, character_kinds, kind_at
+from corpusforge.text.keys import KeySet, find_key, number_distinct
 from corpusforge.text.records import Spans
-from corpusforge.units.words import cut_words, number_distinct, word_stop
+from corpusforge.units.words import cut_words, find_words, room_for_words
 
 _FREE = -1
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_ALONE = np.uint64(0)  # in place of the sketch of a second word
 
 
 class TermList(NamedTuple):
@@ -26,7 +28,7 @@ class TermList(NamedTuple):
     edges: Int64s  # open addressing; each packs a node, a word, and whether a space parts them
     is_term: Bools  # by node
     has_edges: Bools
-    openings: Bools  # by `_opening` of a term's first word: spares most words the look-up
+    openings: UInt64s  # a Bloom filter of the terms' first two words, which spares most look-ups
 
     @classmethod
     def numbered(cls, terms: Texts) -> tuple[Self, Int64s]:
@@ -37,7 +39,8 @@ class TermList(NamedTuple):
         most_edges = np.count_nonzero(terms.data[cuts[:-1]] != 0x20) - (len(terms.offsets) - 1)
         edges = np.full(2 << int(most_edges).bit_length(), _FREE)  # at most half full
         is_term, has_edges = np.zeros((2, words.size[0] + len(edges)), np.bool_)
-        trie = cls(words, edges, is_term, has_edges, np.zeros(1 << 16, np.bool_))
+        openings = np.zeros(len(terms.offsets) // 3 + 1, np.uint64)
+        trie = cls(words, edges, is_term, has_edges, openings)
         return trie, _add_terms(trie, terms, cuts, numbers, kinds)
 
     @classmethod
@@ -51,8 +54,25 @@ class TermList(NamedTuple):
 
 
 @inline
-def _opening(data: Bytes, start: int, stop: int) -> int:
-    return int(np.int64(eight_bytes(data, start, stop))) & 0xFFFF
+def _sketch(data: Bytes, start: int, stop: int) -> np.uint64:
+    """A quick hash of a word's length and first eight bytes."""
+    state = eight_bytes(data, start, stop) * _GOLDEN
+    return (state ^ (state >> np.uint64(32))) + np.uint64(stop - start)
+
+
+@inline
+def _opening(openings: UInt64s, first: np.uint64, second: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """An index in the filter, and the two bits there that stand for these sketches."""
+    state, one, half = (first * np.uint64(3) + second) * _GOLDEN, np.uint64(1), np.uint64(32)
+    bits = one << (state >> np.uint64(26) & np.uint64(63))
+    bits |= one << (state >> np.uint64(20) & np.uint64(63))
+    return (state >> half) * np.uint64(len(openings)) >> half, bits
+
+
+@inline
+def _may_open(openings: UInt64s, first: np.uint64, second: np.uint64) -> bool:
+    index, bits = _opening(openings, first, second)
+    return bool(openings[index] & bits == bits)
 
 
 @inline
@@ -75,51 +95,57 @@ def _add_terms(trie: TermList, terms: Texts, cuts: Int64s, words: Int32s, kinds:
     nodes = np.empty(len(terms.offsets) - 1, np.int64)
     piece = 0
     for term in range(len(nodes)):
-        node, spaced = -1, False
+        node, spaced, first, second = -1, False, _ALONE, _ALONE
         while cuts[piece] < terms.offsets[term + 1]:
             is_space = kind_at(terms.data, cuts[piece], kinds) & SPACE != 0
+            sketch = _sketch(terms.data, cuts[piece], cuts[piece + 1])
             if not is_space and node < 0:
-                node = words[piece]
-                trie.openings[_opening(terms.data, cuts[piece], cuts[piece + 1])] = True
+                node, first = words[piece], sketch
             elif not is_space:
+                second = sketch if node < trie.words.size[0] else second
                 edge = _edge(node, words[piece], spaced)
                 slot = _slot_of(trie.edges, edge)
                 trie.edges[slot], trie.has_edges[node] = edge, True
                 node = trie.words.size[0] + slot
             spaced = is_space
             piece += 1
+        index, bits = _opening(trie.openings, first, second)
+        trie.openings[index] |= bits
         nodes[term], trie.is_term[node] = node, True
     return nodes
 
 
 @kernel
 def _find(trie: TermList, texts: Texts, joined: Bools, kinds: Kinds) -> tuple[Spans, Int64s]:
-    room = texts.offsets[-1]  # little of it is ever touched
-    starts, stops = np.empty(room, np.int64), np.empty(room, np.int64)
-    nodes = np.empty(room, np.int64)
-    count = _scan(trie, texts, joined, kinds, Spans(starts, stops), nodes)
-    return Spans(starts[:count].copy(), stops[:count].copy()), nodes[:count].copy()
+    data, offsets = texts
+    words = room_for_words(texts)
+    candidates = np.empty_like(words.starts)
+    found, count = np.empty((offsets[-1], 3), np.int64), 0  # little of it is ever touched
+    for text in range(len(offsets) - 1):
+        total, free = find_words(data, offsets[text], offsets[text + 1], kinds, words), 0
+        for index in range(_list_candidates(trie.openings, data, words, total, candidates)):
+            first = candidates[index]
+            if first >= free and _is_edge(joined, words.starts[first]):
+                node, last = _longest_term(trie, data, words, first, total, joined)
+                if node >= 0:
+                    found[count, 0], found[count, 1] = words.starts[first], words.stops[last]
+                    found[count, 2], count, free = node, count + 1, last + 1
+    return Spans(found[:count, 0].copy(), found[:count, 1].copy()), found[:count, 2].copy()
 
 
 @inline
-def _scan(
-    trie: TermList, texts: Texts, joined: Bools, kinds: Kinds, found: Spans, nodes: Int64s
+def _list_candidates(
+    openings: UInt64s, data: Bytes, words: Spans, total: int, candidates: Int64s
 ) -> int:
-    data, offsets = texts
-    count = 0
-    for text in range(len(offsets) - 1):
-        last = offsets[text + 1]
-        start = skip(data, offsets[text], last, SPACE, kinds)
-        while start < last:
-            stop = word_stop(data, start, last, kinds)
-            may_open = trie.openings[_opening(data, start, stop)] and _is_edge(joined, start)
-            node = find_key(trie.words, data, start, stop) if may_open else -1
-            if node >= 0:
-                node, stop = _longest_term(trie, node, data, stop, last, joined, kinds)
-                found.starts[count], found.stops[count], nodes[count] = start, stop, node
-                count += node >= 0
-            start = skip(data, stop, last, SPACE, kinds)
-    return count
+    """List and count the words at which a term may start."""
+    count = np.uint64(0)  # an unsigned index spares numba's check for a negative one
+    second = _sketch(data, words.starts[0], words.stops[0]) if total else _ALONE
+    for word in range(total):
+        following = np.uint64(min(word + 1, total - 1))
+        first, second = second, _sketch(data, words.starts[following], words.stops[following])
+        candidates[count] = word
+        count += np.uint64(_may_open(openings, first, _ALONE) | _may_open(openings, first, second))
+    return int(np.int64(count))
 
 
 @inline
@@ -129,26 +155,19 @@ def _is_edge(joined: Bools, position: int) -> bool:
 
 @inline
 def _longest_term(
-    trie: TermList, node: int, data: Bytes, stop: int, last: int, joined: Bools, kinds: Kinds
+    trie: TermList, data: Bytes, words: Spans, word: int, total: int, joined: Bools
 ) -> tuple[int, int]:
-    """Walk on from the word `node` that ends at `stop`: the last term passed and its end.
-
-    If there is none: -1 and `stop`.
-    """
-    longest = (-1, stop)
-    while True:
-        if trie.is_term[node] and _is_edge(joined, stop):
-            longest = (node, stop)
-        if not trie.has_edges[node]:
-            return longest
-        start = skip(data, stop, last, SPACE, kinds)
-        if start == last:
-            return longest
-        spaced, stop = start > stop, word_stop(data, start, last, kinds)
-        word = find_key(trie.words, data, start, stop)
-        if word < 0:
-            return longest
-        slot = _slot_of(trie.edges, _edge(node, word, spaced))
-        if trie.edges[slot] == _FREE:
-            return longest
-        node = trie.words.size[0] + slot
+    """The node and the last word of the longest term that starts at this word, or -1 twice."""
+    longest, node = (-1, -1), find_key(trie.words, data, words.starts[word], words.stops[word])
+    while node >= 0:
+        if trie.is_term[node] and _is_edge(joined, words.stops[word]):
+            longest = (node, word)
+        word += 1
+        if word == total or not trie.has_edges[node]:
+            break
+        number = find_key(trie.words, data, words.starts[word], words.stops[word])
+        if number < 0:
+            break
+        slot = _slot_of(trie.edges, _edge(node, number, words.starts[word] > words.stops[word - 1]))
+        node = -1 if trie.edges[slot] == _FREE else trie.words.size[0] + slot
+    return longest

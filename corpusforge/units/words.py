@@ -1,60 +1,72 @@
 """Words found in the text itself, by the rule that marks words on tokens."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from corpusforge.arrays import Bytes, Int32s, Int64s
+from corpusforge.arrays import Bytes, Int64s
+from corpusforge.bits import SPARE, list_bits, low_bits
 from corpusforge.jit import inline, kernel
-from corpusforge.text.buffers import Texts, eight_bytes
+from corpusforge.machine import bytes_within, trailing_zeros
+from corpusforge.text.buffers import Texts
 from corpusforge.text.characters import ATTACHED, LETTER, SPACE, Kinds, after, kind_at, skip
-from corpusforge.text.keys import KeySet, add_keys
-
-_HIGH_BITS = np.uint64(0x8080808080808080)
-_FROM_A = np.uint64(0x1F1F1F1F1F1F1F1F)  # added to a byte, sets its high bit from "a" up
-_PAST_Z = np.uint64(0x0505050505050505)
+from corpusforge.text.records import Spans
 
 
-@inline
-def word_stop(data: Bytes, start: int, stop: int, kinds: Kinds) -> int:
-    """The end of the run of letters, or of the one other character, at `start`."""
-    continuing = ATTACHED | kind_at(data, start, kinds) & LETTER
-    position = after(data, start)
-    if continuing & LETTER:
-        position = min(position + _count_lower_case(data, position), stop)
-    return skip(data, position, stop, continuing, kinds)
+@kernel
+def room_for_words(texts: Texts) -> Spans:
+    """Enough for `find_words` in any one of the texts."""
+    longest = 0
+    for text in range(len(texts.offsets) - 1):
+        longest = max(longest, texts.offsets[text + 1] - texts.offsets[text])
+    return Spans(np.empty(longest + SPARE, np.int64), np.empty(longest + SPARE, np.int64))
 
 
 @inline
-def _count_lower_case(data: Bytes, position: int) -> int:
-    """How many of the next eight bytes are a to z before any other, without a branch on each."""
-    chunk = eight_bytes(data, position, position + 8)
-    low = chunk & ~_HIGH_BITS
-    others = (chunk | ~(low + _FROM_A) | (low + _PAST_Z)) & _HIGH_BITS
-    return int(np.int64(trailing_zeros(others))) >> 3
+def find_words(data: Bytes, position: int, stop: int, kinds: Kinds, words: Spans) -> int:
+    """List and count the runs of letters, and the other single characters but white space."""
+    count = 0
+    while position < stop:
+        start = position
+        if data[position] < 0x80:
+            position, count = _find_ascii_words(data, position, stop, words, count)
+        if position == start:
+            start = position = skip(data, position, stop, SPACE, kinds)
+            if start < stop:
+                continuing = ATTACHED | kind_at(data, start, kinds) & LETTER
+                position = skip(data, after(data, start), stop, continuing, kinds)
+                words.starts[count], words.stops[count] = start, position
+                count += 1
+    return count
+
+
+@inline
+def _find_ascii_words(
+    data: Bytes, position: int, stop: int, words: Spans, count: int
+) -> tuple[int, int]:
+    """Add the words that surely end in the next 64 bytes. Give their end, and the new count."""
+    one = np.uint64(1)
+    letters = (
+        bytes_within(data, position, 0x30, 0x39)
+        | bytes_within(data, position, 0x41, 0x5A)
+        | bytes_within(data, position, 0x61, 0x7A)
+    )
+    visible = bytes_within(data, position, 0x21, 0x7E)
+    plain = visible | bytes_within(data, position, 0x20, 0x20)
+    joined = letters & (letters << one)
+    length = min(trailing_zeros(~plain), stop - position)
+    ends = (visible << one) & ~joined & low_bits(length + (position + length == stop))
+    found = list_bits(ends, position, words.stops, count)
+    list_bits(visible & ~joined & low_bits(length), position, words.starts, count)
+    return (words.stops[found - 1] if ends else position), found
 
 
 @kernel
 def cut_words(texts: Texts, kinds: Kinds) -> Int64s:
     """Offsets that cut the texts into words and runs of white space."""
     data, offsets = texts
-    cuts = np.zeros(offsets[-1] + 1, np.int64)
-    count = position = 0
-    for stop in offsets[1:]:
-        while position < stop:
-            spaces_stop = skip(data, position, stop, SPACE, kinds)
-            is_space = spaces_stop > position
-            position = spaces_stop if is_space else word_stop(data, position, stop, kinds)
-            count += 1
-            cuts[count] = position
-    return cuts[: count + 1]
-
-
-def number_distinct(texts: Texts) -> tuple[KeySet, Int32s]:
-    """The set of the non-empty `texts`, and the number of each in it."""
-    room = 1 << 12
-    while True:  # a set with room for all would be too sparse to stay in the CPU's cache
-        keys = KeySet.empty(room, int(texts.offsets[-1]))
-        numbers = add_keys(keys, texts.data, texts.offsets)
-        if len(numbers) == len(texts.offsets) - 1:
-            return keys, numbers
-        room *= 4
+    is_cut, words = np.zeros(offsets[-1] + 1, np.bool_), room_for_words(texts)
+    is_cut[0] = True
+    for text in range(len(offsets) - 1):
+        for word in range(find_words(data, offsets[text], offsets[text + 1], kinds, words)):
+            is_cut[words.starts[word]] = is_cut[words.stops[word]] = True
+        is_cut[offsets[text + 1]] = True
+    return np.flatnonzero(is_cut)

@@ -16,7 +16,7 @@ from corpusforge.engine.executors import LocalExecutor
 from corpusforge.engine.memory import MB, PROCESS, Budget, Needs, cgroup_limits, parse_size
 from corpusforge.engine.progress import Silence
 from corpusforge.engine.site import Crew, Job
-from corpusforge.text import encoder
+from corpusforge.text import cuts
 from corpusforge.text.buffers import Texts
 from tests.building import BPE, UNIGRAM, WORDPIECE, made_up_texts, write_jsonl
 from tests.engine.support import build, contents
@@ -109,7 +109,8 @@ def test_ten_times_the_input_allocates_no_more(tmp_path, monkeypatch):
     assert peaks[1] - peaks[0] < len(text)
 
 
-def test_one_long_text_costs_the_encoder_little_more_than_its_ids():
+def test_one_long_text_costs_the_encoder_little_more_than_its_ids(monkeypatch):
+    monkeypatch.setattr(cuts, "_SLICE_BYTES", 1 << 20)  # so that both texts have several slices
     text = " ".join(made_up_texts(100)) + " "
     short, long = (Texts.from_strings([text * copies]) for copies in (50, 200))
     encode = support.encoder(WORDPIECE).encode
@@ -124,7 +125,7 @@ def test_one_long_text_costs_the_encoder_little_more_than_its_ids():
 @given(documents=awkward.documents, size=st.integers(1, 30))
 def test_encoding_in_slices_changes_no_id_mark_or_count(tokenizer, documents, size):
     whole = support.encode(tokenizer, documents)
-    with patch.object(encoder, "_SLICE_BYTES", size):
+    with patch.object(cuts, "_SLICE_BYTES", size):
         sliced = support.encode(tokenizer, documents)
 
     for name in "ids", "marks", "offsets", "lost_characters":

@@ -10,7 +10,9 @@ COMBINING = "\u0301\u0308\u0323\u0338\u0345\u093f\u0e31\u1161\u11a8\u20e3\u3099\
 INVISIBLE = "\x00\x01\x08\x1b\x7f\x8f\xad\u0600\u0d4e\u200b\u200c\u200d\u2060\ue000\ufeff\ufffd"
 # Normalisers turn these into several characters, into spaces, or into punctuation.
 UNSTABLE = "¨´ﬁﷺİẞΣǅ½…™㍿Ａ，▁Ġ\u037e\u1fef\u2260\u1100\uf900"
-TYPOGRAPHY = "".join(map(chr, range(0x200F, 0x202B)))  # dashes and quotes, and their neighbours
+# Dashes, quotes and Chinese punctuation, and their neighbours.
+_MARKS = [*range(0x200F, 0x202B), *range(0x3001, 0x3014), *range(0xFF07, 0xFF1D)]
+TYPOGRAPHY = "".join(map(chr, _MARKS))
 WORDS = [
     *("a", "I", "the", "The", "kayaking", "unrepeatable", "Mr", "U.S", "1", "2024", "café", "한국"),
     *(
@@ -27,7 +29,8 @@ WORDS = [
         "'ll",
         "##ing",
     ),
-    *("😀", "👩‍👩‍👧", "🇫🇷", "👍🏽", "``", "''", ". ", ".\n", "。", "？", "”", *".,!?\"'()-_#<|$"),
+    *("😀", "👩‍👩‍👧", "🇫🇷", "👍🏽", "``", "''", ". ", ".\n", "。", "？", "”", "\n"),
+    *".,!?\"'()-_#<|$/:;%",
 ]
 SPECIALS = [
     *("[CLS]", "[SEP]", "[MASK]", "[PAD]", "[UNK]", "<s>", "</s>", "<mask>", "<pad>", "<unk>"),

@@ -11,6 +11,7 @@ from huggingface_hub import hf_hub_download
 from corpusforge.marks import PARAGRAPH, SENTENCE, WORD
 from corpusforge.recipe import Text
 from corpusforge.text.buffers import Texts
+from corpusforge.text.cuts import cut_slices
 from corpusforge.text.encoder import Encoder
 from corpusforge.text.tokenizer import Tokenizer
 
@@ -42,6 +43,13 @@ def encode(name, strings, **options):
 @cache
 def encoder(name, use_table=True, sentences="rule"):
     return Encoder(load(name), Text(sentences=sentences), use_table=use_table)
+
+
+def pieces(strings, rule):
+    texts = Texts.from_strings(strings)
+    return [
+        piece for cuts in cut_slices(texts, rule) for piece in Texts(texts.data, cuts).strings()
+    ]
 
 
 @cache

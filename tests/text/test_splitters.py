@@ -8,11 +8,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpusforge.text.buffers import Texts
-from corpusforge.text.cuts import derive_cut_rule, find_cuts
+from corpusforge.text.cuts import derive_cut_rule
 from corpusforge.text.splitting.choice import choose_splitter
 from corpusforge.text.splitting.common import DECLINED
 from tests.shared import shared_texts
-from tests.text.support import ALBERT, BERT, BERT_CASED, GPT, GPT2, MODERNBERT, XLM_ROBERTA, load
+from tests.text.support import (
+    ALBERT,
+    BERT,
+    BERT_CASED,
+    GPT,
+    GPT2,
+    MODERNBERT,
+    XLM_ROBERTA,
+    load,
+    pieces,
+)
 
 NAMES = [BERT, BERT_CASED, GPT2, MODERNBERT, ALBERT, XLM_ROBERTA]
 BITS = ["'ll", "'re", "'ve", "''", *"'`stmdlrvaaeSé1.|中  \xa0\n\t\r"]
@@ -20,9 +30,8 @@ BITS = ["'ll", "'re", "'ve", "''", *"'`stmdlrvaaeSé1.|中  \xa0\n\t\r"]
 
 def check(name, strings):
     """The share of the distinct pieces that the kernel took."""
-    tokenizer, texts = load(name), Texts.from_strings(strings)
-    pieces = Texts(texts.data, find_cuts(texts, derive_cut_rule(tokenizer))).strings()
-    words = Texts.from_strings(dict.fromkeys(pieces))
+    tokenizer = load(name)
+    words = Texts.from_strings(dict.fromkeys(pieces(strings, derive_cut_rule(tokenizer))))
     split = choose_splitter(tokenizer)(words)
     taken = words.take(np.flatnonzero(split.counts != DECLINED))
 
@@ -30,8 +39,8 @@ def check(name, strings):
 
     counts = np.diff(expected.offsets_in(taken))
     np.testing.assert_array_equal(split.counts[split.counts != DECLINED], counts)
-    origins = np.repeat(taken.offsets[:-1], counts)
-    np.testing.assert_array_equal(split.tokens.T, [ids, starts - origins, stops - origins])
+    shifts = np.repeat(words.offsets[:-1][split.counts != DECLINED] - taken.offsets[:-1], counts)
+    np.testing.assert_array_equal(split.tokens, [ids, starts + shifts, stops + shifts])
     return (split.counts != DECLINED).mean()
 
 

@@ -1,29 +1,39 @@
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from tokenizers import Regex, normalizers
+from tokenizers import Regex, normalizers, pre_tokenizers
 
 from corpusforge.text.buffers import Texts
-from corpusforge.text.cuts import cut_at_spaces, cut_like_bert, derive_cut_rule, find_cuts
+from corpusforge.text.cuts import cut_at_spaces, cut_like_bert, cut_like_gpt2, derive_cut_rule
 from corpusforge.text.keys import KeySet, add_keys
 from corpusforge.text.splitting.choice import choose_splitter
 from corpusforge.text.word_table import WordTable
 from tests.text import awkward
-from tests.text.support import ALBERT, BERT, GPT2, encode, load
-
-
-def pieces(string, rule):
-    texts = Texts.from_strings([string])
-    return Texts(texts.data, find_cuts(texts, rule)).strings()
+from tests.text.support import ALBERT, BERT, GPT2, encode, load, pieces
 
 
 def test_the_rules_cut_where_they_say():
-    assert pieces("one, b  c\n d", cut_at_spaces) == ["one,", " b", "  c\n d"]
-    assert pieces("one, b (图书\nc", cut_like_bert) == ["one", ",", " b", " (", "图", "书", "\nc"]
-    assert pieces("1914–18\xa0km", cut_like_bert) == ["1914", "–", "18", "\xa0", "km"]
+    for rule, marked in [
+        (cut_at_spaces, "one,| b|  c\n d"),
+        (cut_like_gpt2, "one|-|b|).|\n|it|'s| (|c|\n\nd"),
+        (cut_like_bert, "one|,| b| (|图|书|。|（|2|\nc"),
+        (cut_like_bert, "1914|–|18|\xa0km"),
+    ]:
+        assert pieces([marked.replace("|", "")], rule) == marked.split("|")
+
+
+def test_gpt2s_regex_cuts_wherever_its_rule_does():
+    strings = list(map("".join, product("s1'-\n é_", repeat=5)))
+    split = pre_tokenizers.ByteLevel(add_prefix_space=False).pre_tokenize_str
+
+    def words(texts):
+        return [word for text in texts for word, _ in split(text)]
+
+    assert words(pieces(strings, cut_like_gpt2)) == words(strings)
 
 
 @pytest.mark.parametrize("name", ["NFC", "NFD", "NFKC", "NFKD", "Lowercase"])
@@ -36,7 +46,7 @@ def test_no_cut_follows_a_character_that_becomes_white_space(name):
     blanks = [c for c, result in zip(characters, results, strict=True) if result[-1] == " "]
 
     assert len(blanks) >= 25
-    assert all(len(pieces(f"word{blank} b", cut_at_spaces)[-1]) > 2 for blank in blanks)
+    assert all(len(pieces([f"word{blank} b"], cut_at_spaces)[-1]) > 2 for blank in blanks)
 
 
 @pytest.fixture(scope="module", params=[BERT, GPT2, ALBERT])

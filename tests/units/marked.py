@@ -9,12 +9,9 @@ import pytest
 from corpusforge.marks import ENTITY, IN_ENTITY, IN_PHRASE, PARAGRAPH, PHRASE, SENTENCE, WORD
 from corpusforge.recipe import Text
 from corpusforge.text.buffers import Texts
-from corpusforge.text.characters import character_kinds
-from corpusforge.text.marking import mark_starts, mark_words
 from corpusforge.text.records import Records, Spans
-from corpusforge.text.sentences import find_sentences
 from corpusforge.units.annotator import Annotator
-from tests.text.support import ALBERT, BERT, BERT_CHINESE, ROBERTA, load
+from tests.text.support import ALBERT, BERT, BERT_CHINESE, ROBERTA, encoder
 
 WORDPIECE, BPE, UNIGRAM, CHINESE = BERT, ROBERTA, ALBERT, BERT_CHINESE
 TOKENIZERS = [WORDPIECE, BPE, UNIGRAM]
@@ -40,13 +37,11 @@ def byte_spans(strings, spans):
 class Marked:
     def __init__(self, strings, tokenizer=WORDPIECE, spans=None, **options):
         strings = [strings] if isinstance(strings, str) else strings
-        options, kinds = Text(**options), character_kinds()
+        options = Text(**options)
         self.texts = texts = Texts.from_strings(strings)
-        self.tokens = tokens = load(tokenizer).encode(texts)
-        self.offsets = tokens.offsets_in(texts)
-        self.plain = mark_words(texts, tokens, self.offsets, kinds)
-        sentences = find_sentences(texts, kinds, options.sentences == "lines")
-        mark_starts(texts.data, tokens, sentences, kinds, self.plain)
+        plain = encoder(tokenizer, sentences=options.sentences)
+        self.tokens = tokens = plain.tokenize(texts)
+        self.offsets, self.plain = tokens.offsets_in(texts), plain.encode(texts).marks
 
         self.marks, ids = self.plain.copy(), tokens.ids.copy()
         fields = {field: byte_spans(strings, given) for field, given in (spans or {}).items()}

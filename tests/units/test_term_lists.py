@@ -63,7 +63,7 @@ def test_a_file_may_have_a_bom_crlf_blanks_counts_and_repeats(tmp_path):
 
 
 small_texts = st.lists(
-    st.sampled_from(["a", "b", "é", "longerthaneight", " ", " ", "\n", "-", "图", "书"]),
+    st.sampled_from(["a", "b", "é", "longerthaneight", "x" * 61, " ", " ", "\n", "-", "图", "书"]),
     max_size=30,
 ).map("".join)
 

@@ -57,10 +57,10 @@ def normalise(
         code = code_at(data, position)
         if code >= len(alphabet) or alphabet[code] == DECLINED:
             return DECLINED
-        codes[count], places[count] = alphabet[code], position - start
+        codes[count], places[count] = alphabet[code], position
         count += 1
         position = after(data, position)
-    places[count] = stop - start
+    places[count] = stop
     return count
 
 

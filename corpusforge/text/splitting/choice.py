@@ -6,11 +6,12 @@ from itertools import takewhile
 from corpusforge.text.cuts import Steps, cut_like_bert, derive_cut_rule
 from corpusforge.text.splitting.byte_bpe import byte_bpe_splitter
 from corpusforge.text.splitting.common import Splitter
+from corpusforge.text.splitting.merges import MOST_IDS
 from corpusforge.text.splitting.unigram import unigram_splitter
 from corpusforge.text.splitting.wordpiece import wordpiece_splitter
 from corpusforge.text.tokenizer import Tokenizer
 
-_PLAIN_BPE = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
+_VARIANTS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
 
 
 @lru_cache(maxsize=8)
@@ -23,7 +24,8 @@ def choose_splitter(tokenizer: Tokenizer) -> Splitter | None:
         case "WordPiece", _ if rule is cut_like_bert:
             return wordpiece_splitter(tokenizer)
         case "BPE", [{"type": "ByteLevel", "add_prefix_space": False}]:
-            if normalizers in ([], [{"type": "NFC"}]) and not any(map(model.get, _PLAIN_BPE)):
+            is_plain = normalizers in ([], [{"type": "NFC"}]) and not any(map(model.get, _VARIANTS))
+            if is_plain and max(tokenizer.vocabulary.size, len(model["merges"])) < MOST_IDS:
                 contents = [token["content"] for token in added]
                 return byte_bpe_splitter(
                     tokenizer, [*contents, *map(tokenizer.normalize, contents)]

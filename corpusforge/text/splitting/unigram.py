@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from corpusforge.arrays import Bools, Int32s
 from corpusforge.jit import inline, kernel
-from corpusforge.text.buffers import Texts
+from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.splitting.alphabet import (
     characters_of,
     may_hold,
@@ -24,6 +24,8 @@ from corpusforge.text.splitting.common import (
     MISSING,
     Split,
     Splitter,
+    empty_tokens,
+    first_tokens,
 )
 from corpusforge.text.splitting.trie import PIECE, Trie, build_trie, child_of
 from corpusforge.text.tokenizer import Tokenizer
@@ -67,7 +69,7 @@ def unigram_splitter(tokenizer: Tokenizer, opener: str, replaced: Iterable[str])
 @kernel
 def _split(model: _Model, words: Texts) -> Split:
     data, offsets = words
-    tokens, counts = np.empty((2 * offsets[-1], 3), np.int32), np.empty(len(offsets) - 1, np.int32)
+    tokens, counts = empty_tokens(2 * offsets[-1]), np.empty(len(offsets) - 1, np.int32)
     size = LONGEST_WORD + 2
     codes, places = np.empty(size, np.int32), np.empty(size, np.int32)
     lattice = _Lattice(np.empty(size), np.empty(size, np.int32), np.empty(size, np.int32))
@@ -86,7 +88,7 @@ def _split(model: _Model, words: Texts) -> Split:
             start, stop = next_run(codes, stop, length)
         counts[word] = count
         total += max(count, 0)
-    return Split(tokens[:total], counts)
+    return Split(first_tokens(tokens, total), counts)
 
 
 @inline
@@ -127,7 +129,7 @@ def _relax(lattice: _Lattice, end: int, score: float, origin: int, piece: int) -
 
 @inline
 def _trace(
-    lattice: _Lattice, places: Int32s, start: int, stop: int, tokens: Int32s, first: int
+    lattice: _Lattice, places: Int32s, start: int, stop: int, tokens: Tokens, first: int
 ) -> int:
     """Write the best path's tokens. The opener stands for the word's first character."""
     count, end = 0, stop - start + 1
@@ -136,8 +138,8 @@ def _trace(
     end = stop - start + 1
     for token in range(first + count - 1, first - 1, -1):
         origin = lattice.origins[end]
-        tokens[token, 0] = lattice.ids[end]
-        tokens[token, 1] = places[start + max(origin - 1, 0)]
-        tokens[token, 2] = places[start + max(end - 1, 1)]
+        tokens.ids[token] = lattice.ids[end]
+        tokens.starts[token] = places[start + max(origin - 1, 0)]
+        tokens.stops[token] = places[start + max(end - 1, 1)]
         end = origin
     return count

@@ -6,7 +6,7 @@ import numpy as np
 
 from corpusforge.arrays import Int32s
 from corpusforge.jit import inline, kernel
-from corpusforge.text.buffers import Texts
+from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.splitting.alphabet import characters_of, next_run, normalise, probe_alphabet
 from corpusforge.text.splitting.common import (
     DECLINED,
@@ -14,6 +14,8 @@ from corpusforge.text.splitting.common import (
     MISSING,
     Split,
     Splitter,
+    empty_tokens,
+    first_tokens,
 )
 from corpusforge.text.splitting.trie import PIECE, Trie, build_trie, child_of
 from corpusforge.text.tokenizer import Tokenizer
@@ -29,46 +31,52 @@ def wordpiece_splitter(tokenizer: Tokenizer) -> Splitter:
     endings = {_ENDING + p.removeprefix(prefix): i for p, i in ids.items() if p.startswith(prefix)}
     alphabet = probe_alphabet(tokenizer.normalize, str.isalnum)
     trie = build_trie({**ids, **endings, _ENDING: MISSING}, {_ENDING, *characters_of(alphabet)})
-    return partial(_split, trie, alphabet, min(model["max_input_chars_per_word"], LONGEST_WORD))
+    longest = min(model["max_input_chars_per_word"], LONGEST_WORD)
+    return partial(_split, trie, alphabet, longest, tokenizer.vocabulary.roles.get("unk", MISSING))
 
 
 @kernel
-def _split(trie: Trie, alphabet: Int32s, longest: int, words: Texts) -> Split:
+def _split(trie: Trie, alphabet: Int32s, longest: int, unknown: int, words: Texts) -> Split:
     data, offsets = words
-    tokens, counts = np.empty((offsets[-1], 3), np.int32), np.empty(len(offsets) - 1, np.int32)
+    tokens, counts = empty_tokens(offsets[-1]), np.empty(len(offsets) - 1, np.int32)
     codes, places = np.empty(longest + 1, np.int32), np.empty(longest + 1, np.int32)
     total = 0
     for word in range(len(counts)):
         length = DECLINED
         if offsets[word + 1] - offsets[word] <= longest:
             length = normalise(data, offsets[word], offsets[word + 1], alphabet, codes, places)
-        counts[word] = _split_word(trie, codes, places, length, tokens, total)
-        total += max(counts[word], 0)
-    return Split(tokens[:total], counts)
+        count = min(length, 0)
+        start, stop = next_run(codes, 0, length)
+        while start < stop and count != DECLINED:
+            token = total + count
+            found = _split_run(trie, codes, places, start, stop, tokens, token)
+            if not found:
+                tokens.ids[token] = unknown
+                tokens.starts[token], tokens.stops[token] = places[start], places[stop]
+            count = count + max(found, 1) if found or unknown != MISSING else DECLINED
+            start, stop = next_run(codes, stop, length)
+        counts[word] = count
+        total += max(count, 0)
+    return Split(first_tokens(tokens, total), counts)
 
 
 @inline
-def _split_word(
-    trie: Trie, codes: Int32s, places: Int32s, length: int, tokens: Int32s, first: int
+def _split_run(
+    trie: Trie, codes: Int32s, places: Int32s, start: int, stop: int, tokens: Tokens, first: int
 ) -> int:
-    count, endings = 0, child_of(trie, 0, 0)
-    start, stop = next_run(codes, 0, length)
-    root = 0
+    """Write the run's tokens and count them, or say 0 if some part of it has no piece."""
+    token, root = first, 0
     while start < stop:
         node, end, piece = root, start, MISSING
         for position in range(start, stop):
-            node = child_of(trie, node, codes[position])
+            node = child_of(trie, node, codes[np.uint32(position)])
             if node == MISSING:
                 break
-            found = trie[node, PIECE] != MISSING
-            end, piece = (position + 1, trie[node, PIECE]) if found else (end, piece)
+            found = trie[np.uint32(node), PIECE]
+            end, piece = (position + 1, found) if found != MISSING else (end, piece)
         if end == start:
-            return DECLINED
-        tokens[first + count, 0] = piece
-        tokens[first + count, 1], tokens[first + count, 2] = places[start], places[end]
-        count += 1
-        start, root = end, endings
-        if start == stop:
-            start, stop = next_run(codes, stop, length)
-            root = 0
-    return DECLINED if length == DECLINED else count
+            return 0
+        tokens.ids[token] = piece
+        tokens.starts[token], tokens.stops[token] = places[start], places[end]
+        start, token, root = end, token + 1, child_of(trie, 0, 0)
+    return token - first
