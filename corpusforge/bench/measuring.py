@@ -20,6 +20,7 @@ from corpusforge.store.manifest import Manifest, is_built
 from corpusforge.text.characters import character_kinds
 from corpusforge.text.splitting.choice import choose_splitter
 from corpusforge.text.tokenizer import Tokenizer
+from corpusforge.units.annotator import Annotator
 
 _READING_SECONDS = 0.5
 _BATCH_TOKENS = 2**17
@@ -37,7 +38,7 @@ class Measurement(NamedTuple):
     shard_bytes_per_token: float
     peak_memory_mb: float  # of the main process
     reading_tokens_per_second: float  # on one core, with fresh masks
-    start_up_seconds: float  # imports, the tokenizer, and loading compiled kernels
+    start_up_seconds: float  # imports, the tokenizer, dictionaries, and loading compiled kernels
     compilation_seconds: float  # paid once after installing
 
 
@@ -65,6 +66,7 @@ def _run(
         if not is_built(Path(inputs[0])):
             choose_splitter(Tokenizer.load(recipe.tokenizer, recipe.text.special_tokens))
             character_kinds()
+            Annotator(recipe.text).load()
         start_up = time.process_time() - watch.numba_seconds
         watch.begin("opening", 0)
         manifest = build(name, inputs, folder, settings=settings, workers=workers, progress=watch)

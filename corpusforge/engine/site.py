@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from corpusforge.engine.executors import Executor
-from corpusforge.engine.memory import Budget, Needs
+from corpusforge.engine.memory import Budget, Needs, reuse_freed_memory
 from corpusforge.engine.progress import Progress
 from corpusforge.errors import CorpusforgeError
 from corpusforge.store.workspace import Receipt, Stage, is_outage
@@ -111,6 +111,7 @@ class _Resumable:
 
     def __call__(self, job: Job[Any]) -> tuple[Receipt, bool]:
         self.stage.require_visible()
+        reuse_freed_memory()
         if receipt := self.stage.recall(job.receipt):
             return receipt, True
         try:

@@ -14,6 +14,7 @@ from corpusforge.machine import SCAN_BYTES, load_unaligned
 from corpusforge.randomness import mix
 
 PADDING = SCAN_BYTES  # zero bytes after the text, so that kernels can read ahead anywhere in it
+_LOW_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
 class Texts(NamedTuple):
@@ -75,9 +76,8 @@ class Tokens(NamedTuple):
 @inline
 def eight_bytes(data: Bytes, start: int, stop: int) -> np.uint64:
     """The first eight bytes of the non-empty data[start:stop], little-endian, zero-filled."""
-    spare_bits = np.uint64(8 * max(0, 8 - (stop - start)))
     loaded: np.uint64 = load_unaligned(data, start)
-    return loaded & (np.uint64(0xFFFFFFFFFFFFFFFF) >> spare_bits)
+    return loaded & _LOW_BYTES[min(np.uint64(stop - start), np.uint64(8))]  # type: ignore[no-any-return]
 
 
 @kernel

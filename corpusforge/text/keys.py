@@ -97,6 +97,13 @@ def find_key(keys: KeySet, data: Bytes, start: int, stop: int) -> int:
     return int(keys.slots[_slot_of(keys, data, start, stop)] - 1)
 
 
+@inline
+def expect_key(keys: KeySet, data: Bytes, start: int, stop: int) -> None:
+    """Ask for the memory that `find_key` will need."""
+    slot = _first_slot(keys, _head_of(data, start, stop), data, start, stop)
+    prefetch(keys.heads, 2 * keys.slots[slot])
+
+
 @kernel
 def add_keys(keys: KeySet, data: Bytes, cuts: Int64s) -> Int32s:
     """The number of each piece data[cuts[i]:cuts[i + 1]], adding the new ones.

@@ -74,6 +74,13 @@ class Annotator:
             **{kind: pipeline.fingerprint() for kind, pipeline in self._pipelines.items()},
         }
 
+    def load(self) -> None:
+        """Load now what the first text would otherwise wait for."""
+        if self._options.segmenter:
+            load_segmenter(self._options.segmenter, self._dictionary)
+        for listed in self._terms.values():
+            load_terms(listed)
+
     def annotate(
         self, records: Records, tokens: Tokens, token_offsets: Int64s, marks: Bytes
     ) -> None:

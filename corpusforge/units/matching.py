@@ -6,16 +6,19 @@ import numpy as np
 
 from corpusforge.arrays import Bools, Bytes, Int32s, Int64s, UInt64s
 from corpusforge.jit import inline, kernel
-from corpusforge.randomness import mix
+from corpusforge.machine import prefetch
 from corpusforge.text.buffers import Texts, eight_bytes
 from corpusforge.text.characters import SPACE, Kinds, character_kinds, kind_at
-from corpusforge.text.keys import KeySet, find_key, number_distinct
+from corpusforge.text.keys import KeySet, expect_key, find_key, number_distinct
 from corpusforge.text.records import Spans
 from corpusforge.units.words import cut_words, find_words, room_for_words
 
 _FREE = -1
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_ALONE = np.uint64(0)  # in place of the sketch of a second word
+_IS_TERM, _HAS_EDGES = 1, 2  # a node's flags
+_GOLDEN, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+
+Trail = np.uint64  # a quick hash of a run of words, known before any of them is looked up
+_NO_WORDS = np.uint64(0)
 
 
 class TermList(NamedTuple):
@@ -25,10 +28,10 @@ class TermList(NamedTuple):
     """
 
     words: KeySet
-    edges: Int64s  # open addressing; each packs a node, a word, and whether a space parts them
-    is_term: Bools  # by node
-    has_edges: Bools
-    openings: UInt64s  # a Bloom filter of the terms' first two words, which spares most look-ups
+    edges: Int64s  # open addressing by trail; each packs a node, a word, and any space between
+    flags: Bytes  # by node
+    singles: UInt64s  # Bloom filters, which spare most words a look-up: of the one-word terms,
+    pairs: UInt64s  # and of the first two words of the others
 
     @classmethod
     def numbered(cls, terms: Texts) -> tuple[Self, Int64s]:
@@ -36,11 +39,12 @@ class TermList(NamedTuple):
         kinds = character_kinds()
         cuts = cut_words(terms, kinds)
         words, numbers = number_distinct(Texts(terms.data, cuts))
-        most_edges = np.count_nonzero(terms.data[cuts[:-1]] != 0x20) - (len(terms.offsets) - 1)
+        count = len(terms.offsets) - 1
+        most_edges = np.count_nonzero(terms.data[cuts[:-1]] != 0x20) - count
         edges = np.full(2 << int(most_edges).bit_length(), _FREE)  # at most half full
-        is_term, has_edges = np.zeros((2, words.size[0] + len(edges)), np.bool_)
-        openings = np.zeros(len(terms.offsets) // 3 + 1, np.uint64)
-        trie = cls(words, edges, is_term, has_edges, openings)
+        flags = np.zeros(words.size[0] + len(edges), np.uint8)
+        singles, pairs = (np.zeros(most // 3 + 1, np.uint64) for most in (words.size[0], count))
+        trie = cls(words, edges, flags, singles, pairs)
         return trie, _add_terms(trie, terms, cuts, numbers, kinds)
 
     @classmethod
@@ -54,25 +58,32 @@ class TermList(NamedTuple):
 
 
 @inline
-def _sketch(data: Bytes, start: int, stop: int) -> np.uint64:
-    """A quick hash of a word's length and first eight bytes."""
+def _trail_of(data: Bytes, start: int, stop: int) -> Trail:
+    """Of one word, by its first and last eight bytes."""
     state = eight_bytes(data, start, stop) * _GOLDEN
-    return (state ^ (state >> np.uint64(32))) + np.uint64(stop - start)
+    ending = eight_bytes(data, max(start, stop - 8), stop)
+    return (state ^ state >> _HALF ^ ending) * _GOLDEN
 
 
 @inline
-def _opening(openings: UInt64s, first: np.uint64, second: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """An index in the filter, and the two bits there that stand for these sketches."""
-    state, one, half = (first * np.uint64(3) + second) * _GOLDEN, np.uint64(1), np.uint64(32)
-    bits = one << (state >> np.uint64(26) & np.uint64(63))
-    bits |= one << (state >> np.uint64(20) & np.uint64(63))
-    return (state >> half) * np.uint64(len(openings)) >> half, bits
+def _extend(trail: Trail, word: Trail) -> Trail:
+    return trail * np.uint64(9) + word
 
 
 @inline
-def _may_open(openings: UInt64s, first: np.uint64, second: np.uint64) -> bool:
-    index, bits = _opening(openings, first, second)
-    return bool(openings[index] & bits == bits)
+def _home(table: UInt64s | Int64s, trail: Trail) -> np.uint64:
+    return (trail >> _HALF) * np.uint64(len(table)) >> _HALF
+
+
+@inline
+def _filter_bits(trail: Trail) -> np.uint64:
+    one, last = np.uint64(1), np.uint64(63)
+    return one << (trail >> np.uint64(26) & last) | one << (trail >> np.uint64(32) & last)
+
+
+@inline
+def _may_hold(bloom: UInt64s, trail: Trail) -> bool:
+    return not _filter_bits(trail) & ~bloom[_home(bloom, trail)]
 
 
 @inline
@@ -81,12 +92,11 @@ def _edge(node: int, word: int, spaced: bool) -> int:
 
 
 @inline
-def _slot_of(edges: Int64s, edge: int) -> int:
-    """The slot that holds the edge, or the free slot where it belongs."""
-    last = len(edges) - 1
-    slot = int(np.int64(mix(np.uint64(edge)))) & last
+def _slot_of(edges: Int64s, trail: Trail, edge: int) -> int:
+    """The slot that holds the edge at the end of this trail, or the free slot where it belongs."""
+    slot = int(np.int64(_home(edges, trail)))
     while edges[slot] != edge and edges[slot] != _FREE:
-        slot = (slot + 1) & last
+        slot = (slot + 1) & (len(edges) - 1)
     return slot
 
 
@@ -95,24 +105,31 @@ def _add_terms(trie: TermList, terms: Texts, cuts: Int64s, words: Int32s, kinds:
     nodes = np.empty(len(terms.offsets) - 1, np.int64)
     piece = 0
     for term in range(len(nodes)):
-        node, spaced, first, second = -1, False, _ALONE, _ALONE
+        node, spaced, trail, length = -1, False, _NO_WORDS, 0
         while cuts[piece] < terms.offsets[term + 1]:
             is_space = kind_at(terms.data, cuts[piece], kinds) & SPACE != 0
-            sketch = _sketch(terms.data, cuts[piece], cuts[piece + 1])
-            if not is_space and node < 0:
-                node, first = words[piece], sketch
-            elif not is_space:
-                second = sketch if node < trie.words.size[0] else second
-                edge = _edge(node, words[piece], spaced)
-                slot = _slot_of(trie.edges, edge)
-                trie.edges[slot], trie.has_edges[node] = edge, True
-                node = trie.words.size[0] + slot
+            if not is_space:
+                trail = _extend(trail, _trail_of(terms.data, cuts[piece], cuts[piece + 1]))
+                length += 1
+                if length == 2:
+                    trie.pairs[_home(trie.pairs, trail)] |= _filter_bits(trail)
+                node = words[piece] if node < 0 else _grow(trie, node, trail, words[piece], spaced)
             spaced = is_space
             piece += 1
-        index, bits = _opening(trie.openings, first, second)
-        trie.openings[index] |= bits
-        nodes[term], trie.is_term[node] = node, True
+        if length == 1:
+            trie.singles[_home(trie.singles, trail)] |= _filter_bits(trail)
+        nodes[term] = node
+        trie.flags[node] |= _IS_TERM
     return nodes
+
+
+@inline
+def _grow(trie: TermList, node: int, trail: Trail, word: int, spaced: bool) -> int:
+    edge = _edge(node, word, spaced)
+    slot = _slot_of(trie.edges, trail, edge)
+    trie.edges[slot] = edge
+    trie.flags[node] |= _HAS_EDGES
+    return int(trie.words.size[0] + slot)
 
 
 @kernel
@@ -123,7 +140,7 @@ def _find(trie: TermList, texts: Texts, joined: Bools, kinds: Kinds) -> tuple[Sp
     found, count = np.empty((offsets[-1], 3), np.int64), 0  # little of it is ever touched
     for text in range(len(offsets) - 1):
         total, free = find_words(data, offsets[text], offsets[text + 1], kinds, words), 0
-        for index in range(_list_candidates(trie.openings, data, words, total, candidates)):
+        for index in range(_list_candidates(trie, data, words, total, candidates)):
             first = candidates[index]
             if first >= free and _is_edge(joined, words.starts[first]):
                 node, last = _longest_term(trie, data, words, first, total, joined)
@@ -135,16 +152,27 @@ def _find(trie: TermList, texts: Texts, joined: Bools, kinds: Kinds) -> tuple[Sp
 
 @inline
 def _list_candidates(
-    openings: UInt64s, data: Bytes, words: Spans, total: int, candidates: Int64s
+    trie: TermList, data: Bytes, words: Spans, total: int, candidates: Int64s
 ) -> int:
-    """List and count the words at which a term may start."""
-    count = np.uint64(0)  # an unsigned index spares numba's check for a negative one
-    second = _sketch(data, words.starts[0], words.stops[0]) if total else _ALONE
+    """List and count the words at which a term may start, and ask for the memory that will say."""
+    starts, stops = words
+    count, earlier, is_single = np.uint64(0), _NO_WORDS, False
     for word in range(total):
-        following = np.uint64(min(word + 1, total - 1))
-        first, second = second, _sketch(data, words.starts[following], words.stops[following])
-        candidates[count] = word
-        count += np.uint64(_may_open(openings, first, _ALONE) | _may_open(openings, first, second))
+        trail = _trail_of(data, starts[word], stops[word])
+        candidates[count] = word - 1
+        count += np.uint64(
+            (is_single | _may_hold(trie.pairs, _extend(earlier, trail))) & (word > 0)
+        )
+        earlier, is_single = trail, _may_hold(trie.singles, trail)
+    candidates[count] = total - 1
+    count += np.uint64(is_single)
+    for index in range(count):
+        trail = _NO_WORDS
+        for word in candidates[index], min(candidates[index] + 1, total - 1):
+            expect_key(trie.words, data, starts[word], stops[word])
+            trail = _extend(trail, _trail_of(data, starts[word], stops[word]))
+        prefetch(trie.edges, _home(trie.edges, trail))
+        prefetch(trie.flags, trie.words.size[0] + np.int64(_home(trie.edges, trail)))
     return int(np.int64(count))
 
 
@@ -158,16 +186,19 @@ def _longest_term(
     trie: TermList, data: Bytes, words: Spans, word: int, total: int, joined: Bools
 ) -> tuple[int, int]:
     """The node and the last word of the longest term that starts at this word, or -1 twice."""
-    longest, node = (-1, -1), find_key(trie.words, data, words.starts[word], words.stops[word])
+    starts, stops = words
+    longest, node = (-1, -1), find_key(trie.words, data, starts[word], stops[word])
+    trail = _trail_of(data, starts[word], stops[word])
     while node >= 0:
-        if trie.is_term[node] and _is_edge(joined, words.stops[word]):
+        if trie.flags[node] & _IS_TERM and _is_edge(joined, stops[word]):
             longest = (node, word)
         word += 1
-        if word == total or not trie.has_edges[node]:
+        if word == total or not trie.flags[node] & _HAS_EDGES:
             break
-        number = find_key(trie.words, data, words.starts[word], words.stops[word])
+        number = find_key(trie.words, data, starts[word], stops[word])
         if number < 0:
             break
-        slot = _slot_of(trie.edges, _edge(node, number, words.starts[word] > words.stops[word - 1]))
+        trail = _extend(trail, _trail_of(data, starts[word], stops[word]))
+        slot = _slot_of(trie.edges, trail, _edge(node, number, starts[word] > stops[word - 1]))
         node = -1 if trie.edges[slot] == _FREE else trie.words.size[0] + slot
     return longest

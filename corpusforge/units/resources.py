@@ -1,5 +1,6 @@
 """The files and packages that units depend on: checked at once, and loaded once per process."""
 
+import os
 import threading
 from collections.abc import Callable
 from functools import lru_cache
@@ -33,7 +34,7 @@ def require_package(name: str) -> None:
 def read_list(path: str, setting: str) -> str:
     """The text of a term list or a dictionary."""
     try:
-        return Path(path).expanduser().read_text("utf-8-sig")
+        return Path(os.path.expanduser(path)).read_text("utf-8-sig")
     except OSError as error:
         raise CorpusforgeError(f"cannot read {path} ({error.strerror}): check {setting}") from None
     except UnicodeError:
