@@ -32,8 +32,9 @@ class Collator:
         self._recipe, self._ids = manifest.recipe, manifest.special_ids
         self._tasks = [self._recipe.all_tasks[name] for name in tasks]
         self.pad = self._ids.get("pad", self._ids.get("end", 0))
-        self._layout, self._packs = layout, layout.batching in ("packed", "flat")
+        self.layout, self._packs = layout, layout.batching in ("packed", "flat")
         model, kinds = self._recipe.model, {task.rows.kind for task in self._tasks}
+        self.has_classes = not kinds.isdisjoint(LABELLED_KINDS)
         self.isolates = layout.isolate_documents
         if self.isolates is None:
             self.isolates = model == "modernbert" and kinds <= _SEGMENTS_ARE_DOCUMENTS
@@ -60,7 +61,7 @@ class Collator:
         batch.starts = np.arange(len(lengths)) * lengths.max()
         if self._packs or self.isolates:
             sizes = rows["segment_lengths"].values if self.isolates else lengths
-            separate(batch, sizes.astype(np.int64), lengths, self._recipe, self._layout, self.pad)
+            separate(batch, sizes.astype(np.int64), lengths, self._recipe, self.layout, self.pad)
         return batch
 
     def _padded(self, rows: Rows, lengths: Int64s) -> Arrays:
@@ -80,7 +81,7 @@ class Collator:
             batch |= self._permutation_inputs(rows, batch["input_ids"], lengths)
         elif any(task.masked for task in self._tasks):
             batch["labels"] = scatter(rows["target_positions"], rows["target_ids"], width, IGNORED)
-        if any(task.rows.kind in LABELLED_KINDS for task in self._tasks):
+        if self.has_classes:
             batch[self._label_name()] = rows["label"].astype(np.int64)
         if recipe.tasks:
             batch["task_type_ids"] = batch["attention_mask"] * rows["task"][:, None]
@@ -102,7 +103,7 @@ class Collator:
         reuse = self._recipe.reuse_length(options) if options.kind == "runs" else 0
         most = int(np.diff(positions.offsets).max())
         labels = pad(rows["target_ids"], most, IGNORED)
-        if self._layout.compact:
+        if self.layout.compact:
             return {"ranks": ranks, "target_positions": pad(positions, most, -1), "labels": labels}
         return {
             "perm_mask": perm_mask(ranks, is_target, lengths, reuse),

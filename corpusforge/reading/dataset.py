@@ -84,7 +84,7 @@ class Dataset:
         self._masked = np.array([self.recipe.all_tasks[shard.task].masked for shard in shards])
         self._is_dynamic = self.recipe.masks == "dynamic" and split == "train"
         self.collator = Collator(self.manifest, self.tasks, layout)
-        self._redrawer, self._clock, self.timetable = Redrawer(files), Clock(), Timetable()
+        self._redrawer, self._clock, self._timetable = Redrawer(files), Clock(), Timetable()
         self.set_step(0)
 
     def __len__(self) -> int:
@@ -155,7 +155,7 @@ class Dataset:
                 "a batch must come from one dataset: mix with corpusforge.Loader"
             )
         worker = torch.utils.data.get_worker_info()
-        if due := data.timetable.take(*((worker.id, worker.num_workers) if worker else (0, 1))):
+        if due := data._timetable.take(*((worker.id, worker.num_workers) if worker else (0, 1))):
             stage = stage_at(*due, data.recipe.stage_count)
             rate = None if data.rate is None else value_at(data.rate, due[0])
         indices = [example.index for example in examples]
@@ -168,7 +168,12 @@ class Dataset:
         """Tells this dataset of a `transformers.Trainer`'s epoch and step."""
         from corpusforge.reading.callback import ProgressCallback
 
-        return ProgressCallback(self)
+        return ProgressCallback(self.collator, self._timetable, self.set_epoch, self._follow)
+
+    def _follow(self, step: int, steps: int) -> None:
+        step = min(step, steps - 1)
+        self.set_stage(stage_at(step, steps, self.recipe.stage_count))
+        self.set_step(step)
 
     def part(self, task: str, mapped_shards: int) -> "Dataset":
         """One task's rows, for a reader that needs only a few shards at a time."""
