@@ -1,12 +1,17 @@
 """The stock models that would misread a dataset's batches, some of them without a word."""
 
+import logging
 from typing import Any
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.reading.collation import Collator
 
-_BLIND_TO_POSITIONS = ("albert", "modernbert")  # as the bounds of sequences
+# Without flash attention, only some models take restarted positions for the bounds of sequences.
+FIND_SEQUENCES = ("bert", "electra", "ernie", "gpt2", "gpt_neox", "llama", "roberta", "xlm-roberta")
+MIX_SEQUENCES = ("albert", "deberta-v2", "distilbert", "megatron-bert", "modernbert", "mpnet")
 _POOL_EACH_LINE = ("BertForPreTraining", "AlbertForPreTraining", "ErnieForPreTraining")
+
+_log = logging.getLogger(__name__)
 
 
 def require_suited(model: Any, collator: Collator) -> None:
@@ -33,10 +38,16 @@ def _problem_of_attention(model: Any, collator: Collator) -> str | None:
     has_block_masks = batching == "packed" or (batching == "padded" and collator.isolates)
     if family == "openai-gpt" and (has_block_masks or batching == "flat"):
         return "GPT-1 cannot keep sequences apart: give load() no batching or isolate_documents"
-    if batching == "flat" and family in _BLIND_TO_POSITIONS and not has_flash:
-        return (
-            f"without flash attention, the rows of a flat batch see each other in {family}: give "
-            'load() batching="packed"'
+    if batching == "flat" and not has_flash and family not in FIND_SEQUENCES:
+        if family in MIX_SEQUENCES:
+            fix = "packed" if family in ("albert", "modernbert") else "padded"
+            return (
+                f"without flash attention, the rows of a flat batch see each other in {family}: "
+                f'give load() batching="{fix}"'
+            )
+        _log.warning(
+            f"{type(model).__name__} is not known to keep the rows of a flat batch apart without "
+            'flash attention: check that it does, or give load() batching="padded"'
         )
     if has_block_masks and has_flash:
         return 'flash attention cannot read block masks: give load() batching="flat"'

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpusforge import CorpusforgeError, Loader, build, load
+from corpusforge.reading.models import FIND_SEQUENCES, MIX_SEQUENCES
 from corpusforge.reading.packing import pack_lines
 from tests.building import WORDPIECE, built, write_jsonl
 
@@ -30,7 +31,7 @@ FOLDERS = {
 def tiny(family, data, attention="sdpa", auto=transformers.AutoModel):
     ids = {f"{name}_token_id": None for name in ("bos", "eos")}
     ids["pad_token_id"] = data.manifest.special_ids.get("pad")
-    extra = {} if "gpt" in family else {"intermediate_size": 16}
+    extra = {} if family in ("gpt2", "openai-gpt") else {"intermediate_size": 16}
     extra |= {"local_attention": data.layout.local_attention} if family == "modernbert" else {}
     config = transformers.AutoConfig.for_model(
         family,
@@ -85,6 +86,34 @@ def test_flat_batches_do_too_in_the_models_that_read_position_ids(family):
     data = load(FOLDERS[family]())
     batch = next(iter(Loader(data, 6, batching="flat")))
     assert batch["input_ids"].shape == (1, data.lengths(batch.indices).sum())
+    assert_same_as_alone(tiny(family, data), data, batch)
+
+
+@pytest.mark.parametrize("family", [*FIND_SEQUENCES, *MIX_SEQUENCES])
+def test_the_callback_refuses_flat_batches_for_just_the_models_that_leak(family):
+    data = load(FOLDERS["gpt2"](), batching="flat")
+    model, batch = tiny(family, data, "eager"), data.collate([data[0], data[1]])
+    before, edge = states(model, batch), len(data[0]["input_ids"])
+    batch["input_ids"][0, :edge] = 7
+    if torch.allclose(states(model, batch)[edge:], before[edge:], atol=1e-5):
+        data.callback.on_train_begin(None, None, None, model=model)
+        assert family in FIND_SEQUENCES
+    else:
+        with pytest.raises(CorpusforgeError, match=f"see each other in {family}"):
+            data.callback.on_train_begin(None, None, None, model=model)
+
+
+def test_flat_batches_for_an_unknown_model_bring_a_warning(caplog):
+    data = load(FOLDERS["gpt2"](), batching="flat")
+    data.callback.on_train_begin(None, None, None, model=torch.nn.Identity())
+    assert "Identity is not known to keep the rows of a flat batch apart" in caplog.text
+
+
+@pytest.mark.parametrize("family", ["albert", "modernbert"])
+def test_the_defaults_keep_rows_apart_in_the_models_that_flat_batches_would_not_suit(family):
+    data = load(FOLDERS[family]())
+    batch = next(iter(Loader(FOLDERS[family](), 4)))
+    torch.testing.assert_close(data.collate([data[i] for i in batch.indices]), dict(batch))
     assert_same_as_alone(tiny(family, data), data, batch)
 
 

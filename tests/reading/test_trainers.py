@@ -150,8 +150,6 @@ def test_real_models_train_and_evaluate_in_trainer(tmp_path, recipe, family, aut
     ("recipe", "family", "options", "message"),
     [
         ("modernbert", "modernbert", {"local_attention": 16}, "local_attention=128"),
-        ("modernbert", "modernbert", {"batching": "flat"}, "see each other in modernbert"),
-        ("roberta", "albert", {"batching": "flat"}, "see each other in albert"),
         ("gpt2", "openai-gpt", {"batching": "flat"}, "GPT-1 cannot keep sequences apart"),
         ("bert-wwm", "bert", {"batching": "packed"}, "classifies one row of each line"),
         ("electra", "electra", {}, "yes-or-no labels"),
