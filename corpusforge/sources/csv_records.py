@@ -36,7 +36,8 @@ from corpusforge.text.records import Records
 
 DELIMITERS = {"CSV": ",;\t|", "TSV": "\t,;|"}
 NO_DELIMITER = "\x1f"  # for a file of one column, whose commas are text
-LINE = re.compile(rb"[^\r\n]+")
+# A line, which goes on where a quoted cell holds a line break. \xbf ends a byte-order mark.
+LINE = re.compile(rb'(?:(?<![^,;\t|\r\n\xbf])"(?:[^"]++|"")*+"(?![^,;\t|\r\n])|[^\r\n])++')
 HEADER_LINES = 20
 
 
@@ -72,10 +73,11 @@ def _find_header(file: InputFile, shape: Shape) -> Layout:
     titles: list[str] = []
     lone = None
     for line in islice(LINE.finditer(head), HEADER_LINES):
-        text = line[0].decode("utf-8-sig", "replace")
+        text = re.sub(r"[\r\n]+", " ", line[0].decode("utf-8-sig", "replace"))
         if not text.strip():
             continue
-        layout = _as_header(file, shape, text, titles, line.end())
+        is_row = any(_heads(title, text, DELIMITERS[file.format]) for title in titles)
+        layout = None if is_row else _as_header(file, shape, text, line.end())
         if layout and len(layout.names) > 1:
             return layout
         if lone:  # a lone name is the header, unless the next line shows it to be a title
@@ -91,16 +93,20 @@ def _find_header(file: InputFile, shape: Shape) -> Layout:
     return Layout(shape.schema.names, ",", True, len(head))  # an empty file
 
 
-def _as_header(
-    file: InputFile, shape: Shape, line: str, titles: list[str], end: int
-) -> Layout | None:
+def _heads(above: str, line: str, delimiters: str) -> bool:
+    """Whether `above` is too wide for a title, so that `line` may be a row of its table."""
+    return any(
+        _width(_cells(above, delimiter)) >= max(2, _width(_cells(line, delimiter)))
+        for delimiter in [delimiter for delimiter in delimiters if delimiter in line] or delimiters
+    )
+
+
+def _as_header(file: InputFile, shape: Shape, line: str, end: int) -> Layout | None:
     for delimiter in DELIMITERS[file.format]:
         names = _as_wanted(_cells(line, delimiter), shape)
         try:
             fields = shape.select(names)
         except BadRecord:
-            continue
-        if any(_width(_cells(title, delimiter)) >= max(2, _width(names)) for title in titles):
             continue
         for name in fields:
             if names.count(name) > 1:
@@ -119,7 +125,8 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _width(cells: list[str]) -> int:
-    return sum(map(bool, cells))
+    """The first cell always counts, since pandas and R give their index no name."""
+    return 1 + sum(map(bool, cells[1:]))
 
 
 def _as_wanted(names: list[str], shape: Shape) -> list[str]:
