@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.sources.locations import storable
 
 
 class Place(NamedTuple):
@@ -25,4 +26,5 @@ class Faults:
         self._found.append((place, problem))
 
     def entries(self) -> list[str]:
-        return [f"{place.file}:{place.number}: {problem}" for place, problem in sorted(self._found)]
+        found = sorted(self._found)
+        return [f"{storable(place.file)}:{place.number}: {problem}" for place, problem in found]

@@ -66,19 +66,21 @@ def find_files(argument: str, options: Input) -> Found:
 
 
 def _identify(name: str, location: Location, options: Input) -> InputFile | None:
+    format, compression = _named_format(name)
+    if options.format != "auto":
+        format = FORMATS.get(options.format, "WikiExtractor")
+    return InputFile(location, name, format, compression, options.encoding) if format else None
+
+
+def _named_format(name: str) -> tuple[str | None, str | None]:
+    """The format and the compression that a name gives."""
     whole = name.rpartition("/")[2].lower()
     stem, dot, suffix = whole.rpartition(".")
     if compression := COMPRESSIONS.get(suffix) if dot else None:
         stem, dot, suffix = stem.rpartition(".")
-    if options.format != "auto":
-        format = FORMATS.get(options.format, "WikiExtractor")
-    elif dot and suffix in FORMATS:
-        format = FORMATS[suffix]
-    elif not dot and WIKIEXTRACTOR.fullmatch(suffix):
-        format = "WikiExtractor"
-    else:
-        return None
-    return InputFile(location, name, format, compression, options.encoding)
+    if dot:
+        return FORMATS.get(suffix), compression
+    return "WikiExtractor" if WIKIEXTRACTOR.fullmatch(suffix) else None, compression
 
 
 def _without_notices(files: list[InputFile]) -> list[InputFile]:
@@ -87,7 +89,8 @@ def _without_notices(files: list[InputFile]) -> list[InputFile]:
 
     def is_notice(name: str) -> bool:
         start = name.rfind("/") + 1
-        return bool(NOTICE.match(name, start)) and any(f.startswith(name[:start]) for f in folders)
+        is_named_so = NOTICE.match(name, start) and _named_format(name)[0] in ("text", None)
+        return bool(is_named_so) and any(folder.startswith(name[:start]) for folder in folders)
 
     return [file for file in files if not is_notice(file.name)]
 

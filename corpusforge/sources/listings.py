@@ -38,6 +38,11 @@ def _list_local(argument: str) -> Listing | None:
         return Listing(argument, "file", dict(_local_file(str(path), path.name)))
     if argument and os.path.isdir(path):  # noqa: PTH112
         return Listing(argument, "folder", dict(_walk(str(path), "", frozenset())))
+    if argument and os.path.exists(path):  # noqa: PTH110
+        raise CorpusforgeError(
+            f"{argument} is a pipe or a device, and an input is read more than once: save it to "
+            "a file"
+        )
     root = Path(*_fixed_part(path.parts))
     return None if root == path else Listing(argument, "glob", dict(_expand(path, root)))
 

@@ -68,6 +68,11 @@ def is_web(url: str) -> bool:
     return url.startswith(("http://", "https://"))
 
 
+def storable(text: str) -> str:
+    """A file's name need not be UTF-8, but the manifest must. Other bytes become "?"."""
+    return text.encode(errors="replace").decode()
+
+
 def redact(text: str) -> str:
     """Take the user, the password and the query out of each URL."""
     return _QUERY.sub("", _WEB_QUERY.sub(r"\1", _USER.sub("", text)))

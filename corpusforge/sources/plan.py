@@ -21,7 +21,7 @@ from corpusforge.sources.dataset_objects import Indexed, Spooled, open_dataset
 from corpusforge.sources.documents import Documents
 from corpusforge.sources.files import InputFile, find_files
 from corpusforge.sources.json_records import JsonReader
-from corpusforge.sources.locations import Location, stored_version
+from corpusforge.sources.locations import Location, storable, stored_version
 from corpusforge.sources.pieces import PIECE_BYTES, Part, Piece, gather, read_ahead
 from corpusforge.sources.plain_text import TextReader
 from corpusforge.sources.shapes import Shape
@@ -164,7 +164,8 @@ def open_sources(inputs: Sequence[Any], options: Input, span_fields: Sequence[st
     if not found:
         raise CorpusforgeError("no input: give at least one file, folder or glob")
     unread = dict.fromkeys(place.label for place in skipped if _identity(place) not in found)
-    return Sources(list(found.values()), list(unread), list(dict.fromkeys(notes)), options, shape)
+    labels = list(map(storable, unread))
+    return Sources(list(found.values()), labels, list(dict.fromkeys(notes)), options, shape)
 
 
 def _identity(location: Location) -> object:
@@ -197,7 +198,7 @@ def _runs(items: Sequence[Item], size: int) -> Iterator[list[Item]]:
 
 def _fingerprint(item: Item) -> Fingerprint:
     location = item.location
-    known: Fingerprint = {"name": item.name, "size": location.size}
+    known: Fingerprint = {"name": storable(item.name), "size": location.size}
     if not isinstance(item, InputFile):
         return known | {"xxh3_128": item.checksum()}
     digest = xxhash.xxh3_128()
@@ -223,6 +224,10 @@ def _codec_name(encoding: str) -> str:
 
 
 def _shape(options: Input, span_fields: Sequence[str]) -> Shape:
+    if options.text_field in span_fields:
+        raise CorpusforgeError(
+            f"field {options.text_field} holds the text: give field:NAME the one that holds spans"
+        )
     if options.records == "text":
         return Documents(options.text_field, span_fields)
     if span_fields:

@@ -26,8 +26,9 @@ ROLE_NAMES = ["user", "assistant", "system"]
 ROLES = {
     **dict.fromkeys(["user", "human"], 0),
     **dict.fromkeys(["assistant", "gpt", "bot", "model"], 1),
-    **dict.fromkeys(["system", "tool"], 2),
+    **dict.fromkeys(["system", "developer", "tool", "function"], 2),
 }
+CONTENT_KEYS = {"content", "tool_calls", "function_call"}  # a call may stand in place of text
 MESSAGES = pa.list_(pa.struct({"role": STRING, "content": STRING}))
 DIALOGUE_FIELDS = {
     "turns": pa.list_(STRING),
@@ -86,7 +87,7 @@ def _speaker_and_text(turn: Any, index: int) -> tuple[str, str]:
     match turn:
         case str() | None:
             return ROLE_NAMES[index % 2], turn or ""
-        case {"role": str(speaker) | int(speaker)} if "content" in turn or "tool_calls" in turn:
+        case {"role": str(speaker) | int(speaker)} if not CONTENT_KEYS.isdisjoint(turn):
             return str(speaker).lower(), _text_of(turn.get("content"))
         case {"from": str(speaker) | int(speaker), "value": content}:
             return str(speaker).lower(), _text_of(content)

@@ -1,9 +1,12 @@
 import gzip
+import os
 
 import xxhash
 
+import corpusforge
 from corpusforge.recipe import Input
 from corpusforge.sources.plan import open_sources
+from tests.building import made_up_texts, write_jsonl
 from tests.sources.helpers import read, refusal, write
 
 
@@ -40,6 +43,20 @@ def test_a_readme_is_data_only_among_text_files(tmp_path):
     assert len(open_sources([tmp_path], Input()).skipped) == 2
 
 
+def test_records_are_data_even_if_they_are_named_like_a_notice(tmp_path):
+    plant(tmp_path, "LICENSE", "README.md", "license_set.jsonl", "readme.jsonl")
+    assert read(tmp_path) == read(tmp_path, format="json") == ["license_set.jsonl", "readme.jsonl"]
+
+
+def test_names_that_are_not_utf_8_reach_the_manifest(tmp_path):
+    write(tmp_path / "in" / os.fsdecode(b"\xe9.png"), "")
+    write_jsonl(tmp_path / "in" / os.fsdecode(b"caf\xe9.jsonl"), [*made_up_texts(3), {"text": 1}])
+    skip = {"input.broken_records": "skip"}
+    corpus = corpusforge.build("bert", tmp_path / "in", tmp_path / "out", settings=skip).corpus
+    assert corpus.inputs[0]["name"] == "caf?.jsonl" and "caf?.jsonl:4: " in corpus.broken[0]
+    assert corpus.skipped == [f"{tmp_path}/in/?.png"]
+
+
 def test_what_cannot_be_read_is_named(tmp_path):
     plant(tmp_path, "corpus")
     assert "no such file" in refusal(tmp_path / "a.jsonl")
@@ -51,6 +68,8 @@ def test_what_cannot_be_read_is_named(tmp_path):
     assert "no input" in refusal()
     (tmp_path / "gone.txt").symlink_to(tmp_path / "nowhere")
     assert "gone.txt" in refusal(tmp_path)
+    os.mkfifo(tmp_path / "pipe.jsonl")
+    assert "is a pipe" in refusal(tmp_path / "pipe.jsonl")
 
 
 def test_small_files_share_a_piece(tmp_path):

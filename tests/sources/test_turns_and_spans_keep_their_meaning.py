@@ -19,6 +19,8 @@ DIALOGUES = [
     ({"turns": []}, []),
     ({"messages": messages(("system", "a"), ("user", "b"))}, [(2, "a"), (0, "b")]),
     ({"messages": messages(("assistant", None), ("tool", "a"))}, [(1, ""), (2, "a")]),
+    ({"messages": messages(("developer", "a"), ("function", "b"))}, [(2, "a"), (2, "b")]),
+    ({"messages": [{"role": "assistant", "function_call": {"name": "f"}}]}, [(1, "")]),
     ({"messages": messages(("User", PARTS))}, [(0, "a\nb")]),
     ({"messages": messages(("Jo", "a"), ("user", "b"))}, [(1, "a"), (0, "b")]),
     (
@@ -119,3 +121,7 @@ def test_an_impossible_span_is_named(path, span, cause):
     message = refusal(write_records(path, records), span_fields=["entities"])
     assert " 5: " in message
     assert cause in message
+
+
+def test_the_texts_own_field_cannot_hold_spans(path):
+    assert "holds the text" in refusal(write_records(path, [{"text": "a"}]), span_fields=["text"])
