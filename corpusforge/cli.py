@@ -1,5 +1,6 @@
 """The command line. Each command lives in `commands/`, and imports its machinery only when run."""
 
+import io
 import logging
 import sys
 
@@ -56,6 +57,8 @@ class _Notices(logging.Handler):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a corpus's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     log, notices = logging.getLogger("corpusforge"), _Notices()
     log.setLevel(logging.INFO)
     log.addHandler(notices)

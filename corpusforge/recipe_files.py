@@ -1,5 +1,6 @@
 """Finding recipes, reading their YAML, and saying what is wrong with one."""
 
+import os
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
@@ -27,10 +28,11 @@ def recipe_text(name: str) -> str:
     bundled = bundled_recipes()
     if name in bundled:
         return bundled[name]
-    if not Path(name).is_file():
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises for ~draft.yaml)
+    if not path.is_file():
         raise CorpusforgeError(f"no recipe {name}: give a YAML file or one of {', '.join(bundled)}")
     try:
-        return Path(name).read_text("utf-8-sig")
+        return path.read_text("utf-8-sig")
     except UnicodeError:
         raise CorpusforgeError(f"recipe {name} is not UTF-8 text") from None
 
@@ -74,7 +76,7 @@ def load_recipe(name: str, settings: Mapping[str, Any] | None = None) -> Recipe:
             section = section[parent]
             if not isinstance(section, dict):
                 raise CorpusforgeError(f"cannot set {key}: {parent} has no keys under it")
-        if key in _ONE_OF:
+        if key in _ONE_OF and value is not None:
             for other in _ONE_OF:
                 section.pop(other.removeprefix("select."), None)
         section[leaf] = value

@@ -32,6 +32,7 @@ def inspect(
     page_rows = rows_for_page(read_manifest(folder).recipe) if html else 0
     report = inspect_folder(folder, max(rows, page_rows), seed)
     if html:
+        html.parent.mkdir(parents=True, exist_ok=True)
         html.write_text(render_page(report), "utf-8")
     if as_json:
         print(json.dumps(report.with_examples(rows).as_json(), indent=1))

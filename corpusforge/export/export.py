@@ -45,7 +45,7 @@ def export(
             "or its Arrow shards with pyarrow"
         )
     if "://" in str(output):
-        raise CorpusforgeError(f"{output} is a URL: export to a local folder, and upload that")
+        raise CorpusforgeError("-o is a URL: export to a local folder, and upload that")
     counts = {}
     with _staged(Path(output)) as stage:
         shutil.copyfile(

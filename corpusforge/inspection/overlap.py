@@ -5,7 +5,7 @@ import numpy as np
 from corpusforge.arrays import Bools, UInt64s
 from corpusforge.inspection.findings import Finding, share_histogram, spread
 from corpusforge.inspection.sample import Sample
-from corpusforge.report.wording import counted
+from corpusforge.report.wording import counted, percent
 
 _DOUBLINGS = 4
 _PASSAGE = 1 << _DOUBLINGS  # tokens
@@ -23,7 +23,7 @@ def shared_passages(validation: Sample, train: Sample) -> Finding:
     share, by_row = float(shared.sum() / max(passages.sum(), 1)), shared / np.maximum(passages, 1)
     searched = len(train) / len(train.data)
     found = f"{share:.2%} of its runs of {_PASSAGE} tokens are in "
-    found += "training" if searched == 1 else f"the {searched * 100:.2g}% of training that was read"
+    found += "training" if searched == 1 else f"the {percent(searched)} of training that was read"
     worst = int(validation.rows[by_row.argmax()]) if share else None
     if share:
         found += f"; {counted(int((shared > 0).sum()), 'row')}, above all row {worst}"

@@ -17,6 +17,7 @@ from corpusforge.inspection.findings import (
     spread,
 )
 from corpusforge.inspection.sample import Sample, owners
+from corpusforge.report.wording import percent
 
 _PACKED_PADDING = 0.01
 _PACKED_SLACK = 8  # tokens that ending on a word may cost a row, which is over 1% of a short one
@@ -96,7 +97,7 @@ def unknown_tokens(sample: Sample) -> Finding:
     unknown = sample.sums(sample.true_ids == sample.unknown_id, sample.ids)
     shares, share = unknown / sample.lengths, float(unknown.sum() / sample.lengths.sum())
     values = {"share": share, "by_row": spread(shares)}
-    found = f"{share * 100:.2g}%; up to {shares.max():.1%} of a row" if share else "none"
+    found = f"{percent(share)}; up to {shares.max():.1%} of a row" if share else "none"
     if sample.recipe.model == "elmo":
         promised = f"those seen under {sample.task.rows.min_count} times, or past the vocabulary"
         return Finding("unknown words", "info", found, promised, values)

@@ -4,7 +4,6 @@ import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -21,6 +20,7 @@ from corpusforge.reading.passes import Clock, Moment, Timetable
 from corpusforge.reading.redrawing import Redrawer
 from corpusforge.reading.rows import ShardRows
 from corpusforge.reading.schedules import Schedule, stage_at, value_at
+from corpusforge.sources.locations import local_path
 
 CACHE_BYTES = 20 * 10**9
 Indices = Sequence[int] | Array
@@ -42,10 +42,10 @@ def load(
     require_choice("batching", batching, ("padded", "packed", "flat"))
     layout = Layout(batching, isolate_documents, local_attention)
     if "://" not in str(folder):
-        return Dataset(Folder(Path(folder)), split, task, rate, layout)
+        return Dataset(Folder(local_path(folder)), split, task, rate, layout)
     from corpusforge.reading.remote import RemoteFolder
 
-    files = RemoteFolder(str(folder), None if cache is None else Path(cache), int(cache_bytes))
+    files = RemoteFolder(str(folder), cache, int(cache_bytes))
     return Dataset(files, split, task, rate, layout)
 
 

@@ -14,7 +14,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.reading.cache import Cache
 from corpusforge.reading.folders import Folder
 from corpusforge.reading.order import SHARDS_IN_USE
-from corpusforge.sources.locations import Location, file_system, redact
+from corpusforge.sources.locations import Location, file_system, local_path, redact
 from corpusforge.store.files import File, atomically, write_bytes
 from corpusforge.store.manifest import MANIFEST, read_manifest
 
@@ -24,9 +24,9 @@ _REQUESTS_AT_ONCE = 16
 class RemoteFolder(Folder):
     """`path` is a local folder with the manifest and side files, such as the tokenizer."""
 
-    def __init__(self, url: str, cache: Path | None, cache_bytes: int) -> None:
+    def __init__(self, url: str, cache: str | os.PathLike[str] | None, cache_bytes: int) -> None:
         self._url, self.name = url, redact(url).rstrip("/")
-        cache = (cache or _default_cache()).absolute()
+        cache = local_path(cache or _default_cache()).absolute()
         with self._reaching(MANIFEST, "is missing: the folder is unfinished, or no dataset") as at:
             manifest = at[0].cat_file(at[1])
         self.path = cache / "datasets" / xxhash.xxh3_128_hexdigest(manifest)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.locations import URL, Location, file_system, is_web, redact
+from corpusforge.sources.locations import URL, Location, file_system, is_web, local_path, redact
 
 VERSION_KEYS = ("ETag", "blob_id", "xet_hash", "md5Hash", "crc32c", "etag")
 
@@ -33,7 +33,7 @@ def list_files(argument: str) -> Listing:
 
 
 def _list_local(argument: str) -> Listing | None:
-    path = Path(argument).expanduser()
+    path = local_path(argument)
     if argument and os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on long names)
         return Listing(argument, "file", dict(_local_file(str(path), path.name)))
     if argument and os.path.isdir(path):  # noqa: PTH112

@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.locations import redact
+from corpusforge.sources.locations import local_path, redact
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -106,7 +106,7 @@ def locate(name: str | os.PathLike[str]) -> Location:
             f"{redact(text)} cannot hold a dataset: give a folder, or a URL that starts with "
             + ", ".join(SCHEMES)
         )
-    return Path(text).expanduser()
+    return local_path(text)
 
 
 @cache

@@ -54,3 +54,9 @@ def test_a_running_export_is_respected_and_a_killed_one_cleared_up(tmp_path):
 def test_a_format_that_cannot_carry_a_recipe_says_so(tmp_path, recipe, format):
     with pytest.raises(CorpusforgeError, match=f"{format} cannot carry"):
         export(built(recipe), tmp_path / "out", format)
+
+
+def test_a_url_as_output_is_refused_without_showing_its_password():
+    with pytest.raises(CorpusforgeError, match="is a URL") as caught:
+        export(many_shards(), "s3://key:secret@bucket/out", "mds")
+    assert "secret" not in str(caught.value)

@@ -1,6 +1,7 @@
 """The command, and the rows that it prints."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 import corpusforge
 from corpusforge.cli import app
 from corpusforge.inspection.report import inspect
+from corpusforge.report.wording import percent
 from tests.building import ROOT, built, made_up_texts, shard_rows
 from tests.inspection.awkward import TEXTS, awkward_folder
 from tests.inspection.damage import damaged, retarget, true_ids
@@ -44,12 +46,18 @@ def test_json_has_the_rows_read_and_what_was_left_out():
     assert {len(section["examples"]) for section in report["sections"]} == {1}
 
 
-def test_neither_torch_nor_scikit_learn_is_imported(tmp_path):
+def test_it_runs_without_torch_or_scikit_learn_and_in_any_terminal(tmp_path):
     command = ["-X", "importtime", "-m", "corpusforge", "inspect", built("xlnet"), "--check"]
-    command += ["--html", tmp_path / "report.html"]
-    done = subprocess.run([sys.executable, *command], capture_output=True, text=True, cwd=ROOT)
-    assert done.returncode == 0 and "checks pass" in done.stdout
+    command += ["--html", tmp_path / "new" / "report.html"]
+    options = {"cwd": ROOT, "env": os.environ | {"PYTHONIOENCODING": "ascii"}}
+    done = subprocess.run([sys.executable, *command], capture_output=True, text=True, **options)
+    assert done.returncode == 0 and "checks pass" in done.stdout and r"\u27e6" in done.stdout
+    assert (tmp_path / "new" / "report.html").is_file()
     assert not re.search(r"\| +(torch|sklearn|pandas)$", done.stderr, re.MULTILINE)
+
+
+def test_shares_are_never_in_scientific_notation():
+    assert list(map(percent, [3.1e-7, 0.0123, 0.5, 0.998])) == ["0.000031%", "1.2%", "50%", "100%"]
 
 
 def test_a_printed_row_says_all_that_is_stored_without_colour():

@@ -74,3 +74,10 @@ def test_a_dataset_survives_a_change_of_directory(folder, monkeypatch):
     data = load(folder.name)
     monkeypatch.chdir(folder / "train")
     assert len(data.batch(range(30), 1)["input_ids"]) == 30
+
+
+def test_a_tilde_is_the_home_folder_as_it_is_for_build(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder.parent))
+    monkeypatch.chdir(folder)
+    assert len(load("~/copy")) == 30
+    assert load(folder.as_uri(), cache="~/cache").folder.is_relative_to(folder.parent / "cache")

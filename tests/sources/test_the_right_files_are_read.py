@@ -37,6 +37,12 @@ def test_a_literal_path_comes_before_a_glob(tmp_path):
     assert read(tmp_path / "a[1].txt") == ["a[1].txt"]
 
 
+def test_a_name_may_start_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plant(tmp_path, "~draft.txt")
+    assert read("~draft.txt") == ["~draft.txt"]
+
+
 def test_a_readme_is_data_only_among_text_files(tmp_path):
     plant(tmp_path, "set/README.md", "set/LICENSE.txt", "set/data/a.jsonl", "notes/README.md")
     assert read(tmp_path) == ["notes/README.md", "set/data/a.jsonl"]
