@@ -32,7 +32,7 @@ _SEGMENT_NAMES: dict[RowKind, tuple[str, ...]] = {
 
 
 @dataclass
-class Piece:
+class DecodedToken:
     """One token, or as many as it takes to end on a whole character."""
 
     text: str
@@ -57,7 +57,7 @@ class Piece:
 class Segment:
     name: str
     document: int
-    pieces: list[Piece]
+    pieces: list[DecodedToken]  # the name is a key of --json
 
 
 @dataclass(frozen=True)
@@ -134,53 +134,53 @@ class _Row:
             edges.discard(stored[-2])  # the closing [CLS] needs no line of its own
         for start, stop in pairwise(sorted(edges)):
             firsts = [p for p in range(start, stop) if p == start or self._starts_character(p)]
-            pieces = [self._piece(*bounds) for bounds in pairwise([*firsts, stop])]
-            for before, piece in pairwise(pieces):
-                piece.space |= before.special or piece.special
+            tokens = [self._token(*bounds) for bounds in pairwise([*firsts, stop])]
+            for before, token in pairwise(tokens):
+                token.space |= before.special or token.special
             number = np.searchsorted(stored, start, "right") - 1
             side = columns["segment_types"][number]
             name = "reused" if start < reuse else names[side] if side < len(names) else ""
-            segments.append(Segment(name, int(columns["segment_documents"][number]), pieces))
+            segments.append(Segment(name, int(columns["segment_documents"][number]), tokens))
         return segments
 
     def _starts_character(self, position: int) -> bool:
         continues = b"\x80" <= self._spelt[position] < b"\xc0"
         return not (continues and self._is_known[position - 1])
 
-    def _piece(self, start: int, stop: int) -> Piece:
+    def _token(self, start: int, stop: int) -> DecodedToken:
         text, mark = _text(b"".join(self._spelt[start:stop])), self._marks[start]
         space = text.startswith(" ") and text != " "
-        piece = Piece(text[space:], start, self._ids[start:stop].tolist())
+        token = DecodedToken(text[space:], start, self._ids[start:stop].tolist())
         # WordPiece spells each Chinese character as a word of its own.
-        piece.space = space and bool(mark & WORD or piece.text.isascii())
-        piece.unknown = piece.ids[0] == self._sample.unknown_id
-        piece.space |= piece.unknown and bool(mark & WORD)
-        piece.special = not (self._is_known[start] or piece.unknown)
-        piece.within = " ".join(unit for unit, bits in MARKS.items() if mark & bits)
-        piece.continues = bool(mark & sum(CONTINUES.values()))
-        piece.flagged = bool(self._flags[start])
+        token.space = space and bool(mark & WORD or token.text.isascii())
+        token.unknown = token.ids[0] == self._sample.unknown_id
+        token.space |= token.unknown and bool(mark & WORD)
+        token.special = not (self._is_known[start] or token.unknown)
+        token.within = " ".join(unit for unit, bits in MARKS.items() if mark & bits)
+        token.continues = bool(mark & sum(CONTINUES.values()))
+        token.flagged = bool(self._flags[start])
         if targets := [position for position in range(start, stop) if position in self._targets]:
-            self._describe_targets(piece, targets)
-        return piece
+            self._describe_targets(token, targets)
+        return token
 
-    def _describe_targets(self, piece: Piece, positions: list[int]) -> None:
+    def _describe_targets(self, token: DecodedToken, positions: list[int]) -> None:
         columns, select, first = self._columns, self._sample.recipe.select, positions[0]
         assert select is not None
         shown, number = columns["input_ids"][positions], self._targets[first]
         fate = fates_of(shown, self._ids[positions], self._sample.manifest.special_ids).min()
-        piece.targets, piece.fate = len(positions), FATES[fate]
+        token.targets, token.fate = len(positions), FATES[fate]
         if fate != KEPT:
-            piece.shown = _text(b"".join(self._spellings.at(t).tobytes() for t in shown)).strip(" ")
+            token.shown = _text(b"".join(self._spellings.at(t).tobytes() for t in shown)).strip(" ")
         if "target_ranks" in columns:
-            piece.rank = int(columns["target_ranks"][number])
-        unit, follows = stored_units(select)[0], piece.position - 1 in self._targets
+            token.rank = int(columns["target_ranks"][number])
+        unit, follows = stored_units(select)[0], token.position - 1 in self._targets
         if select.shares:
             levels = columns["target_units"]
-            unit = piece.level = UNITS[min(levels[number], len(UNITS) - 1)]
+            unit = token.level = UNITS[min(levels[number], len(UNITS) - 1)]
             follows = follows and levels[number - 1] == levels[number]
         joins = CONTINUES[unit] | IN_ENTITY * (unit == "phrase" and "entity" in select.units)
-        starts_unit = unit == "token" or self._marks[piece.position] & (WORD | joins) == WORD
-        piece.opens = not follows or (starts_unit and not select.span)
+        starts_unit = unit == "token" or self._marks[token.position] & (WORD | joins) == WORD
+        token.opens = not follows or (starts_unit and not select.span)
 
 
 def _text(data: bytes) -> str:

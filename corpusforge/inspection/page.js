@@ -18,7 +18,7 @@ const KEY = {
 };
 let section = sections[0];
 let place = 0;
-let tokens = []; // those on show: {piece, node}
+let onShow = []; // {token, node}
 let sees = null; // (viewer, seen) => boolean, for positions of a permuted row
 
 function element(tag, className, ...children) {
@@ -37,62 +37,62 @@ function visible(text) {
   });
 }
 
-function tokenNode(piece, isEdge) {
+function tokenNode(token, isEdge) {
   const asSeen = byId("as-seen").checked;
-  const fate = piece.rank === undefined ? piece.fate : "ranked";
-  const flags = ["special", "unknown", "flagged"].filter((flag) => piece[flag]);
-  const classes = ["token", fate && "target", fate, piece.within, isEdge && "edge", ...flags];
+  const fate = token.rank === undefined ? token.fate : "ranked";
+  const flags = ["special", "unknown", "flagged"].filter((flag) => token[flag]);
+  const classes = ["token", fate && "target", fate, token.within, isEdge && "edge", ...flags];
   const isReplaced = asSeen && (fate === "masked" || fate === "random");
-  const text = isReplaced ? piece.shown : piece.text;
+  const text = isReplaced ? token.shown : token.text;
   // A <bdi> keeps Latin names such as [CLS] from setting the direction of a Hebrew row.
-  const tag = piece.special || piece.unknown || isReplaced ? "bdi" : "span";
+  const tag = token.special || token.unknown || isReplaced ? "bdi" : "span";
   const node = element(tag, classes.filter(Boolean).join(" "), ...visible(text ?? ""));
   if (fate === "random" && !asSeen) {
-    node.append(element("bdi", "instead", "→", element("bdi", "", ...visible(piece.shown ?? ""))));
+    node.append(element("bdi", "instead", "→", element("bdi", "", ...visible(token.shown ?? ""))));
   }
-  if (fate === "ranked") node.append(element("sup", "", element("bdi", "", piece.rank)));
-  node.onmouseenter = () => describe(piece);
-  tokens.push({ piece, node });
+  if (fate === "ranked") node.append(element("sup", "", element("bdi", "", token.rank)));
+  node.onmouseenter = () => describe(token);
+  onShow.push({ token, node });
   return node;
 }
 
-function segmentNode({ name, document: number, pieces }) {
+function segmentNode({ name, document: number, pieces: tokens }) {
   const text = element("div", "text");
   text.dir = "auto";
   const hasEdges = section.labels.includes("span_boundaries");
   let unit = null;
-  pieces.forEach((piece, index) => {
-    const [before, after] = [pieces[index - 1], pieces[index + 1]];
-    if (!piece.fate || piece.opens) unit = null;
-    if (piece.space && before) {
-      (unit ?? text).append(element("span", (piece.continues && piece.within) || "", " "));
+  tokens.forEach((token, index) => {
+    const [before, after] = [tokens[index - 1], tokens[index + 1]];
+    if (!token.fate || token.opens) unit = null;
+    if (token.space && before) {
+      (unit ?? text).append(element("span", (token.continues && token.within) || "", " "));
     }
-    if (piece.fate && !unit && after?.fate && !after.opens) {
+    if (token.fate && !unit && after?.fate && !after.opens) {
       unit = text.appendChild(element("span", "unit"));
     }
-    const isEdge = hasEdges && !piece.fate && Boolean(before?.fate || after?.fate);
-    (unit ?? text).append(tokenNode(piece, isEdge));
+    const isEdge = hasEdges && !token.fate && Boolean(before?.fate || after?.fate);
+    (unit ?? text).append(tokenNode(token, isEdge));
   });
   const source = element("div", "source", element("b", "", name ?? ""), `document ${number}`);
   return element("div", "segment", source, text);
 }
 
-const quoted = (piece) => `“\u2068${piece.text ?? ""}\u2069”`;
+const quoted = (token) => `“\u2068${token.text ?? ""}\u2069”`;
 
-function describe(piece) {
-  const facts = [quoted(piece), `position ${piece.position}`, `id ${piece.ids.join(" ")}`];
-  if (piece.fate) facts.push(piece.rank === undefined ? piece.fate : `rank ${piece.rank}`);
-  if (piece.level) facts.push(`selected as ${piece.level}`);
-  if (piece.fate && piece.targets < piece.ids.length) facts.push(`${piece.targets} of its tokens`);
+function describe(token) {
+  const facts = [quoted(token), `position ${token.position}`, `id ${token.ids.join(" ")}`];
+  if (token.fate) facts.push(token.rank === undefined ? token.fate : `rank ${token.rank}`);
+  if (token.level) facts.push(`selected as ${token.level}`);
+  if (token.fate && token.targets < token.ids.length) facts.push(`${token.targets} of its tokens`);
   if (sees) facts.push("it cannot see the faded tokens");
   byId("detail").textContent = facts.join(" · ");
-  fadeUnseen(piece.position);
+  fadeUnseen(token.position);
 }
 
 function fadeUnseen(viewer) {
   if (!sees) return;
-  for (const { piece, node } of tokens) {
-    node.classList.toggle("unseen", viewer !== null && !sees(viewer, piece.position));
+  for (const { token, node } of onShow) {
+    node.classList.toggle("unseen", viewer !== null && !sees(viewer, token.position));
   }
 }
 
@@ -106,7 +106,7 @@ function drawMatrix(canvas, positions) {
   canvas.onmousemove = ({ offsetX, offsetY }) => {
     const at = (offset) => positions[Math.floor((offset / canvas.clientWidth) * size)] ?? 0;
     const name = (position) =>
-      `${quoted(tokens.findLast(({ piece }) => piece.position <= position).piece)} at ${position}`;
+      `${quoted(onShow.findLast(({ token }) => token.position <= position).token)} at ${position}`;
     const [viewer, seen] = [at(offsetY), at(offsetX)];
     const verb = sees(viewer, seen) ? "sees" : "cannot see";
     byId("detail").textContent = `${name(viewer)} ${verb} ${name(seen)}`;
@@ -123,7 +123,7 @@ function showSight(row) {
     return !(bits.charCodeAt(bit >> 3) & (128 >> bit % 8));
   };
   drawMatrix(byId("by-position"), [...Array(row.tokens).keys()]);
-  const targets = tokens.filter(({ piece }) => piece.fate).map(({ piece }) => piece.position);
+  const targets = onShow.filter(({ token }) => token.fate).map(({ token }) => token.position);
   const inSight = new Map(targets.map((one) => [one, targets.filter((t) => sees(one, t)).length]));
   drawMatrix(byId("by-rank"), targets.sort((a, b) => inSight.get(a) - inSight.get(b)));
 }
@@ -133,7 +133,7 @@ function showRow(step) {
   if (!section.rows.length) return;
   place = (place + step + section.rows.length) % section.rows.length;
   const row = section.rows[place];
-  [tokens, sees] = [[], null];
+  [onShow, sees] = [[], null];
   byId("row").replaceChildren(...row.segments.map(segmentNode));
   byId("row-name").textContent = `Row ${row.row}`;
   byId("row-facts").textContent = `${row.tokens} tokens${row.targets ? `, ${row.targets} targets` : ""}`;

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from corpusforge.inspection.decoding import DecodedRow, Piece
+from corpusforge.inspection.decoding import DecodedRow, DecodedToken
 from corpusforge.inspection.findings import Finding
 from corpusforge.inspection.report import Report, Section
 from corpusforge.inspection.selection import MARKS
@@ -58,29 +58,29 @@ def _print_row(screen: Console, row: DecodedRow) -> None:
         screen.print(line, soft_wrap=not screen.is_terminal)
 
 
-def _spell(pieces: list[Piece]) -> Iterator[tuple[str, str]]:
-    for index, piece in enumerate(pieces):
-        yield " " * (piece.space and index > 0), ""
-        text = printable(piece.text) + "^" * piece.flagged
-        if not piece.fate:
-            is_rare_word = piece.unknown and piece.text.upper().strip("[<>]") != "UNK"
-            yield text + "?" * is_rare_word, "yellow" if piece.unknown else "dim" * piece.special
+def _spell(tokens: list[DecodedToken]) -> Iterator[tuple[str, str]]:
+    for index, token in enumerate(tokens):
+        yield " " * (token.space and index > 0), ""
+        text = printable(token.text) + "^" * token.flagged
+        if not token.fate:
+            is_rare_word = token.unknown and token.text.upper().strip("[<>]") != "UNK"
+            yield text + "?" * is_rare_word, "yellow" if token.unknown else "dim" * token.special
             continue
-        if piece.opens or not (index and pieces[index - 1].fate):
-            yield "⟦" + f"{piece.level}: " * (piece.level in MARKS), "dim"
-        elif not piece.space:
+        if token.opens or not (index and tokens[index - 1].fate):
+            yield "⟦" + f"{token.level}: " * (token.level in MARKS), "dim"
+        elif not token.space:
             yield "·", "dim"
-        yield text if text.strip() else "␣" * len(text), _FATE_STYLES[piece.fate]
-        yield _suffix(piece), _FATE_STYLES[piece.fate].removeprefix("bold ")
-        if index + 1 == len(pieces) or pieces[index + 1].opens or not pieces[index + 1].fate:
+        yield text if text.strip() else "␣" * len(text), _FATE_STYLES[token.fate]
+        yield _suffix(token), _FATE_STYLES[token.fate].removeprefix("bold ")
+        if index + 1 == len(tokens) or tokens[index + 1].opens or not tokens[index + 1].fate:
             yield "⟧", "dim"
 
 
-def _suffix(piece: Piece) -> str:
-    part = f"({piece.targets}/{len(piece.ids)})" if piece.targets < len(piece.ids) else ""
-    if piece.rank is not None:
-        return f"{part}#{piece.rank}"
-    return part + {"masked": "", "random": f"→{printable(piece.shown)}", "kept": "="}[piece.fate]
+def _suffix(token: DecodedToken) -> str:
+    part = f"({token.targets}/{len(token.ids)})" if token.targets < len(token.ids) else ""
+    if token.rank is not None:
+        return f"{part}#{token.rank}"
+    return part + {"masked": "", "random": f"→{printable(token.shown)}", "kept": "="}[token.fate]
 
 
 def _print_findings(screen: Console, section: Section) -> None:

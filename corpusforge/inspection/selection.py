@@ -93,7 +93,7 @@ class _Targets:
             starts, rows, sizes, taken = self._cut(self.units)
             fits = (taken == 0) & (sizes > 0) & (sizes <= lacking[rows])
             fits &= starts - sample.ids.offsets[rows] >= sample.reuse  # the last half fills up
-            if select.shares:  # a piece of a phrase or entity, cut by a row's edge, is no unit
+            if select.shares:  # a phrase or entity that a row's edge cut is no unit
                 fits &= np.bitwise_or.reduceat(self._marks, starts) & self._marked == 0
             faulty[rows[fits]] = True
         whole = "a row" if select.count == "nearest" else "a row's text"

@@ -45,7 +45,7 @@ class Piece:
         return join_records([parse([part.content for part in run]) for parse, run in runs])
 
 
-def gather(parts: Iterable[Part], length: int) -> Iterator[Piece]:
+def group_parts(parts: Iterable[Part], length: int) -> Iterator[Piece]:
     """Group small parts into pieces of up to about `length` bytes of text."""
     group: list[Part] = []
     total = 0

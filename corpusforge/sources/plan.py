@@ -22,7 +22,7 @@ from corpusforge.sources.documents import Documents
 from corpusforge.sources.files import InputFile, find_files
 from corpusforge.sources.json_records import JsonReader
 from corpusforge.sources.locations import Location, storable, stored_version
-from corpusforge.sources.pieces import PIECE_BYTES, Part, Piece, gather, read_ahead
+from corpusforge.sources.pieces import PIECE_BYTES, Part, Piece, group_parts, read_ahead
 from corpusforge.sources.plain_text import TextReader
 from corpusforge.sources.shapes import Shape
 from corpusforge.sources.streams import CHUNK_BYTES
@@ -117,7 +117,7 @@ class Sources:
 
         jobs = [parts(items) for items in _runs(self.inputs, length // 8)]
         threads = min(threads or os.cpu_count() or 1, MAX_THREADS)
-        return gather(read_ahead(jobs, threads, length), length)
+        return group_parts(read_ahead(jobs, threads, length), length)
 
     def lanes(self, length: int, threads: int) -> list[Iterator[Piece]]:
         """All the pieces, in input order, as runs that can be read side by side.

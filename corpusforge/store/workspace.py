@@ -50,16 +50,16 @@ class Stage:
 
     folder: Location
 
-    def recall(self, task: str) -> Receipt | None:
-        """What this task gave in an earlier run, if its file is still whole."""
+    def recall(self, name: str) -> Receipt | None:
+        """What the task of this name gave in an earlier run, if its file is still whole."""
         try:
-            receipt = Receipt.model_validate_json((self.folder / _RECEIPTS / task).read_bytes())
+            receipt = Receipt.model_validate_json((self.folder / _RECEIPTS / name).read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
         return None if receipt.file and receipt.file.problem_in(self.folder) else receipt
 
-    def remember(self, task: str, receipt: Receipt) -> Receipt:
-        write_bytes(self.folder, f"{_RECEIPTS}/{task}", receipt.model_dump_json().encode())
+    def remember(self, name: str, receipt: Receipt) -> Receipt:
+        write_bytes(self.folder, f"{_RECEIPTS}/{name}", receipt.model_dump_json().encode())
         return receipt
 
     def require_visible(self) -> None:
