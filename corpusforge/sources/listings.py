@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.locations import URL, Location, file_system, is_web, redact
+from corpusforge.sources.locations import URL, Location, file_system, is_web, local_path, redact
 
 VERSION_KEYS = ("ETag", "blob_id", "xet_hash", "md5Hash", "crc32c", "etag")
 
@@ -33,11 +33,16 @@ def list_files(argument: str) -> Listing:
 
 
 def _list_local(argument: str) -> Listing | None:
-    path = Path(argument).expanduser()
+    path = local_path(argument)
     if argument and os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on long names)
         return Listing(argument, "file", dict(_local_file(str(path), path.name)))
     if argument and os.path.isdir(path):  # noqa: PTH112
         return Listing(argument, "folder", dict(_walk(str(path), "", frozenset())))
+    if argument and os.path.exists(path):  # noqa: PTH110
+        raise CorpusforgeError(
+            f"{argument} is a pipe or a device, and an input is read more than once: save it to "
+            "a file"
+        )
     root = Path(*_fixed_part(path.parts))
     return None if root == path else Listing(argument, "glob", dict(_expand(path, root)))
 

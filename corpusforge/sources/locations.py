@@ -1,10 +1,12 @@
 """Where an input's bytes are: on this machine or behind a URL, whose secrets are never shown."""
 
 import lzma
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
 import pyarrow as pa
@@ -64,8 +66,18 @@ class Location(NamedTuple):
             raise self.error(cause) from None
 
 
+def local_path(name: str | os.PathLike[str]) -> Path:
+    """With ~ as the home folder. `Path.expanduser` would raise for a file named ~draft.txt."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def is_web(url: str) -> bool:
     return url.startswith(("http://", "https://"))
+
+
+def storable(text: str) -> str:
+    """A file's name need not be UTF-8, but the manifest must. Other bytes become "?"."""
+    return text.encode(errors="replace").decode()
 
 
 def redact(text: str) -> str:
