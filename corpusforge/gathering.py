@@ -1,4 +1,4 @@
-"""Copying runs of an array, without the index for each element that numpy would need."""
+"""Copying runs and counting values, without the int64 for each element that numpy would need."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def gather(values: Array, starts: Int64s, lengths: Int64s) -> Array:
 
 @kernel
 def count_values(values: Array, size: int) -> Int64s:
-    """`np.bincount` of unsigned values below `size`, without its copy and its two extra passes."""
+    """`np.bincount` of unsigned values below `size`."""
     counts = np.zeros(size, np.int64)
     for index in range(len(values)):
         counts[values[index]] += 1

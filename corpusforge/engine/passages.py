@@ -74,7 +74,10 @@ class SplitText:
         )
 
     def _read_part(self, number: int, blocks: Int64s) -> _Passages:
-        reader = PartReader(self.folder / self.paths[number])
+        with (self.folder / self.paths[number]).open("rb") as stream:
+            return self._read_passages(PartReader(stream), number, blocks)
+
+    def _read_passages(self, reader: PartReader, number: int, blocks: Int64s) -> _Passages:
         part, longest = reader.view, _LONG_BLOCKS * self.block
         turns = part.turn_labels
         in_split = (part.hashes < self.validation_limit) == (self.split == "validation")
@@ -84,9 +87,12 @@ class SplitText:
         )
         is_first, is_last = starts == part.offsets[documents], stops == part.offsets[documents + 1]
         reach = longest // 2  # no stretch of a long document is shorter
-        reader.fetch(starts - reach * ~is_first, stops + ~is_last)
-        starts[~is_first] = _move_to_sentences(part.marks, starts[~is_first], reach)
-        stops[~is_last] = _move_to_sentences(part.marks, stops[~is_last], reach)
+        if is_first.all() and is_last.all():
+            reader.fetch(starts, stops)
+        else:
+            reader.fetch(starts - reach * ~is_first, stops + ~is_last)
+            starts[~is_first] = _move_to_sentences(part.marks, starts[~is_first], reach)
+            stops[~is_last] = _move_to_sentences(part.marks, stops[~is_last], reach)
         first_turns = turns.offsets[documents].astype(np.int64)
         turn_counts = turns.offsets[documents + 1] - first_turns
         return _Passages(

@@ -71,7 +71,7 @@ class ExampleMaker:
             targets=targets,
             text_tokens=text_tokens,
             repeated_tokens=int((draft.stops - draft.starts).sum()) - covered,
-            repeated_rows=len(draft) - len(np.unique(draft.starts[draft.offsets[:-1]])),
+            repeated_rows=int((np.diff(np.sort(draft.starts[draft.offsets[:-1]])) == 0).sum()),
             left_out_tokens=+Counter(left_out),
             left_out_documents=int((~used & window.is_document).sum()),
         )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corpusforge.arrays import Array, Bytes, Ids, Int32s, Int64s, Lists
+from corpusforge.gathering import count_values
 from corpusforge.jit import kernel
 from corpusforge.machine import COPY_BYTES, copy_ahead
 from corpusforge.marks import SENTENCE, WORD
@@ -34,7 +35,7 @@ class _Words(NamedTuple):
 
 def count_words(window: Window, spellings: Lists) -> WordCounts:
     words = _read_words(window, spellings)
-    counts = np.bincount(words.numbers)
+    counts = count_values(words.numbers, len(words.texts.offsets) - 1)
     return WordCounts(words.texts.take(np.flatnonzero(counts)), counts[counts > 0])
 
 

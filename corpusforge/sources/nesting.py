@@ -4,11 +4,10 @@ import numpy as np
 
 from corpusforge.arrays import Bytes
 from corpusforge.jit import inline, kernel
-from corpusforge.text.buffers import eight_bytes
+from corpusforge.machine import SCAN_BYTES, bytes_within, trailing_zeros
 
 MAX_DEPTH = 256
 QUOTE, BACKSLASH, COMMA, RETURN, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT = b'"\\,\r[]{}'
-_EACH_BYTE = np.uint64(0x0101010101010101)
 
 
 def is_too_deep(data: bytes) -> bool:
@@ -31,23 +30,16 @@ def _reaches(data: Bytes, limit: int) -> bool:
 @inline
 def _after_string(data: Bytes, position: int) -> int:
     while position < len(data):
-        if position + 8 <= len(data):
-            bits = eight_bytes(data, position, position + 8)
-            if not _holds(bits, QUOTE) | _holds(bits, BACKSLASH):
-                position += 8
+        if position + SCAN_BYTES <= len(data):
+            quotes = bytes_within(data, position, QUOTE, QUOTE)
+            found = quotes | bytes_within(data, position, BACKSLASH, BACKSLASH)
+            position += trailing_zeros(found)
+            if not found:
                 continue
-        while position < len(data) and data[position] != BACKSLASH:
-            if data[position] == QUOTE:
-                return position + 1
-            position += 1
-        position += 2
+        if data[position] == QUOTE:
+            return position + 1
+        position += 2 if data[position] == BACKSLASH else 1
     return position
-
-
-@inline
-def _holds(bits: np.uint64, byte: int) -> bool:
-    others = bits ^ (_EACH_BYTE * np.uint64(byte))
-    return bool((others - _EACH_BYTE) & ~others & (_EACH_BYTE << np.uint64(7)))
 
 
 @kernel

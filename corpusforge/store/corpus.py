@@ -3,7 +3,7 @@
 import os
 import shutil
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from corpusforge.store.locations import TRANSFER_BYTES, Location
 from corpusforge.store.manifest import DIGEST_MODULUS, Part
 from corpusforge.store.ranges import SparseCopy
 from corpusforge.text.encoder import Documents
+
+_NEAR_TOKENS = 1 << 13
 
 
 class PartView(NamedTuple):
@@ -26,20 +28,21 @@ class PartView(NamedTuple):
 class PartReader:
     """A part whose tokens may be looked at only after `fetch`."""
 
-    def __init__(self, path: Location) -> None:
-        self._copy = None
-        if isinstance(path, Path):
-            self.view = view_part(path)
-            return
-        self._copy = SparseCopy(path)
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._copy = SparseCopy(stream)
         self.view = _view(view_arrow(self._copy.buffer))
         for column in self.view.offsets, self.view.hashes, *self.view.turn_labels:
-            self._copy.fetch(column, np.array([0]), np.array([len(column)]))
+            self._copy.fetch(column, [(0, len(column))])
 
     def fetch(self, starts: Int64s, stops: Int64s) -> None:
-        if self._copy:
-            self._copy.fetch(self.view.ids, starts, stops)
-            self._copy.fetch(self.view.marks, starts, stops)
+        """The starts ascend, as do the stops. Ranges that lie close together take one read."""
+        if not len(starts):
+            return
+        apart = np.flatnonzero(starts[1:] - stops[:-1] > _NEAR_TOKENS)
+        lows, highs = [starts[0], *starts[apart + 1]], [*stops[apart], stops[-1]]
+        ranges = list(zip(map(int, lows), map(int, highs), strict=True))
+        self._copy.fetch(self.view.ids, ranges)
+        self._copy.fetch(self.view.marks, ranges)
 
 
 def view_part(path: Path) -> PartView:

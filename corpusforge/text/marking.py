@@ -3,7 +3,9 @@
 import numpy as np
 
 from corpusforge.arrays import Bytes, Int32s, Int64s
+from corpusforge.bits import low_bits
 from corpusforge.jit import inline, kernel
+from corpusforge.machine import SCAN_BYTES, bytes_within, count_ones
 from corpusforge.marks import CAPITALISED, WORD
 from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.characters import (
@@ -99,10 +101,11 @@ def mark_starts(data: Bytes, stretch: Stretch, starts: Starts, kinds: Kinds, mar
 
 @kernel
 def count_characters(data: Bytes) -> int:
-    """How many characters there are, leaving out ASCII white space and control characters."""
+    """How many characters there are, but for ASCII white space and controls, in padded text."""
     count = 0
-    for index in range(len(data)):
-        count += (data[index] > 0x20) & (data[index] & 0xC0 != 0x80)
+    for block in range(0, len(data), SCAN_BYTES):
+        leads = bytes_within(data, block, 0x21, 0x7F) | bytes_within(data, block, 0xC0, 0xFF)
+        count += count_ones(leads & low_bits(len(data) - block))
     return count
 
 

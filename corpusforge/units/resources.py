@@ -34,7 +34,7 @@ def require_package(name: str) -> None:
 def read_list(path: str, setting: str) -> str:
     """The text of a term list or a dictionary."""
     try:
-        return Path(os.path.expanduser(path)).read_text("utf-8-sig")
+        return Path(os.path.expanduser(path)).read_text("utf-8-sig")  # noqa: PTH111 (as in ~a.txt)
     except OSError as error:
         raise CorpusforgeError(f"cannot read {path} ({error.strerror}): check {setting}") from None
     except UnicodeError:

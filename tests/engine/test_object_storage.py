@@ -147,20 +147,25 @@ def test_a_window_fetches_little_more_than_its_own_tokens(tmp_path, out, bucket,
     corpus = build(write_jsonl(tmp_path / "in.jsonl", texts), out, "roberta", settings).corpus
     [part] = corpus.parts
     bucket.put(f"out/{part.path}", (out / part.path).read_bytes())
-    copies, start = [], ranges.SparseCopy.__init__
-    monkeypatch.setattr(ranges, "_PAGE", 2048)
-    monkeypatch.setattr(
-        ranges.SparseCopy, "__init__", lambda c, url: copies.append(c) or start(c, url)
-    )
+    fetched, read = [], ranges.SparseCopy._read
+    monkeypatch.setattr(ranges, "_EDGE_BYTES", 2048)
+    monkeypatch.setattr("corpusforge.store.corpus._NEAR_TOKENS", 1024)
+
+    def count_and_read(copy, start, stop):
+        fetched.append(max(0, stop - start))
+        read(copy, start, stop)
+
+    monkeypatch.setattr(ranges.SparseCopy, "_read", count_and_read)
 
     for split, share in ("validation", 0.06), ("train", 0.35):
         here, there = (
             WindowPlan.of(folder, corpus, split, 0.02, 1 << 16)
             for folder in (out, Url(f"{bucket.url}/out"))
         )
+        fetched.clear()
         windows = [plan.text.read(plan.deal(0).hand(0), generator(0)) for plan in (here, there)]
         np.testing.assert_equal(*map(tuple, windows))
-        assert len(windows[0].ids) and 1 - copies[-1]._missing.mean() < share
+        assert len(windows[0].ids) and sum(fetched) / len(windows) < share * part.size
 
 
 def test_a_built_folder_is_read_from_the_store_without_showing_credentials(source, out, bucket):
