@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from corpusforge.arrays import Bools, Bytes, Int64s
+from corpusforge.arrays import Bools, Bytes, Int32s
 from corpusforge.bits import SPARE, list_bits
 from corpusforge.jit import inline, kernel
 from corpusforge.machine import SCAN_BYTES, bytes_within
@@ -122,7 +122,7 @@ def _stays_in_piece(token: Component, tokenizer: Tokenizer, keeps_spacing: bool)
     return True
 
 
-def cut_slices(texts: Texts, rule: CutRule | None) -> Iterator[Int64s]:
+def cut_slices(texts: Texts, rule: CutRule | None) -> Iterator[Int32s]:
     """Ascending positions that cut the texts into pieces, from 0 to the end of the last text.
 
     They come a slice of the text at a time, and each run repeats the last of the one before.
@@ -142,8 +142,8 @@ def cut_slices(texts: Texts, rule: CutRule | None) -> Iterator[Int64s]:
 
 
 @kernel
-def _list_cuts(is_cut: Bytes, total: int, origin: int, first: int) -> Int64s:
-    cuts, count = np.empty(1 + total + SPARE, np.int64), 1
+def _list_cuts(is_cut: Bytes, total: int, origin: int, first: int) -> Int32s:
+    cuts, count = np.empty(1 + total + SPARE, np.int32), 1
     cuts[0] = first
     for block in range(0, len(is_cut) - SCAN_BYTES, SCAN_BYTES):
         count = list_bits(bytes_within(is_cut, block, 1, 1), origin + block, cuts, count)

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from corpusforge.arrays import Bytes, Int32s, Int64s, UInt64s
+from corpusforge.arrays import Array, Bytes, Int32s, Int64s, UInt64s
 from corpusforge.jit import inline, kernel
 from corpusforge.machine import COPY_BYTES, copy_ahead, load_unaligned, prefetch
 from corpusforge.text.buffers import PADDING, Texts, eight_bytes
@@ -105,7 +105,7 @@ def expect_key(keys: KeySet, data: Bytes, start: int, stop: int) -> None:
 
 
 @kernel
-def add_keys(keys: KeySet, data: Bytes, cuts: Int64s) -> Int32s:
+def add_keys(keys: KeySet, data: Bytes, cuts: Array) -> Int32s:
     """The number of each piece data[cuts[i]:cuts[i + 1]], adding the new ones.
 
     The result is shorter than the list of pieces if the set fills up.
@@ -136,7 +136,7 @@ def number_distinct(texts: Texts) -> tuple[KeySet, Int32s]:
 
 @inline
 def _guess(
-    keys: KeySet, data: Bytes, cuts: Int64s, numbers: Int32s, heads: UInt64s, missed: Int64s
+    keys: KeySet, data: Bytes, cuts: Array, numbers: Int32s, heads: UInt64s, missed: Int64s
 ) -> int:
     """Give each piece the key in its first slot. List and count those for which that may be wrong.
 

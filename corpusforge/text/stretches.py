@@ -27,7 +27,7 @@ class TokenRows(NamedTuple):
 class Stretch(NamedTuple):
     """Piece p is bytes cuts[p]:cuts[p + 1] and tokens offsets[p]:offsets[p + 1] of the stretch."""
 
-    cuts: Int64s
+    cuts: Int32s
     rows: TokenRows
     first_rows: Int32s  # by piece, and then AHEAD arbitrary numbers
     offsets: Int32s
@@ -35,7 +35,7 @@ class Stretch(NamedTuple):
 
     def tokens_before(self, positions: Int64s) -> Int32s:
         """For positions that are cuts, or outside the stretch."""
-        return self.offsets[np.searchsorted(self.cuts[:-1], positions)]
+        return self.offsets[np.searchsorted(self.cuts[:-1], positions.astype(np.int32))]
 
     def tokens(self, ids: Array) -> Tokens:
         return Tokens(ids, *_place_tokens(self))

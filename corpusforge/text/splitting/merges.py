@@ -1,6 +1,6 @@
 """BPE's merging: join the best-ranked pair of neighbours until none is left.
 
-Each merge waits for the one before it in its word. So all words take one step at a time,
+Each merge waits for the one before it in its word. So many words take one step at a time,
 without branches, and the processor works on several at once.
 """
 
@@ -17,8 +17,10 @@ from corpusforge.text.splitting.common import MISSING
 
 _BITS = 21  # of an id, or a rank
 MOST_IDS = _NO_RANK = (1 << _BITS) - 1
-_FREE = np.uint64(1 << 63)
+_FREE = np.uint64(2**63 - 1)  # no ids, and no rank
 _FACTOR, _OTHER_FACTOR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+_LANE_BITS = LANES.bit_length() - 1
+_TOGETHER = 128  # matches
 _PATIENCE = 500  # evictions in a row, before a larger table is tried
 
 
@@ -78,10 +80,16 @@ def _slots_of(table: UInt64s, pair: np.uint64) -> tuple[np.uint64, np.uint64]:
 
 @inline
 def _rank_of(table: UInt64s, left: int, right: int, exists: bool) -> int:
-    pair = np.uint64((np.int64(left) << _BITS | np.int64(right)) | (np.int64(exists) - 1))
+    pair = (
+        np.uint64(np.int64(left) << _BITS | np.int64(right))
+        if exists
+        else _FREE >> np.uint64(_BITS)
+    )
     one, other = _slots_of(table, pair)
     key = pair << np.uint64(_BITS)  # it cancels the ids of its own entry alone
-    return int(np.int64(min(table[one] ^ key, table[other] ^ key, np.uint64(_NO_RANK))))
+    rank = min(table[one] ^ key, table[other] ^ key)
+    is_beyond = np.int64(np.uint64(_NO_RANK) - rank) >> 63  # another `min` would become a branch
+    return int((np.int64(rank) | is_beyond) & _NO_RANK)
 
 
 @kernel
@@ -92,24 +100,38 @@ def merge_matches(merges: Merges, data: Bytes, matches: Int32s, tokens: Tokens) 
     where the token before starts.
     """
     ranks = np.empty(len(data), np.int32)  # of merging a token with the next
-    for position in range(len(tokens.ids)):
+    for first in range(0, len(matches), _TOGETHER):
+        some = matches[first : first + _TOGETHER]
+        _lay_out(merges, data, some, tokens, ranks)
+        busy = _find_best_pairs(some, len(some), ranks)
+        while busy:
+            for match in range(busy):
+                _merge(merges, some[match, 0], some[match, 1], some[match, 2], tokens, ranks)
+            busy = _find_best_pairs(some, busy, ranks)
+
+
+@inline
+def _lay_out(merges: Merges, data: Bytes, matches: Int32s, tokens: Tokens, ranks: Int32s) -> None:
+    """Make each byte a token."""
+    one = np.uint64(1)  # unsigned indices spare numba's check for negative ones
+    for position in range(np.uint64(matches[0, 0]), np.uint64(matches[-1, 1])):
         tokens.ids[position] = merges.byte_ids[data[position]]
-        ranks[position] = merges.byte_ranks[data[position], data[position + 1]]
-    for position in range(len(tokens.ids)):
-        tokens.starts[position], tokens.stops[position] = position - 1, position + 1
+        tokens.starts[position], tokens.stops[position] = position - one, position + one
+        ranks[position] = merges.byte_ranks[data[position], data[position + one]]
     for match in range(len(matches)):
         ranks[matches[match, 1] - 1] = _NO_RANK
-    busy = len(matches)
-    while busy:
-        kept = np.uint64(0)  # an unsigned index spares numba's check for a negative one
-        for match in range(busy):
-            start, stop = matches[match, 0], matches[match, 1]
-            rank, left = _best_pair(ranks, start, stop)
-            matches[kept, 0], matches[kept, 1], matches[kept, 2] = start, stop, left
-            kept += np.uint64(rank != _NO_RANK)
-        busy = np.int64(kept)
-        for match in range(busy):
-            _merge(merges, matches[match, 0], matches[match, 1], matches[match, 2], tokens, ranks)
+
+
+@inline
+def _find_best_pairs(matches: Int32s, busy: int, ranks: Int32s) -> int:
+    """Of the first `busy` matches, keep and count those with a pair to merge, and its place."""
+    kept = np.uint64(0)
+    for match in range(busy):
+        start, stop = matches[match, 0], matches[match, 1]
+        rank, left = _best_pair(ranks, start, stop)
+        matches[kept, 0], matches[kept, 1], matches[kept, 2] = start, stop, left
+        kept += np.uint64(rank != _NO_RANK)
+    return int(np.int64(kept))
 
 
 @inline
@@ -119,10 +141,10 @@ def _best_pair(ranks: Int32s, start: int, stop: int) -> tuple[int, int]:
     origin, position = np.int64(start), start + LANES
     while position < stop:
         other = least_ahead(ranks, position, stop - position)
-        if other // LANES < best // LANES:
+        if other >> _LANE_BITS < best >> _LANE_BITS:
             best, origin = other, position
         position += LANES
-    return best // LANES, origin + best % LANES
+    return best >> _LANE_BITS, origin + (best & LANES - 1)
 
 
 @inline
