@@ -4,8 +4,8 @@ A passage is a document, or one of the equal stretches of a long one. Positions 
 of one split, and a passage belongs to the block in which it starts.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -16,23 +16,40 @@ from corpusforge.marks import SENTENCE
 from corpusforge.objectives.chunks import cut_inside_sentence, last_cut
 from corpusforge.objectives.window import Window
 from corpusforge.randomness import Rng, permutation
-from corpusforge.store.corpus import PartReader
 from corpusforge.store.locations import Location, map_requests
 from corpusforge.store.manifest import Split
+from corpusforge.store.ranges import PartIndex
 
 _LONG_BLOCKS = 4  # a document of more blocks than this is cut, unless it is made of turns
+_NEAR_TOKENS = 1 << 13  # passages that are no further apart take one read
+_KEPT_INDEX_BYTES = 16 << 20
+
+
+class _Indexes:
+    """Many windows read each part, so the first parts' indexes are kept."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, PartIndex] = {}
+        self._size = 0
+
+    def of(self, number: int, stream: IO[bytes]) -> PartIndex:
+        if (index := self._kept.get(number)) is None:
+            index = PartIndex.read(stream)
+            if self._size + index.size < _KEPT_INDEX_BYTES:
+                self._kept[number], self._size = index, self._size + index.size + 1000
+        return index
 
 
 class _Passages(NamedTuple):
-    lengths: Int64s
     ids: Array
     marks: Bytes
+    turn_labels: Bytes
+    lengths: Int64s  # this and the rest by passage
+    turn_counts: Int64s
     documents: Int64s
     hashes: UInt64s
     starts_document: Bools
     ends_document: Bools
-    turn_counts: Array
-    turn_labels: Bytes
 
 
 @dataclass(frozen=True)
@@ -46,6 +63,7 @@ class SplitText:
     split: Split
     validation_limit: np.uint64
     block: int  # tokens
+    indexes: _Indexes = field(default_factory=_Indexes)
 
     @property
     def tokens(self) -> int:
@@ -74,37 +92,34 @@ class SplitText:
         )
 
     def _read_part(self, number: int, blocks: Int64s) -> _Passages:
-        with (self.folder / self.paths[number]).open("rb") as stream:
-            return self._read_passages(PartReader(stream), number, blocks)
-
-    def _read_passages(self, reader: PartReader, number: int, blocks: Int64s) -> _Passages:
-        part, longest = reader.view, _LONG_BLOCKS * self.block
-        turns = part.turn_labels
-        in_split = (part.hashes < self.validation_limit) == (self.split == "validation")
-        position = self.first_tokens[number]
-        documents, starts, stops = _find_passages(
-            part.offsets, turns.offsets, in_split, position, blocks, self.block, longest
-        )
-        is_first, is_last = starts == part.offsets[documents], stops == part.offsets[documents + 1]
+        longest, position = _LONG_BLOCKS * self.block, self.first_tokens[number]
         reach = longest // 2  # no stretch of a long document is shorter
-        if is_first.all() and is_last.all():
-            reader.fetch(starts, stops)
-        else:
-            reader.fetch(starts - reach * ~is_first, stops + ~is_last)
-            starts[~is_first] = _move_to_sentences(part.marks, starts[~is_first], reach)
-            stops[~is_last] = _move_to_sentences(part.marks, stops[~is_last], reach)
-        first_turns = turns.offsets[documents].astype(np.int64)
+        with (self.folder / self.paths[number]).open("rb") as stream:
+            part = self.indexes.of(number, stream)
+            in_split = (part.hashes < self.validation_limit) == (self.split == "validation")
+            offsets, turns = part.offsets, part.turn_labels
+            documents, starts, stops = _find_passages(
+                offsets, turns.offsets, in_split, position, blocks, self.block, longest
+            )
+            is_first, is_last = starts == offsets[documents], stops == offsets[documents + 1]
+            wanted, total = _plan_reads(starts, stops, is_first, is_last, reach)
+            ids, marks = part.read_tokens(stream, wanted, total)
+        if not (is_first.all() and is_last.all()):
+            starts[~is_first] = _move_to_sentences(marks, starts[~is_first], reach)
+            stops[~is_last] = _move_to_sentences(marks, stops[~is_last], reach)
+        lengths, first_turns = stops - starts, turns.offsets[documents].astype(np.int64)
         turn_counts = turns.offsets[documents + 1] - first_turns
+        is_all = lengths.sum() == total
         return _Passages(
-            stops - starts,
-            gather(part.ids, starts, stops - starts),
-            gather(part.marks, starts, stops - starts),
+            ids if is_all else gather(ids, starts, lengths),
+            marks if is_all else gather(marks, starts, lengths),
+            gather(turns.values, first_turns, turn_counts) if len(turns.values) else turns.values,
+            lengths,
+            turn_counts,
             self.first_documents[number] + documents,
             part.hashes[documents],
             is_first,
             is_last,
-            turn_counts,
-            gather(turns.values, first_turns, turn_counts),
         )
 
 
@@ -139,6 +154,25 @@ def _find_passages(
                 count += 1
         position += length
     return found[:, :count].copy()
+
+
+@kernel
+def _plan_reads(
+    starts: Int64s, stops: Int64s, is_first: Bools, is_last: Bools, reach: int
+) -> tuple[Int64s, int]:
+    """The ranges to read, and their tokens in all. The passages are moved to their places there."""
+    reads, count, total = np.empty((len(starts), 2), np.int64), 0, 0
+    for passage in range(len(starts)):
+        low = starts[passage] - (0 if is_first[passage] else reach)
+        high = stops[passage] + (0 if is_last[passage] else 1)
+        if count == 0 or low - reads[count - 1, 1] > _NEAR_TOKENS:
+            reads[count, 0] = reads[count, 1] = low
+            count += 1
+        total += high - reads[count - 1, 1]
+        reads[count - 1, 1] = high
+        starts[passage] += total - high
+        stops[passage] += total - high
+    return reads[:count], total
 
 
 @kernel

@@ -3,18 +3,16 @@
 import os
 import shutil
 from pathlib import Path
-from typing import IO, Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+import pyarrow as pa
 
-from corpusforge.arrays import Array, Bytes, Columns, Int64s, Lists, UInt64s
+from corpusforge.arrays import Array, Bytes, Columns, Lists, UInt64s
 from corpusforge.store.files import atomically, map_arrow, view_arrow, write_arrow
 from corpusforge.store.locations import TRANSFER_BYTES, Location
 from corpusforge.store.manifest import DIGEST_MODULUS, Part
-from corpusforge.store.ranges import SparseCopy
 from corpusforge.text.encoder import Documents
-
-_NEAR_TOKENS = 1 << 13
 
 
 class PartView(NamedTuple):
@@ -25,28 +23,12 @@ class PartView(NamedTuple):
     turn_labels: Lists
 
 
-class PartReader:
-    """A part whose tokens may be looked at only after `fetch`."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._copy = SparseCopy(stream)
-        self.view = _view(view_arrow(self._copy.buffer))
-        for column in self.view.offsets, self.view.hashes, *self.view.turn_labels:
-            self._copy.fetch(column, [(0, len(column))])
-
-    def fetch(self, starts: Int64s, stops: Int64s) -> None:
-        """The starts ascend, as do the stops. Ranges that lie close together take one read."""
-        if not len(starts):
-            return
-        apart = np.flatnonzero(starts[1:] - stops[:-1] > _NEAR_TOKENS)
-        lows, highs = [starts[0], *starts[apart + 1]], [*stops[apart], stops[-1]]
-        ranges = list(zip(map(int, lows), map(int, highs), strict=True))
-        self._copy.fetch(self.view.ids, ranges)
-        self._copy.fetch(self.view.marks, ranges)
-
-
 def view_part(path: Path) -> PartView:
     return _view(map_arrow(path))
+
+
+def view_buffer(buffer: pa.Buffer) -> PartView:
+    return _view(view_arrow(buffer))
 
 
 def _view(batches: list[Columns]) -> PartView:

@@ -1,40 +1,67 @@
-"""Reading parts of an Arrow file, without fetching the rest.
+"""Reading ranges of a part's tokens, without fetching the rest.
 
 On a disk, too, this is quicker than to map the file for the sake of a few ranges.
 """
 
-from typing import IO
+from copy import deepcopy
+from typing import IO, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from corpusforge.arrays import Array
+from corpusforge.arrays import Array, Bytes, Int64s, Lists, UInt64s
+from corpusforge.store.corpus import view_buffer
 
-_EDGE_BYTES = 1 << 14
+_EDGE_BYTES = 1 << 14  # at each end of a part, these say where its columns lie
 
 
-class SparseCopy:
-    """An image of a file with one record batch, blank until `fetch` fills in what is needed.
+class PartIndex(NamedTuple):
+    """All of a part but its tokens, and the bytes at which those start."""
 
-    Its two edges say where the columns lie, so pyarrow can make views of all of them.
-    """
+    offsets: Array
+    hashes: UInt64s
+    turn_labels: Lists
+    id_type: np.dtype[np.generic]
+    ids_at: int
+    marks_at: int
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, size = stream, stream.seek(0, 2)
-        self._image = np.empty(size, np.uint8)  # untouched pages take no memory
-        self._head, self._tail = min(size, _EDGE_BYTES), max(size - _EDGE_BYTES, 0)
-        self._read(0, self._head)
-        self._read(max(self._head, self._tail), size)
-        self.buffer = pa.py_buffer(self._image)
+    @classmethod
+    def read(cls, stream: IO[bytes]) -> Self:
+        size = stream.seek(0, 2)
+        image = np.empty(size, np.uint8)  # of the file; untouched pages take no memory
+        head = min(size, _EDGE_BYTES)
+        tail = max(size - _EDGE_BYTES, head)
+        _read_into(image[:head], stream, 0)
+        _read_into(image[tail:], stream, tail)
+        part = view_buffer(pa.py_buffer(image))
 
-    def fetch(self, view: Array, ranges: list[tuple[int, int]]) -> None:
-        """Fill in view[start:stop] for each start and stop."""
-        base, width = view.__array_interface__["data"][0] - self.buffer.address, view.itemsize
-        for start, stop in ranges:
-            self._read(max(base + width * start, self._head), min(base + width * stop, self._tail))
+        def place(column: Array) -> int:
+            return int(column.ctypes.data - image.ctypes.data)
 
-    def _read(self, start: int, stop: int) -> None:
-        if start < stop:
-            self._stream.seek(start)
-            if self._stream.readinto(self._image[start:stop]) != stop - start:  # type: ignore[attr-defined]
-                raise OSError("a file of the corpus was cut short while it was read")
+        for column in part.offsets, part.hashes, *part.turn_labels:
+            start = max(place(column), head)
+            if len(column) and start < (stop := min(place(column) + column.nbytes, tail)):
+                _read_into(image[start:stop], stream, start)
+        kept = deepcopy((part.offsets, part.hashes, part.turn_labels))
+        return cls(*kept, part.ids.dtype, place(part.ids), place(part.marks))
+
+    @property
+    def size(self) -> int:
+        return sum(column.nbytes for column in (self.offsets, self.hashes, *self.turn_labels))
+
+    def read_tokens(self, stream: IO[bytes], ranges: Int64s, total: int) -> tuple[Array, Bytes]:
+        """The ids and marks in these rows of start and stop, which have `total` tokens."""
+        ids, marks, place = np.empty(total, self.id_type), np.empty(total, np.uint8), 0
+        for start, stop in ranges.tolist():
+            end = place + stop - start
+            _read_into(ids[place:end].view(np.uint8), stream, self.ids_at + start * ids.itemsize)
+            _read_into(marks[place:end], stream, self.marks_at + start)
+            place = end
+        return ids, marks
+
+
+def _read_into(target: Bytes, stream: IO[bytes], position: int) -> None:
+    if len(target):
+        stream.seek(position)
+        if stream.readinto(target) != len(target):  # type: ignore[attr-defined]
+            raise OSError("a file of the corpus is shorter than it was")

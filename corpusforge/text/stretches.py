@@ -9,7 +9,7 @@ from corpusforge.jit import kernel
 from corpusforge.machine import COPY_BYTES, copy_ahead, prefetch
 from corpusforge.text.buffers import Tokens
 
-AHEAD = 16  # pieces, between asking for memory and reading it
+AHEAD = 48  # pieces, between asking for memory and reading it
 
 
 class TokenRows(NamedTuple):

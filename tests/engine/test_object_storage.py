@@ -147,15 +147,14 @@ def test_a_window_fetches_little_more_than_its_own_tokens(tmp_path, out, bucket,
     corpus = build(write_jsonl(tmp_path / "in.jsonl", texts), out, "roberta", settings).corpus
     [part] = corpus.parts
     bucket.put(f"out/{part.path}", (out / part.path).read_bytes())
-    fetched, read = [], ranges.SparseCopy._read
+    fetched, read_into = [], ranges._read_into
     monkeypatch.setattr(ranges, "_EDGE_BYTES", 2048)
-    monkeypatch.setattr("corpusforge.store.corpus._NEAR_TOKENS", 1024)
 
-    def count_and_read(copy, start, stop):
-        fetched.append(max(0, stop - start))
-        read(copy, start, stop)
+    def count_and_read(target, *place):
+        fetched.append(len(target))
+        read_into(target, *place)
 
-    monkeypatch.setattr(ranges.SparseCopy, "_read", count_and_read)
+    monkeypatch.setattr(ranges, "_read_into", count_and_read)
 
     for split, share in ("validation", 0.06), ("train", 0.35):
         here, there = (
