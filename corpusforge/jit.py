@@ -9,9 +9,10 @@ from typing import Any, TypeVar, cast
 import numba
 import xxhash
 from numba.core import event
-from numba.extending import is_jitted
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]
@@ -36,9 +37,9 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python or another kernel calls."""
     _stamp(function)
     try:
-        compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+        compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # nowhere to write the cache
-        compiled = numba.njit(nogil=True, error_model="numpy")(function)
+        compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     return cast(Function, compiled)
 
 
@@ -46,8 +47,9 @@ def inline(function: Function) -> Function:
     """Compile a small helper into its callers. It may not allocate or return arrays."""
     _stamp(function)
     # Without numba's runtime there is no reference counting, which would dominate a tight loop.
-    options = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **options)(function))
+    # Unlike `njit`, this does not compile the helper again for each constant that it is given.
+    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
+    return cast(Function, register_jitable(**options, **_OPTIONS)(function))
 
 
 def _stamp(function: Callable[..., Any]) -> None:
@@ -57,12 +59,14 @@ def _stamp(function: Callable[..., Any]) -> None:
     the helpers and constants that it imports.
     """
     imported = [
-        value.py_func.__qualname__ if is_jitted(value) else value
+        value.__qualname__ if callable(value) else value
         for value in function.__globals__.values()
-        if is_jitted(value) or isinstance(value, int)
+        if isinstance(value, int)
+        or (callable(value) and "is_stamped" in getattr(value, "__dict__", ()))
     ]
     source = _source(function.__code__.co_filename)
     function.__qualname__ += "_" + xxhash.xxh32_hexdigest(source + repr(imported).encode())
+    vars(function)["is_stamped"] = True
 
 
 @cache

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from corpusforge.arrays import Array, Bools, Bytes, Ids, Int64s, Lists
-from corpusforge.bits import SPARE, list_bits, low_bits
+from corpusforge.bits import SPARE, list_flags
 from corpusforge.jit import inline, kernel
-from corpusforge.machine import SCAN_BYTES, bytes_within
 from corpusforge.objectives.samplers import CHOSEN
 from corpusforge.objectives.selection import (
     Selectable,
@@ -132,7 +131,7 @@ def _draw_targets(
     longest = 0
     for row in range(len(masked)):
         longest = max(longest, ids.offsets[row + 1] - ids.offsets[row])
-    states, rng = np.empty(longest + SCAN_BYTES, np.uint8), np.empty(1, np.uint64)
+    states, rng = np.empty(longest + SPARE, np.uint8), np.empty(1, np.uint64)
     order = np.empty(longest + 1, np.int32)
     for row in range(len(masked)):
         first = count = offsets[row]
@@ -147,9 +146,7 @@ def _draw_targets(
                 row_marks = marks[start + low : start + high]
                 left -= select_tokens(selection, row_marks, state[low:high], share, order, rng)
                 low, high = high, len(state)
-            for block in range(0, len(state), SCAN_BYTES):
-                chosen = bytes_within(state, block, CHOSEN, 0xFF) & low_bits(len(state) - block)
-                count = list_bits(chosen, block, positions, count)
+            count = list_flags(state, len(state), CHOSEN, 0, positions, count)
             for target in range(np.uint64(first), np.uint64(count)):
                 originals[target] = row_ids[positions[target]]
                 units[target] = state[positions[target]] - CHOSEN

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from corpusforge.arrays import Bools, Bytes, Int32s
-from corpusforge.bits import SPARE, list_bits
+from corpusforge.bits import SPARE, list_flags
 from corpusforge.jit import inline, kernel
-from corpusforge.machine import SCAN_BYTES, bytes_within
 from corpusforge.text.buffers import Texts
 from corpusforge.text.tokenizer import Tokenizer
 
@@ -131,23 +130,21 @@ def cut_slices(texts: Texts, rule: CutRule | None) -> Iterator[Int32s]:
     last = 0
     for start in range(0, offsets[-1], _SLICE_BYTES):
         origin, stop = max(0, start - _LOOK_BACK), min(start + _SLICE_BYTES, offsets[-1])
-        is_cut = np.zeros(stop + 1 - origin + SCAN_BYTES, np.bool_)
+        is_cut = np.zeros(stop + 1 - origin + SPARE, np.bool_)
         if rule:
-            rule(data[origin:], is_cut[:-SCAN_BYTES])
+            rule(data[origin:], is_cut[:-SPARE])
         is_cut[offsets[slice(*np.searchsorted(offsets, [start, stop + 1]))] - origin] = True
         is_cut[: start + 1 - origin] = False
-        cuts = _list_cuts(is_cut.view(np.uint8), np.count_nonzero(is_cut), origin, last)
+        cuts = _list_cuts(is_cut.view(np.uint8), int(np.count_nonzero(is_cut)), origin, last)
         last = int(cuts[-1])
         yield cuts
 
 
 @kernel
 def _list_cuts(is_cut: Bytes, total: int, origin: int, first: int) -> Int32s:
-    cuts, count = np.empty(1 + total + SPARE, np.int32), 1
+    cuts = np.empty(1 + total + SPARE, np.int32)
     cuts[0] = first
-    for block in range(0, len(is_cut) - SCAN_BYTES, SCAN_BYTES):
-        count = list_bits(bytes_within(is_cut, block, 1, 1), origin + block, cuts, count)
-    return cuts[:count]
+    return cuts[: list_flags(is_cut, len(is_cut) - SPARE, 1, origin, cuts, 1)]
 
 
 # The rules are written without branches, so that they compile to vector instructions.

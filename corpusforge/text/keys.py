@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from corpusforge.arrays import Array, Bytes, Int32s, Int64s, UInt64s
+from corpusforge.bits import SPARE, list_flags
 from corpusforge.jit import inline, kernel
 from corpusforge.machine import COPY_BYTES, copy_ahead, load_unaligned, prefetch
 from corpusforge.text.buffers import PADDING, Texts, eight_bytes
@@ -111,11 +112,13 @@ def add_keys(keys: KeySet, data: Bytes, cuts: Array) -> Int32s:
     The result is shorter than the list of pieces if the set fills up.
     """
     numbers = np.empty(len(cuts) - 1, np.int32)
-    heads, missed = np.empty((_BATCH, 2), np.uint64), np.empty(_BATCH, np.int64)
+    heads, missed = np.empty((_BATCH, 2), np.uint64), np.empty(_BATCH + SPARE, np.int32)
+    doubts = np.empty(_BATCH + SPARE, np.uint8)
     for first in range(0, len(numbers), _BATCH):
-        misses = _guess(keys, data, cuts[first:], numbers[first : first + _BATCH], heads, missed)
-        for miss in range(misses):
-            piece = first + missed[miss]
+        batch = numbers[first : first + _BATCH]
+        _guess(keys, data, cuts[first:], batch, heads, doubts)
+        for miss in range(list_flags(doubts, len(batch), 1, first, missed, 0)):
+            piece = missed[miss]
             numbers[piece] = _add_key(keys, data, cuts[piece], cuts[piece + 1])
             if numbers[piece] < 0:
                 return numbers[:piece]
@@ -136,9 +139,9 @@ def number_distinct(texts: Texts) -> tuple[KeySet, Int32s]:
 
 @inline
 def _guess(
-    keys: KeySet, data: Bytes, cuts: Array, numbers: Int32s, heads: UInt64s, missed: Int64s
-) -> int:
-    """Give each piece the key in its first slot. List and count those for which that may be wrong.
+    keys: KeySet, data: Bytes, cuts: Array, numbers: Int32s, heads: UInt64s, doubts: Bytes
+) -> None:
+    """Give each piece the key in its first slot. Flag those for which that may be wrong.
 
     Each loop fetches what the next one reads, and none has a branch that is hard to predict.
     """
@@ -150,14 +153,11 @@ def _guess(
     for piece in range(len(numbers)):
         numbers[piece] = entry = keys.slots[np.uint32(numbers[piece])]
         prefetch(keys.heads, 2 * entry)
-    misses = np.uint64(0)  # an unsigned index spares numba's check for a negative one
     for piece in range(len(numbers)):
         is_short = heads[piece, 1] >> np.uint64(56) <= np.uint64(_HEAD_BYTES)
         is_right = _has_head(keys, numbers[piece], (heads[piece, 0], heads[piece, 1])) & is_short
         numbers[piece] -= 1
-        missed[misses] = piece
-        misses += np.uint64(not is_right)
-    return int(np.int64(misses))
+        doubts[piece] = not is_right
 
 
 @inline

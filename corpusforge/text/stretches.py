@@ -23,6 +23,12 @@ class TokenRows(NamedTuple):
     def empty(cls, size: int, dtype: type[np.generic]) -> Self:
         return cls(np.empty(size, dtype), np.empty(size, np.uint8), np.empty((size, 2), np.int32))
 
+    def enlarged(self, used: int, size: int) -> Self:
+        rows = self.empty(size, self.ids.dtype.type)
+        rows.ids[:used], rows.marks[:used] = self.ids[:used], self.marks[:used]
+        rows.spans[:used] = self.spans[:used]
+        return rows
+
 
 class Stretch(NamedTuple):
     """Piece p is bytes cuts[p]:cuts[p + 1] and tokens offsets[p]:offsets[p + 1] of the stretch."""

@@ -79,10 +79,7 @@ class WordTable:
         start, vocabulary = self._row_count, self._tokenizer.vocabulary
         self._row_count += len(split.tokens.ids)
         if self._row_count + COPY_BYTES > len(self._rows.ids):
-            rows = TokenRows.empty(2 * self._row_count + COPY_BYTES, vocabulary.dtype)
-            for column, old in zip(rows, self._rows, strict=True):
-                column[:start] = old[:start]
-            self._rows = rows
+            self._rows = self._rows.enlarged(start, 2 * self._row_count + COPY_BYTES)
         offsets, kinds = split.offsets(), character_kinds()
         marks = mark_words(words, split.tokens, offsets, kinds)
         unknown = vocabulary.roles.get("unk", -1)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from corpusforge.arrays import Bools, Bytes, Int32s, Int64s, UInt64s
+from corpusforge.bits import list_flags
 from corpusforge.jit import inline, kernel
 from corpusforge.machine import prefetch
 from corpusforge.text.buffers import Texts, eight_bytes
@@ -50,6 +51,9 @@ class TermList(NamedTuple):
     @classmethod
     def of(cls, terms: list[str]) -> Self:
         return cls.numbered(Texts.from_strings(terms))[0]
+
+    def drop(self, nodes: Bools) -> None:
+        self.flags[nodes] &= 0xFF ^ _IS_TERM
 
     def find(self, texts: Texts, joined: Bools | None = None) -> tuple[Spans, Int64s]:
         """The matches in order, and their nodes. None starts or stops at a `joined` byte."""
@@ -136,11 +140,11 @@ def _grow(trie: TermList, node: int, trail: Trail, word: int, spaced: bool) -> i
 def _find(trie: TermList, texts: Texts, joined: Bools, kinds: Kinds) -> tuple[Spans, Int64s]:
     data, offsets = texts
     words = room_for_words(texts)
-    candidates = np.empty_like(words.starts)
+    candidates, flags = np.empty_like(words.starts), np.empty(len(words.starts), np.uint8)
     found, count = np.empty((offsets[-1], 3), np.int64), 0  # little of it is ever touched
     for text in range(len(offsets) - 1):
         total, free = find_words(data, offsets[text], offsets[text + 1], kinds, words), 0
-        for index in range(_list_candidates(trie, data, words, total, candidates)):
+        for index in range(_list_candidates(trie, data, words, total, flags, candidates)):
             first = candidates[index]
             if first >= free and _is_edge(joined, words.starts[first]):
                 node, last = _longest_term(trie, data, words, first, total, joined)
@@ -152,20 +156,19 @@ def _find(trie: TermList, texts: Texts, joined: Bools, kinds: Kinds) -> tuple[Sp
 
 @inline
 def _list_candidates(
-    trie: TermList, data: Bytes, words: Spans, total: int, candidates: Int64s
+    trie: TermList, data: Bytes, words: Spans, total: int, flags: Bytes, candidates: Int64s
 ) -> int:
     """List and count the words at which a term may start, and ask for the memory that will say."""
     starts, stops = words
-    count, earlier, is_single = np.uint64(0), _NO_WORDS, False
-    for word in range(total):
-        trail = _trail_of(data, starts[word], stops[word])
-        candidates[count] = word - 1
-        count += np.uint64(
-            (is_single | _may_hold(trie.pairs, _extend(earlier, trail))) & (word > 0)
+    following = _NO_WORDS
+    for word in range(total - 1, -1, -1):
+        at = np.uint64(word)  # an unsigned index spares numba's check for a negative one
+        trail = _trail_of(data, starts[at], stops[at])
+        flags[at] = _may_hold(trie.singles, trail) | _may_hold(
+            trie.pairs, _extend(trail, following)
         )
-        earlier, is_single = trail, _may_hold(trie.singles, trail)
-    candidates[count] = total - 1
-    count += np.uint64(is_single)
+        following = trail
+    count = list_flags(flags, total, 1, 0, candidates, 0)
     for index in range(count):
         trail = _NO_WORDS
         for word in candidates[index], min(candidates[index] + 1, total - 1):
@@ -173,7 +176,7 @@ def _list_candidates(
             trail = _extend(trail, _trail_of(data, starts[word], stops[word]))
         prefetch(trie.edges, _home(trie.edges, trail))
         prefetch(trie.flags, trie.words.size[0] + np.int64(_home(trie.edges, trail)))
-    return int(np.int64(count))
+    return count
 
 
 @inline

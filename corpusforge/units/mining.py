@@ -118,10 +118,10 @@ def _confirm(
         matches, matched = terms.find(sample, joined)
         keys = matches.starts << 32 | matches.stops
         was_tagged = tagged_keys[np.searchsorted(tagged_keys, keys)] == keys
-        counts = np.bincount(matched, minlength=len(terms.is_term))
-        hits = np.bincount(matched[was_tagged], minlength=len(terms.is_term))
+        counts = np.bincount(matched, minlength=len(terms.flags))
+        hits = np.bincount(matched[was_tagged], minlength=len(terms.flags))
         failed = (counts > 0) & ((counts < min_count) | (2 * hits <= counts))
         if not failed.any():
             found = zip(texts, counts[nodes].tolist(), strict=True)
             return [(text, count) for text, count in found if count]
-        terms.is_term[failed] = False
+        terms.drop(failed)

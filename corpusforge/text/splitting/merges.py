@@ -138,7 +138,7 @@ def _find_best_pairs(matches: Int32s, busy: int, ranks: Int32s) -> int:
 def _best_pair(ranks: Int32s, start: int, stop: int) -> tuple[int, int]:
     """The least rank, and the first place that has it."""
     best = least_ahead(ranks, start, stop - start)
-    origin, position = np.int64(start), start + LANES
+    origin, position = int(np.int64(start)), start + LANES
     while position < stop:
         other = least_ahead(ranks, position, stop - position)
         if other >> _LANE_BITS < best >> _LANE_BITS:
@@ -157,5 +157,5 @@ def _merge(
     # At the match's edges these write what is overwritten, or what tells the next one nothing.
     tokens.ids[left], tokens.stops[left], tokens.starts[later] = merged, later, left
     ranks[earlier] = _rank_of(merges.table, tokens.ids[earlier], merged, place > start)
-    ranks[left] = _rank_of(merges.table, merged, tokens.ids[later], later < stop)
+    ranks[left] = _rank_of(merges.table, merged, tokens.ids[later], bool(later < stop))
     ranks[right] = _NO_RANK
