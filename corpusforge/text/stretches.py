@@ -10,6 +10,7 @@ from corpusforge.machine import COPY_BYTES, copy_ahead, prefetch
 from corpusforge.text.buffers import Tokens
 
 AHEAD = 48  # pieces, between asking for memory and reading it
+_AT_ONCE = 3  # tokens of a piece that are placed whether it has them or not, to spare a branch
 
 
 class TokenRows(NamedTuple):
@@ -69,17 +70,16 @@ def copy_tokens(stretch: Stretch) -> tuple[Array, Bytes]:
 @kernel
 def _place_tokens(stretch: Stretch) -> tuple[Int32s, Int32s]:
     spans, first_rows, offsets = stretch.rows.spans, stretch.first_rows, stretch.offsets
-    starts, stops = np.empty(offsets[-1] + 2, np.int32), np.empty(offsets[-1] + 2, np.int32)
-    one = np.uint64(1)
+    size = offsets[-1] + _AT_ONCE
+    starts, stops = np.empty(size, np.int32), np.empty(size, np.int32)
     for piece in range(len(offsets) - 1):
         prefetch(spans, 2 * first_rows[piece + AHEAD])
         row, token = np.uint64(first_rows[piece]), np.uint64(offsets[piece])
         cut, stop = stretch.cuts[piece], np.uint64(offsets[piece + 1])
-        while True:  # two at a time, which is enough for nearly every piece
-            starts[token], stops[token] = cut + spans[row, 0], cut + spans[row, 1]
-            row, token = row + one, token + one
-            starts[token], stops[token] = cut + spans[row, 0], cut + spans[row, 1]
-            row, token = row + one, token + one
+        while True:
+            for _ in range(_AT_ONCE):
+                starts[token], stops[token] = cut + spans[row, 0], cut + spans[row, 1]
+                row, token = row + np.uint64(1), token + np.uint64(1)
             if token >= stop:
                 break
     return starts[: offsets[-1]], stops[: offsets[-1]]
