@@ -33,7 +33,9 @@ def terms(
     from corpusforge.commands.text_input import open_text, output_file, read_texts
     from corpusforge.engine.executors import count_workers
     from corpusforge.report.terminal import say
-    from corpusforge.units.mining import mine_terms, write_terms
+    from corpusforge.store.files import atomically
+    from corpusforge.units.mining import mine_terms
+    from corpusforge.units.term_files import format_terms
 
     workers = count_workers(workers)
     sources = open_text(inputs, settings, text_field, encoding, documents, skip_broken)
@@ -48,5 +50,6 @@ def terms(
         sample_bytes=None if sample_mb is None else int(sample_mb * 1e6),
         workers=workers,
     )
-    write_terms(found, path)
+    with atomically(path) as partial:
+        partial.write_text(format_terms(found), "utf-8")
     say(f"{path} has {len(found):,} {kind}. Build with --set text.{kind}=terms:{path}")

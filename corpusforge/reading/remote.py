@@ -14,7 +14,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.reading.cache import Cache
 from corpusforge.reading.folders import Folder
 from corpusforge.reading.order import SHARDS_IN_USE
-from corpusforge.sources.locations import Location, file_system, local_path, redact
+from corpusforge.sources.locations import InputLocation, file_system, local_path, redact
 from corpusforge.store.files import File, atomically, write_bytes
 from corpusforge.store.manifest import MANIFEST, read_manifest
 
@@ -95,7 +95,7 @@ class RemoteFolder(Folder):
         except FileNotFoundError:
             raise self._error(path, if_missing) from None
         except Exception as error:  # each file system has errors of its own
-            raise Location(f"{self.name}/{path}", path, 0, self._url).error(error) from None
+            raise InputLocation(f"{self.name}/{path}", path, 0, self._url).error(error) from None
 
     def _error(self, path: str, problem: str) -> CorpusforgeError:
         return CorpusforgeError(f"{self.name}/{path} {problem}")

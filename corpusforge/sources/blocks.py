@@ -13,7 +13,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.sources import streams
 from corpusforge.sources.faults import Place
 from corpusforge.sources.files import InputFile
-from corpusforge.sources.pieces import MAX_DOCUMENT_BYTES, TOO_LARGE, Parse, Part
+from corpusforge.sources.pieces import MAX_DOCUMENT_BYTES, TOO_LARGE, Parse, Portion
 from corpusforge.sources.shapes import string_array
 
 SCAN_BYTES = 1 << 16
@@ -128,8 +128,8 @@ def cut_file(
     parse: Parse,
     chunks: Iterable[streams.Chunk] | None = None,
     numbered: bool = False,
-) -> Iterator[Part]:
-    """Parts of about `length` bytes, or without a `boundary` one part.
+) -> Iterator[Portion]:
+    """Portions of about `length` bytes, or without a `boundary` one portion.
 
     `chunks` is the file's stream, if that is open. A `numbered` file is read in order, so that
     each block knows its line.
@@ -143,17 +143,17 @@ def cut_file(
         if size > MAX_DOCUMENT_BYTES:
             raise _too_large(file, 0)
         weight = max(size, REQUEST_BYTES) if file.location.url else size
-        yield Part(size, weight, parse, Cell(file, 0, size))
+        yield Portion(size, weight, parse, Cell(file, 0, size))
     elif file.location.url:  # a request for each boundary would hold up all the workers
         for start in range(0, size, length):
             share = min(length, size - start)
-            yield Part(share, share, parse, Cell(file, start, length, boundary))
+            yield Portion(share, share, parse, Cell(file, start, length, boundary))
     else:  # exact lengths let the engine set memory aside for a long document
         with file.location.reading(), file.location.open() as stream:
             start = 0
             while start < size:
                 share = Cell(file, start, length, boundary).end(stream) - start
-                yield Part(share, share, parse, Cell(file, start, share))
+                yield Portion(share, share, parse, Cell(file, start, share))
                 start += share
 
 
@@ -167,7 +167,7 @@ def cut_stream(
     find_end: Callable[[bytearray], int],
     length: int,
     parse: Parse,
-) -> Iterator[Part]:
+) -> Iterator[Portion]:
     """`find_end` is given over `length` bytes, and says where a block may end, or else 0."""
     pending = bytearray()
     start = counted = wanted = 0
@@ -179,7 +179,7 @@ def cut_stream(
         position = min(position, file.location.size)
         while len(pending) > length and (end := find_end(pending)):
             block = Block(file, bytes(memoryview(pending)[:end]), start, line)
-            yield Part(position - counted, end, parse, block)
+            yield Portion(position - counted, end, parse, block)
             del pending[:end]
             start, counted, line = start + end, position, line + _count_lines(block.data)
         if len(pending) > length + MAX_DOCUMENT_BYTES:
@@ -187,7 +187,7 @@ def cut_stream(
         # Doubling keeps the search linear in a long record.
         wanted = min(2 * len(pending), length + MAX_DOCUMENT_BYTES) if len(pending) > length else 0
     last = Block(file, bytes(pending), start, line)
-    yield Part(file.location.size - counted, len(pending), parse, last)
+    yield Portion(file.location.size - counted, len(pending), parse, last)
 
 
 def _count_lines(data: bytes) -> int:

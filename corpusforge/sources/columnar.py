@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.files import InputFile
-from corpusforge.sources.pieces import PIECE_BYTES, Part
+from corpusforge.sources.pieces import PIECE_BYTES, Portion
 from corpusforge.sources.shapes import Shape
 from corpusforge.sources.streams import CHUNK_BYTES, seekable
 from corpusforge.sources.tables import (
@@ -17,17 +17,17 @@ from corpusforge.sources.tables import (
     Batch,
     batch_rows,
     copied,
-    empty_part,
+    empty_portion,
     parse_batches,
     select,
-    table_parts,
+    table_portions,
 )
 from corpusforge.text.records import Records
 
 ARROW_FILE_MAGIC = b"ARROW1"
 
 
-def parquet_parts(shape: Shape, file: InputFile, length: int) -> Iterator[Part]:
+def parquet_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Portion]:
     """A small row group is left for a worker to read. A large one is read here, in batches."""
     location = file.location
     with _open_parquet(file) as parquet:
@@ -38,7 +38,7 @@ def parquet_parts(shape: Shape, file: InputFile, length: int) -> Iterator[Part]:
         can_seek = location.has_ranges and not file.compression
         row, total = 0, metadata.num_rows
         if total == 0:
-            yield empty_part(shape, location.size)
+            yield empty_portion(shape, location.size)
         for index in range(metadata.num_row_groups if total else 0):
             group = metadata.row_group(index)
             stored = sum(
@@ -48,14 +48,14 @@ def parquet_parts(shape: Shape, file: InputFile, length: int) -> Iterator[Part]:
             )
             if can_seek and group.num_rows <= BATCH_ROWS and stored <= 2 * length:
                 share = _share(location.size, row, group.num_rows, total)
-                yield Part(share, stored, parse_groups, (row, index))
+                yield Portion(share, stored, parse_groups, (row, index))
                 row += group.num_rows
                 continue
             rows = batch_rows(group.num_rows, stored, length)
             for batch in parquet.iter_batches(rows, [index], columns, use_threads=False):
                 share = _share(location.size, row, len(batch), total)
                 table = pa.Table.from_batches([batch])
-                yield Part(share, batch.nbytes, parse, Batch(location, row, table))
+                yield Portion(share, batch.nbytes, parse, Batch(location, row, table))
                 row += len(batch)
         if row != total:
             raise CorpusforgeError(f"{location} is damaged: it has {row} rows, but states {total}")
@@ -82,13 +82,13 @@ def _open_parquet(file: InputFile, metadata: pq.FileMetaData = None) -> Iterator
 
 
 def _share(size: int, first_row: int, rows: int, total_rows: int) -> int:
-    """These rows' part of `size`, rounded so that all parts add up to it."""
+    """These rows' share of `size`, rounded so that all shares add up to it."""
     return size * (first_row + rows) // total_rows - size * first_row // total_rows
 
 
-def arrow_parts(shape: Shape, file: InputFile, length: int) -> Iterator[Part]:
+def arrow_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Portion]:
     try:
-        yield from table_parts(file.location, _arrow_tables(shape, file, length), shape)
+        yield from table_portions(file.location, _arrow_tables(shape, file, length), shape)
     except MemoryError:
         raise CorpusforgeError(
             f"{file.location} is damaged, or has a record batch too large for memory"

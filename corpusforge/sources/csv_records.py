@@ -28,7 +28,7 @@ from corpusforge.sources.csv_rows import (
 )
 from corpusforge.sources.faults import Faults
 from corpusforge.sources.files import InputFile
-from corpusforge.sources.pieces import PIECE_BYTES, Parse, Part, join_records
+from corpusforge.sources.pieces import PIECE_BYTES, Parse, Portion, join_records
 from corpusforge.sources.shapes import STRING, BadRecord, Shape
 from corpusforge.sources.streams import Chunk, chunks
 from corpusforge.sources.tables import convert_table, select
@@ -58,7 +58,7 @@ class Layout:
         return wrong & (rows.flags & FILLED > 0)
 
 
-def csv_parts(shape: Shape, quotes: str, file: InputFile, length: int) -> Iterator[Part]:
+def csv_portions(shape: Shape, quotes: str, file: InputFile, length: int) -> Iterator[Portion]:
     layout = _find_header(file, shape)
     if quotes != "auto":
         layout = replace(layout, quoting=quotes == "cells")
@@ -155,8 +155,8 @@ def _is_quoted(file: InputFile, shape: Shape, layout: Layout) -> bool:
 def _survey(file: InputFile, shape: Shape, layout: Layout) -> int:
     """The flags of all rows, up to the first block with a quote and a malformed row."""
     flags = 0
-    for part in _cut(file, shape, layout, PIECE_BYTES):
-        rows = layout.scan(part.content.data)
+    for portion in _cut(file, shape, layout, PIECE_BYTES):
+        rows = layout.scan(portion.content.data)
         flags |= int(np.bitwise_or.reduce(rows.flags))
         flags |= BROKEN * bool(layout.malformed(rows).any())
         if flags & BROKEN and flags & (OPENED | BARE_QUOTE):
@@ -164,7 +164,7 @@ def _survey(file: InputFile, shape: Shape, layout: Layout) -> int:
     return flags
 
 
-def _cut(file: InputFile, shape: Shape, layout: Layout, length: int) -> Iterator[Part]:
+def _cut(file: InputFile, shape: Shape, layout: Layout, length: int) -> Iterator[Portion]:
     stream = chunks(file)
     head, position = next(stream, Chunk(b"", 0))
     # Empty rows in place of the header keep every offset and line true.

@@ -14,11 +14,11 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.blocks import after, cut_stream
 from corpusforge.sources.files import InputFile
 from corpusforge.sources.json_records import BOUNDARY, JsonReader
-from corpusforge.sources.locations import Location
-from corpusforge.sources.pieces import PIECE_BYTES, Part
+from corpusforge.sources.locations import InputLocation
+from corpusforge.sources.pieces import PIECE_BYTES, Portion
 from corpusforge.sources.shapes import Shape
 from corpusforge.sources.streams import CHUNK_BYTES, Chunk
-from corpusforge.sources.tables import batch_rows, copied, select, table_parts
+from corpusforge.sources.tables import batch_rows, copied, select, table_portions
 
 
 class Indexed:
@@ -30,7 +30,7 @@ class Indexed:
         self._dataset, self._shape = dataset, shape
         # Its rows may be only some of the table behind it.
         size = dataset.data.nbytes * len(dataset) // max(1, dataset.data.num_rows)
-        self.location = Location("the Dataset", "", size)
+        self.location = InputLocation("the Dataset", "", size)
 
     def checksum(self) -> str:
         digest = xxhash.xxh3_128()
@@ -38,8 +38,8 @@ class Indexed:
             digest.update(table.to_batches()[0].serialize())
         return digest.hexdigest()
 
-    def parts(self, length: int) -> Iterator[Part]:
-        return table_parts(self.location, self._tables(length), self._shape)
+    def portions(self, length: int) -> Iterator[Portion]:
+        return table_portions(self.location, self._tables(length), self._shape)
 
     def _tables(self, length: int) -> Iterator[pa.Table]:
         columns = select(self._shape, self._dataset.column_names, self.location.label)
@@ -70,12 +70,12 @@ class Spooled:
                 ) from None
             self._file.write(line)
             self._digest.update(line)
-        self.location = Location(label, "", self._file.tell())
+        self.location = InputLocation(label, "", self._file.tell())
 
     def checksum(self) -> str:
         return self._digest.hexdigest()
 
-    def parts(self, length: int) -> Iterator[Part]:
+    def portions(self, length: int) -> Iterator[Portion]:
         file = InputFile(self.location, self.name, "JSON Lines", None, "utf-8")
         return cut_stream(file, self._chunks(), after(BOUNDARY, length), length, self._reader.parse)
 

@@ -7,14 +7,14 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from corpusforge.sources.locations import Location
+from corpusforge.sources.locations import InputLocation
 
 EXECUTOR = "executor.json"
 _LOGS = (EXECUTOR, "ranks_to_run.json", "stats.json", "stats/", "logs/")
 _FOLDER = re.compile(r"DataFolder\(path='(.*)', fs=")
 
 
-def by_products(executor: Location, logs: str, names: Collection[str]) -> set[str]:
+def by_products(executor: InputLocation, logs: str, names: Collection[str]) -> set[str]:
     """Those of `names` that are no data, going by the executor.json in the folder `logs`."""
     with executor.reading(), executor.open() as stream:
         content = stream.read()

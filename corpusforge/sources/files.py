@@ -9,7 +9,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.recipe import Input
 from corpusforge.sources import datatrove
 from corpusforge.sources.listings import Listing, list_files
-from corpusforge.sources.locations import Location
+from corpusforge.sources.locations import InputLocation
 
 FORMATS = {
     **dict.fromkeys(["jsonl", "ndjson"], "JSON Lines"),
@@ -30,7 +30,7 @@ HELD_OUT = re.compile(r"(?<![a-z])(test|dev|val|valid|validation)(?![a-z])", re.
 
 
 class InputFile(NamedTuple):
-    location: Location
+    location: InputLocation
     name: str  # relative to the folder that was given
     format: str
     compression: str | None
@@ -39,7 +39,7 @@ class InputFile(NamedTuple):
 
 class Found(NamedTuple):
     files: list[InputFile]  # in order
-    skipped: list[Location]
+    skipped: list[InputLocation]
     notes: list[str]  # for the summary
 
 
@@ -65,7 +65,7 @@ def find_files(argument: str, options: Input) -> Found:
     return Found(files, [place for name, place in listing.files.items() if name not in read], notes)
 
 
-def _identify(name: str, location: Location, options: Input) -> InputFile | None:
+def _identify(name: str, location: InputLocation, options: Input) -> InputFile | None:
     format, compression = _named_format(name)
     if options.format != "auto":
         format = FORMATS.get(options.format, "WikiExtractor")
@@ -129,7 +129,7 @@ def _not_data(listing: Listing) -> tuple[set[str], list[str]]:
     return left_out, notes
 
 
-def _listed_in(location: Location, key: str, field: str | None = None) -> list[str]:
+def _listed_in(location: InputLocation, key: str, field: str | None = None) -> list[str]:
     with location.reading(), location.open() as stream:
         content = stream.read()
     try:

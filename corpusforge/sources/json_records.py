@@ -26,12 +26,12 @@ from corpusforge.sources.faults import Faults, Place
 from corpusforge.sources.files import InputFile
 from corpusforge.sources.long_strings import lengthen, shorten
 from corpusforge.sources.nesting import MAX_DEPTH, blank_out_array, is_too_deep
-from corpusforge.sources.pieces import PIECE_BYTES, Part, join_records
+from corpusforge.sources.pieces import PIECE_BYTES, Portion, join_records
 from corpusforge.sources.shapes import Shape, columns_of
 from corpusforge.sources.streams import BYTE_ORDER_MARK, Chunk, first_byte, peek
 from corpusforge.text.records import Records
 
-# No string holds a line break, and inside a value a comma would part the braces.
+# No string holds a line break, and inside a value a comma would divide the braces.
 BOUNDARY = re.compile(rb"\}[ \t]*+[\r\n]\s*+(?=\{)")
 TEXT_BOUNDARY = re.compile(BOUNDARY.pattern.decode(), re.ASCII)
 NEXT_RECORD = re.compile(r"[\r\n](?=[^\s}\]])")  # a line that cannot be the rest of an indented one
@@ -44,7 +44,7 @@ class JsonReader:
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
 
-    def parts(self, file: InputFile, length: int) -> Iterator[Part]:
+    def portions(self, file: InputFile, length: int) -> Iterator[Portion]:
         if is_one_cell(file, length):  # its worker looks inside
             return cut_file(file, BOUNDARY, length, self.parse)
         first, chunks = peek(file)
@@ -68,12 +68,12 @@ class JsonReader:
         data = [block.data.removeprefix(BYTE_ORDER_MARK) for block in blocks]
         # With a boundary at each seam, no record can run on from one file into the next.
         stripped = filter(None, map(bytes.strip, data))
-        apart = len(data) == 1 or all(part[:1] + part[-1:] == b"{}" for part in stripped)
+        apart = len(data) == 1 or all(text[:1] + text[-1:] == b"{}" for text in stripped)
         if apart and (records := self._parse_regular(b"\n".join(data))):
             return records
         if half := len(blocks) // 2:
             return join_records(
-                [self._parse_together(part) for part in (blocks[:half], blocks[half:])]
+                [self._parse_together(some) for some in (blocks[:half], blocks[half:])]
             )
         text = blocks[0].data.decode()
         place, faults = blocks[0].places(text), Faults(self._shape.skips)

@@ -10,7 +10,14 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.locations import URL, Location, file_system, is_web, local_path, redact
+from corpusforge.sources.locations import (
+    URL,
+    InputLocation,
+    file_system,
+    is_web,
+    local_path,
+    redact,
+)
 
 VERSION_KEYS = ("ETag", "blob_id", "xet_hash", "md5Hash", "crc32c", "etag")
 
@@ -18,13 +25,13 @@ VERSION_KEYS = ("ETag", "blob_id", "xet_hash", "md5Hash", "crc32c", "etag")
 class Listing(NamedTuple):
     label: str
     kind: Literal["file", "folder", "glob"]
-    files: dict[str, Location]  # by their names under the folder, or under a glob's fixed part
+    files: dict[str, InputLocation]  # by their names under the folder, or under a glob's fixed part
 
 
 def list_files(argument: str) -> Listing:
     url = argument if URL.match(argument) else None
     label = redact(url) if url else argument
-    with Location(label, label, 0, url).reading():
+    with InputLocation(label, label, 0, url).reading():
         listing = _list_remote(url) if url else _list_local(argument)
     if listing is None:
         raise CorpusforgeError(f"no such file or folder: {label or repr(label)}")
@@ -51,11 +58,11 @@ def _fixed_part(parts: Collection[str]) -> Iterator[str]:
     return takewhile(lambda part: not glob.has_magic(part), parts)
 
 
-def _local_file(path: str, name: str) -> Iterator[tuple[str, Location]]:
-    yield name, Location(path, os.path.realpath(path), Path(path).stat().st_size)
+def _local_file(path: str, name: str) -> Iterator[tuple[str, InputLocation]]:
+    yield name, InputLocation(path, os.path.realpath(path), Path(path).stat().st_size)
 
 
-def _expand(pattern: Path, root: Path) -> Iterator[tuple[str, Location]]:
+def _expand(pattern: Path, root: Path) -> Iterator[tuple[str, InputLocation]]:
     @cache
     def contents(folder: str) -> dict[str, os.DirEntry[str]] | None:
         """None in and under a built folder."""
@@ -73,7 +80,7 @@ def _expand(pattern: Path, root: Path) -> Iterator[tuple[str, Location]]:
             yield from _visit(entry, name, real_folder(folder), frozenset())
 
 
-def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str, Location]]:
+def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str, InputLocation]]:
     """Links are followed, except those that lead back up."""
     real = os.path.realpath(folder)
     with os.scandir(folder) as scan:
@@ -87,13 +94,16 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str
 
 def _visit(
     entry: os.DirEntry[str], name: str, real_folder: str, above: frozenset[str]
-) -> Iterator[tuple[str, Location]]:
+) -> Iterator[tuple[str, InputLocation]]:
     if entry.is_dir():
         yield from _walk(entry.path, f"{name}/", above)
     elif entry.is_symlink():
         yield from _local_file(entry.path, name)
     else:
-        yield name, Location(entry.path, real_folder + os.sep + entry.name, entry.stat().st_size)
+        yield (
+            name,
+            InputLocation(entry.path, real_folder + os.sep + entry.name, entry.stat().st_size),
+        )
 
 
 def _is_built(names: Collection[str]) -> bool:
@@ -124,9 +134,9 @@ def _list_remote(url: str) -> Listing | None:
     return Listing(label, "folder" if root == path else "glob", listed)
 
 
-def _remote_file(url: str, label: str, path: str, info: Mapping[str, Any]) -> Location:
+def _remote_file(url: str, label: str, path: str, info: Mapping[str, Any]) -> InputLocation:
     version = next((str(info[key]).strip('"') for key in VERSION_KEYS if info.get(key)), None)
-    return Location(label, path, info["size"] or 0, url, version)
+    return InputLocation(label, path, info["size"] or 0, url, version)
 
 
 def _visible(names: Collection[str]) -> list[str]:

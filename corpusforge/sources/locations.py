@@ -21,7 +21,7 @@ _WEB_QUERY = re.compile(r"(https?://[^?#\s]*)[?#]\S*")
 _READ_ERRORS = (OSError, EOFError, UnicodeError, lzma.LZMAError, pa.ArrowException)
 
 
-class Location(NamedTuple):
+class InputLocation(NamedTuple):
     label: str  # for messages
     path: str  # as its file system knows it; a local one has no links
     size: int
@@ -106,7 +106,7 @@ def _s3(bucket_url: str) -> Any:
     return ArrowFSWrapper(FileSystem.from_uri(bucket_url)[0], skip_instance_cache=True)
 
 
-def stored_version(location: Location) -> str | None:
+def stored_version(location: InputLocation) -> str | None:
     """What the store says the content is, without a download."""
     if location.url and location.url.startswith("s3://"):  # pyarrow's listing leaves it out
         with file_system(location.url)[0].fs.open_input_file(location.path) as stream:

@@ -1,4 +1,4 @@
-"""Readers cut an input into parts, and runs of parts make the pieces that tasks read."""
+"""Readers cut an input into portions, and runs of portions make the pieces that tasks read."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,10 +22,10 @@ Item = TypeVar("Item")
 Parse = Callable[[Sequence[Any]], Records]
 
 
-class Part(NamedTuple):
+class Portion(NamedTuple):
     size: int  # its share of the input on disk
     length: int  # about how many bytes of text it holds
-    parse: Parse  # given the contents of all neighbouring parts that share it
+    parse: Parse  # given the contents of all neighbouring portions that share it
     content: Any
 
 
@@ -33,28 +33,28 @@ class Part(NamedTuple):
 class Piece:
     """Consecutive documents, perhaps none. It can be pickled, and read in any thread."""
 
-    parts: tuple[Part, ...]
+    portions: tuple[Portion, ...]
 
     @property
     def size(self) -> int:
         """Its share of `Sources.size`."""
-        return sum(part.size for part in self.parts)
+        return sum(portion.size for portion in self.portions)
 
     def read(self) -> Records:
-        runs = groupby(self.parts, lambda part: part.parse)
-        return join_records([parse([part.content for part in run]) for parse, run in runs])
+        runs = groupby(self.portions, lambda portion: portion.parse)
+        return join_records([parse([portion.content for portion in run]) for parse, run in runs])
 
 
-def group_parts(parts: Iterable[Part], length: int) -> Iterator[Piece]:
-    """Group small parts into pieces of up to about `length` bytes of text."""
-    group: list[Part] = []
+def group_portions(portions: Iterable[Portion], length: int) -> Iterator[Piece]:
+    """Group small portions into pieces of up to about `length` bytes of text."""
+    group: list[Portion] = []
     total = 0
-    for part in parts:
-        if group and total + part.length > 2 * length:
+    for portion in portions:
+        if group and total + portion.length > 2 * length:
             yield Piece(tuple(group))
             group, total = [], 0
-        group.append(part)
-        total += max(part.length, 256)  # empty files take time too
+        group.append(portion)
+        total += max(portion.length, 256)  # empty files take time too
         if total >= length:
             yield Piece(tuple(group))
             group, total = [], 0
@@ -62,22 +62,22 @@ def group_parts(parts: Iterable[Part], length: int) -> Iterator[Piece]:
         yield Piece(tuple(group))
 
 
-def read_ahead(jobs: Sequence[Iterator[Part]], threads: int, length: int) -> Iterator[Part]:
-    """The parts of one job after another, while threads fetch and unpack the starts of the next."""
+def read_ahead(jobs: Sequence[Iterator[Portion]], threads: int, length: int) -> Iterator[Portion]:
+    """The portions of each job in turn, while threads fetch and unpack the starts of the next."""
 
-    def start(job: Iterator[Part]) -> Iterator[Part]:
-        head: deque[Part] = deque()
+    def start(job: Iterator[Portion]) -> Iterator[Portion]:
+        head: deque[Portion] = deque()
         total = 0
-        while total < PIECES_AHEAD * length and (part := next(job, None)):
-            head.append(part)
-            total += part.length
+        while total < PIECES_AHEAD * length and (portion := next(job, None)):
+            head.append(portion)
+            total += portion.length
         return chain((head.popleft() for _ in range(len(head))), job)
 
     if min(threads, len(jobs)) < 2:
         yield from chain.from_iterable(jobs)
         return
     with ThreadPoolExecutor(threads) as pool:
-        started: deque[Future[Iterator[Part]]] = deque()
+        started: deque[Future[Iterator[Portion]]] = deque()
         for job in jobs:
             started.append(pool.submit(start, job))
             if len(started) > threads:

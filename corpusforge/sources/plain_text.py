@@ -9,7 +9,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.recipe import Input
 from corpusforge.sources.blocks import Block, Cell, cut_file, load_blocks
 from corpusforge.sources.files import InputFile
-from corpusforge.sources.pieces import Part
+from corpusforge.sources.pieces import Portion
 from corpusforge.sources.shapes import string_array, texts_of
 from corpusforge.sources.streams import BYTE_ORDER_MARK
 from corpusforge.text.buffers import Texts
@@ -25,7 +25,7 @@ class TextReader:
     def __init__(self, options: Input) -> None:
         self._documents, self._is_named = options.documents, options.format == "text"
 
-    def parts(self, file: InputFile, length: int) -> Iterator[Part]:
+    def portions(self, file: InputFile, length: int) -> Iterator[Portion]:
         return cut_file(file, BOUNDARIES.get(self._documents), length, self.parse)
 
     def parse(self, contents: Sequence[Block | Cell]) -> Records:

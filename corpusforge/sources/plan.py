@@ -15,14 +15,14 @@ import xxhash
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.recipe import Input
-from corpusforge.sources.columnar import arrow_parts, parquet_parts
-from corpusforge.sources.csv_records import csv_parts
+from corpusforge.sources.columnar import arrow_portions, parquet_portions
+from corpusforge.sources.csv_records import csv_portions
 from corpusforge.sources.dataset_objects import Indexed, Spooled, open_dataset
 from corpusforge.sources.documents import Documents
 from corpusforge.sources.files import InputFile, find_files
 from corpusforge.sources.json_records import JsonReader
-from corpusforge.sources.locations import Location, storable, stored_version
-from corpusforge.sources.pieces import PIECE_BYTES, Part, Piece, group_parts, read_ahead
+from corpusforge.sources.locations import InputLocation, storable, stored_version
+from corpusforge.sources.pieces import PIECE_BYTES, Piece, Portion, group_portions, read_ahead
 from corpusforge.sources.plain_text import TextReader
 from corpusforge.sources.shapes import Shape
 from corpusforge.sources.streams import CHUNK_BYTES
@@ -108,16 +108,16 @@ class Sources:
         """
         readers = _readers(self.shape, self.options)
 
-        def parts(items: list[Item]) -> Iterator[Part]:
+        def portions(items: list[Item]) -> Iterator[Portion]:
             for item in items:
                 if isinstance(item, InputFile):
                     yield from readers[item.format](item, length)
                 else:
-                    yield from item.parts(length)
+                    yield from item.portions(length)
 
-        jobs = [parts(items) for items in _runs(self.inputs, length // 8)]
+        jobs = [portions(items) for items in _runs(self.inputs, length // 8)]
         threads = min(threads or os.cpu_count() or 1, MAX_THREADS)
-        return group_parts(read_ahead(jobs, threads, length), length)
+        return group_portions(read_ahead(jobs, threads, length), length)
 
     def lanes(self, length: int, threads: int) -> list[Iterator[Piece]]:
         """All the pieces, in input order, as runs that can be read side by side.
@@ -168,18 +168,20 @@ def open_sources(inputs: Sequence[Any], options: Input, span_fields: Sequence[st
     return Sources(list(found.values()), labels, list(dict.fromkeys(notes)), options, shape)
 
 
-def _identity(location: Location) -> object:
+def _identity(location: InputLocation) -> object:
     return (location.label, location.path) if location.url else location.path
 
 
-def _readers(shape: Shape, options: Input) -> dict[str, Callable[[InputFile, int], Iterator[Part]]]:
+def _readers(
+    shape: Shape, options: Input
+) -> dict[str, Callable[[InputFile, int], Iterator[Portion]]]:
     return {
-        **dict.fromkeys(["JSON Lines", "JSON"], JsonReader(shape).parts),
-        **dict.fromkeys(["CSV", "TSV"], partial(csv_parts, shape, options.quotes)),
-        "Parquet": partial(parquet_parts, shape),
-        "Arrow": partial(arrow_parts, shape),
-        "WikiExtractor": WikiExtractorReader(shape).parts,
-        "text": TextReader(options).parts,
+        **dict.fromkeys(["JSON Lines", "JSON"], JsonReader(shape).portions),
+        **dict.fromkeys(["CSV", "TSV"], partial(csv_portions, shape, options.quotes)),
+        "Parquet": partial(parquet_portions, shape),
+        "Arrow": partial(arrow_portions, shape),
+        "WikiExtractor": WikiExtractorReader(shape).portions,
+        "text": TextReader(options).portions,
     }
 
 

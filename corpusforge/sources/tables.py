@@ -1,4 +1,4 @@
-"""Records that are already columns, and batches of them as parts."""
+"""Records that are already columns, and batches of them as portions."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.faults import Faults, Place
-from corpusforge.sources.locations import Location
-from corpusforge.sources.pieces import MAX_DOCUMENT_BYTES, TOO_LARGE, Part, join_records
+from corpusforge.sources.locations import InputLocation
+from corpusforge.sources.pieces import MAX_DOCUMENT_BYTES, TOO_LARGE, Portion, join_records
 from corpusforge.sources.shapes import STRING, BadRecord, Shape, columns_of
 from corpusforge.text.records import Records
 
@@ -22,7 +22,7 @@ STRING_TYPES = (pa.string(), STRING, pa.string_view(), pa.binary(), pa.large_bin
 
 
 class Batch(NamedTuple):
-    location: Location
+    location: InputLocation
     first_row: int
     table: pa.Table
 
@@ -90,18 +90,20 @@ def copied(table: pa.Table) -> pa.Table:
     return pa.Table.from_arrays(columns, table.column_names)
 
 
-def table_parts(location: Location, tables: Iterable[pa.Table], shape: Shape) -> Iterator[Part]:
+def table_portions(
+    location: InputLocation, tables: Iterable[pa.Table], shape: Shape
+) -> Iterator[Portion]:
     parse = partial(parse_batches, shape)
     row, left = 0, location.size
     for table in tables:
         share = min(left, table.nbytes)
-        yield Part(share, table.nbytes, parse, Batch(location, row, table))
+        yield Portion(share, table.nbytes, parse, Batch(location, row, table))
         row, left = row + len(table), left - share
-    yield empty_part(shape, left)
+    yield empty_portion(shape, left)
 
 
-def empty_part(shape: Shape, size: int) -> Part:
-    return Part(size, 0, partial(_no_records, shape), None)
+def empty_portion(shape: Shape, size: int) -> Portion:
+    return Portion(size, 0, partial(_no_records, shape), None)
 
 
 def _no_records(shape: Shape, contents: Sequence[None]) -> Records:

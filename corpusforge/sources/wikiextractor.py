@@ -9,7 +9,7 @@ from corpusforge.sources import json_records
 from corpusforge.sources.blocks import Block, Cell, cut_file, is_one_cell, load_blocks
 from corpusforge.sources.faults import Faults
 from corpusforge.sources.files import InputFile
-from corpusforge.sources.pieces import Part, join_records
+from corpusforge.sources.pieces import Portion, join_records
 from corpusforge.sources.plain_text import unix_text
 from corpusforge.sources.shapes import Shape, texts_of
 from corpusforge.sources.streams import first_byte, peek
@@ -25,7 +25,7 @@ class WikiExtractorReader:
     def __init__(self, shape: Shape) -> None:
         self._json, self._skips = json_records.JsonReader(shape), shape.skips
 
-    def parts(self, file: InputFile, length: int) -> Iterator[Part]:
+    def portions(self, file: InputFile, length: int) -> Iterator[Portion]:
         first, chunks = (b"", None) if is_one_cell(file, length) else peek(file)
         boundary = json_records.BOUNDARY if first == b"{" else BOUNDARY
         return cut_file(file, boundary, length, self.parse, chunks, self._skips)

@@ -27,6 +27,12 @@ _LOCAL = {"BertNormalizer", "StripAccents", "Nmt"}  # local, but may remove char
 _DROP_SPACES = {"BertPreTokenizer", "Whitespace", "WhitespaceSplit"}
 _WORD_BY_WORD = _DROP_SPACES | {"ByteLevel", "Digits", "Metaspace", "Punctuation", "Split"}
 _GPT2_MARKS = set("!\"#$%&'()*+,-./:;\n")  # `cut_like_gpt2` cuts beside them
+# Llama 3's and Qwen's. As in GPT-2's, no match runs from other text into a space, or looks back.
+_KNOWN_PATTERNS = {
+    rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|\p{{N}}{digits}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    for digits in ("{1,3}", "")
+}
 # Unicode's Prepend characters: the only ones that form a grapheme with a space after them.
 _PREPEND = (
     "\u0600\u0601\u0602\u0603\u0604\u0605\u06dd\u070f\u0890\u0891\u08e2\u0d4e\U000110bd\U000110cd"
@@ -106,6 +112,8 @@ def _splits_at_spaces(splitters: list[Component], keeps_spacing: bool) -> bool:
     match first:
         case {"type": "ByteLevel", "use_regex": True}:
             return keeps_spacing
+        case {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}:
+            return keeps_spacing and pattern in _KNOWN_PATTERNS
         case {"type": "Metaspace", "split": True}:
             return True
     return first["type"] in _DROP_SPACES

@@ -69,10 +69,8 @@ class Encoder:
             marks[offsets[:-1][spoken]] |= PARAGRAPH
             turn_labels = Lists(labels[spoken], offsets_of(spoken)[groups])
             documents, offsets = Texts(texts.data, texts.offsets[groups]), offsets[groups]
-        hashes, characters = (
-            hash_texts(documents),
-            count_characters(texts.data[: texts.offsets[-1]]),
-        )
+        hashes = hash_texts(documents)
+        characters = count_characters(texts.data[: texts.offsets[-1]])
         return Documents(ids, marks, offsets, hashes, turn_labels, characters, lost)
 
     def _mark(self, texts: Texts, keep_tokens: bool) -> tuple[Array, Bytes, Int64s, int, Tokens]:

@@ -24,9 +24,6 @@ from corpusforge.units.matching import TermList
 from corpusforge.units.placing import leftmost_longest
 from corpusforge.units.sampling import sample_passages
 from corpusforge.units.spacy_pipeline import load_pipeline
-from corpusforge.units.term_files import write_terms
-
-__all__ = ["Kind", "Method", "mine_terms", "write_terms"]
 
 Method = Literal["pmi", "spacy"]
 Kind = Literal["entities", "phrases"]

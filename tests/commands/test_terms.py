@@ -38,3 +38,11 @@ def test_a_list_is_replaced_only_on_request(tmp_path):
         mine(corpus, "-o", path)
     assert path.read_text() == "mine"
     assert "Lake Tarn" in mine(corpus, "-o", path, "--overwrite")
+
+
+def test_the_output_may_be_in_a_new_folder_but_may_not_be_one(tmp_path):
+    corpus, path = write_jsonl(tmp_path / "a.jsonl", made_up_texts(30)), tmp_path / "new" / "t.txt"
+    assert "Lake Tarn" in mine(corpus, "-o", path)
+    with pytest.raises(CorpusforgeError, match="not a folder"):
+        mine(corpus, "-o", path.parent, "--overwrite")
+    assert list(path.parent.iterdir()) == [path]

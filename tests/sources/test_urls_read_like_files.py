@@ -9,7 +9,7 @@ import pytest
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.recipe import Input
-from corpusforge.sources.locations import Location, redact
+from corpusforge.sources.locations import InputLocation, redact
 from corpusforge.sources.plan import open_sources
 from tests.building import ROOT
 from tests.s3 import ACCESS_KEY, SECRET_KEY, bucket  # noqa: F401
@@ -47,7 +47,7 @@ def test_files_folders_and_globs_on_s3(bucket):  # noqa: F811
 
 
 def test_a_changed_object_is_noticed_without_a_download(bucket, monkeypatch):  # noqa: F811
-    monkeypatch.delattr(Location, "open")
+    monkeypatch.delattr(InputLocation, "open")
     first, changed, again = (
         open_sources([bucket.put("a.txt", text)], Input()).fingerprints()
         for text in (b"one", b"two", b"one")

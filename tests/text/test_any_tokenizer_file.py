@@ -22,11 +22,25 @@ from tests.text import awkward
 from tests.text.support import assert_both_paths_right, assert_library_ids, reference
 
 BYTES = pre.ByteLevel(add_prefix_space=False)
+LLAMA_3 = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+
+def bytes_after(pattern):
+    split = pre.Split(Regex(pattern), "isolated")
+    return pre.Sequence([split, pre.ByteLevel(False, use_regex=False)])
+
+
 # name: normaliser, pre-tokenizer, added tokens
 PROVABLE = {
     "bytes": (None, BYTES, ["<new>", "  ", "    "]),
     "bytes, prefix space": (norm.NFKC(), pre.ByteLevel(add_prefix_space=True), ["<new>"]),
     "bytes, lstrip": (norm.Lowercase(), BYTES, [AddedToken("<new>", lstrip=True)]),
+    "llama 3": (None, bytes_after(LLAMA_3), ["<new>"]),
+    "qwen": (norm.NFC(), bytes_after(LLAMA_3.replace("{1,3}", "")), ["<new>"]),
+    "bytes, added mark": (None, BYTES, ["a-b"]),
     "metaspace": (norm.Nmt(), pre.Metaspace(prepend_scheme="always"), ["<new>"]),
     "metaspace first": (norm.NFKD(), pre.Metaspace(prepend_scheme="first"), ["<new>"]),
     "whitespace": (norm.Sequence([norm.NFD(), norm.StripAccents()]), pre.Whitespace(), []),
@@ -42,13 +56,7 @@ PROVABLE = {
 UNPROVABLE = {
     "llama": (norm.Sequence([norm.Prepend("▁"), norm.Replace(" ", "▁")]), None, []),
     "unsplit metaspace": (None, pre.Metaspace(split=False), []),
-    "split regex": (
-        None,
-        pre.Sequence(
-            [pre.Split(Regex(r"\w+ ?|\s+"), "isolated"), pre.ByteLevel(False, use_regex=False)]
-        ),
-        [],
-    ),
+    "split regex": (None, bytes_after(r"\w+ ?|\s+"), []),
     "strip": (norm.Strip(), BYTES, []),
     "replace regex": (norm.Replace(Regex(" {2,}"), " "), pre.Metaspace(), []),
     "bytes after removals": (norm.StripAccents(), BYTES, []),
@@ -93,7 +101,7 @@ def paths_and_reference(name):
 @settings(max_examples=25)
 @given(strings=awkward.documents)
 @example(strings=awkward.every_character_at_a_cut())
-@example(strings=["", "the the  the <new> the \n <new>  a<new>1 \u0301 b", "", " "])
+@example(strings=["", "the the  the <new> the \n <new>  a<new>1 a-b \u0301 b", "", " "])
 def test_ids_are_the_librarys_whether_or_not_the_cuts_can_be_proved(name, strings):
     default, by_library, library = paths_and_reference(name)
 

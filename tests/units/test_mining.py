@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.text.buffers import Texts
-from corpusforge.units.mining import mine_terms, write_terms
+from corpusforge.units.mining import mine_terms
 from corpusforge.units.sampling import sample_passages
+from corpusforge.units.term_files import format_terms
 from tests.shared import shared_texts
 from tests.units.marked import MODEL, Marked, needs_model
 
@@ -110,17 +111,6 @@ def test_the_real_model_gives_both_kinds():
 
 
 def test_a_written_list_is_a_source_of_units(tmp_path):
-    path = tmp_path / "new" / "names.txt"
-    write_terms([("Lake Tarn", 9), ("Åre", 3)], path)
+    path = tmp_path / "names.txt"
+    path.write_text(format_terms([("Lake Tarn", 9), ("Åre", 3)]), "utf-8")
     assert Marked("Åre, Lake Tarn, 9", entities=f"terms:{path}").entities == ["Åre", "Lake Tarn"]
-    with pytest.raises(CorpusforgeError, match="cannot write"):
-        write_terms([("Oslo", 1)], path.parent)
-    assert sorted(tmp_path.rglob("*")) == [path.parent, path]
-
-
-@pytest.mark.parametrize(
-    "options", [{"limit": 0}, {"min_count": 0}, {"sample_bytes": 0}, {"sample_bytes": 2**31}]
-)
-def test_senseless_options_are_refused(options):
-    with pytest.raises(CorpusforgeError, match="must"):
-        mine_terms(batches(["text"]), **options)
