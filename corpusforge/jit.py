@@ -11,6 +11,8 @@ import xxhash
 from numba.core import event
 from numba.extending import register_jitable
 
+from corpusforge import machine
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -56,7 +58,7 @@ def _stamp(function: Callable[..., Any]) -> None:
     """Put a digest of all that `function` may compile in into its name, which keys the cache.
 
     numba notices edits to a kernel's own file only, and would keep running old copies of
-    the helpers and constants that it imports.
+    the helpers, intrinsics and constants that it imports.
     """
     imported = [
         value.__qualname__ if callable(value) else value
@@ -64,7 +66,7 @@ def _stamp(function: Callable[..., Any]) -> None:
         if isinstance(value, int)
         or (callable(value) and "is_stamped" in getattr(value, "__dict__", ()))
     ]
-    source = _source(function.__code__.co_filename)
+    source = b"".join(map(_source, (function.__code__.co_filename, __file__, machine.__file__)))
     function.__qualname__ += "_" + xxhash.xxh32_hexdigest(source + repr(imported).encode())
     vars(function)["is_stamped"] = True
 

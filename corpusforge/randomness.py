@@ -10,7 +10,7 @@ from corpusforge.arrays import Int64s, UInt64s
 from corpusforge.jit import inline, kernel
 
 Rng = UInt64s
-_STEP = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: a step, or a hash's factor
 
 
 def derive_key(*parts: int | str) -> int:
@@ -37,14 +37,14 @@ def reseed(rng: Rng, key: int, row: int, epoch: int) -> None:
 @inline
 def uniform(rng: Rng) -> float:
     """A number in [0, 1)."""
-    rng[0] += _STEP
+    rng[0] += GOLDEN
     return float(np.int64(mix(rng[0]) >> np.uint64(11))) * 2.0**-53
 
 
 @inline
 def below(rng: Rng, limit: int) -> int:
     """An integer in [0, limit), for a limit below 2**32."""
-    rng[0] += _STEP
+    rng[0] += GOLDEN
     return int(np.int64((mix(rng[0]) >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32)))
 
 

@@ -29,7 +29,7 @@ class Needs(NamedTuple):
     """Of the tasks of one stage."""
 
     memory: int = 20 * MB  # for each worker
-    holds_gil: bool = False
+    holds_gil: bool = False  # so the workers must be processes
 
 
 def tokenising_needs(holds_gil: bool, is_slow: bool) -> Needs:
@@ -40,9 +40,9 @@ def window_needs(window_tokens: int) -> Needs:
     return Needs(_PER_WINDOW_TOKEN * window_tokens)
 
 
-def long_text_memory(length: int, uses_table: bool, is_analysed: bool) -> int:
+def long_text_memory(length: int, cuts_text: bool, is_analysed: bool) -> int:
     """What these bytes of text need, beyond the usual piece."""
-    if not uses_table:
+    if not cuts_text:
         return length * _PER_LIBRARY_BYTE
     return length * (_PER_ANALYSED_BYTE if is_analysed else _PER_TEXT_BYTE)
 
@@ -60,6 +60,11 @@ class Budget(NamedTuple):
 
     def workers(self, needs: Needs, wanted: int) -> int:
         return max(1, min(wanted, (self.size - PROCESS) // needs.memory))
+
+    def as_processes(self, needs: Needs, workers: int) -> Needs:
+        """The needs of workers that are processes, unless fewer would then fit."""
+        apart = Needs(needs.memory + PROCESS, holds_gil=True)
+        return apart if self.workers(apart, workers) == workers else needs
 
     def spare(self, needs: Needs, workers: int) -> int:
         return max(0, self.size - PROCESS - workers * needs.memory)

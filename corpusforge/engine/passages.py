@@ -18,7 +18,7 @@ from corpusforge.objectives.window import Window
 from corpusforge.randomness import Rng, permutation
 from corpusforge.store.locations import Location, map_requests
 from corpusforge.store.manifest import Split
-from corpusforge.store.ranges import PartIndex
+from corpusforge.store.ranges import PartIndex, open_part
 
 _LONG_BLOCKS = 4  # a document of more blocks than this is cut, unless it is made of turns
 _NEAR_TOKENS = 1 << 13  # passages that are no further apart take one read
@@ -36,7 +36,7 @@ class _Indexes:
         if (index := self._kept.get(number)) is None:
             index = PartIndex.read(stream)
             if self._size + index.size < _KEPT_INDEX_BYTES:
-                self._kept[number], self._size = index, self._size + index.size + 1000
+                self._kept[number], self._size = index, self._size + index.size
         return index
 
 
@@ -94,7 +94,7 @@ class SplitText:
     def _read_part(self, number: int, blocks: Int64s) -> _Passages:
         longest, position = _LONG_BLOCKS * self.block, self.first_tokens[number]
         reach = longest // 2  # no stretch of a long document is shorter
-        with (self.folder / self.paths[number]).open("rb") as stream:
+        with open_part(self.folder / self.paths[number]) as stream:
             part = self.indexes.of(number, stream)
             in_split = (part.hashes < self.validation_limit) == (self.split == "validation")
             offsets, turns = part.offsets, part.turn_labels

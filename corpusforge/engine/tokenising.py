@@ -88,7 +88,7 @@ class RawText:
         for number, piece in enumerate(pieces):
             name = f"{lane}-{number:05}"
             excess = max(0, sum(portion.length for portion in piece.portions) - 2 * PIECE_BYTES)
-            memory = long_text_memory(excess, encoder.uses_table, self._is_analysed)
+            memory = long_text_memory(excess, encoder.cuts_text, self._is_analysed)
             path, receipt = f"corpus/{name}.arrow", f"{name}-{position}-{piece.size}"
             yield Job((path, piece), path, receipt, piece.size, memory)
             position += piece.size

@@ -3,16 +3,29 @@
 On a disk, too, this is quicker than to map the file for the sake of a few ranges.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
-from typing import IO, NamedTuple, Self
+from typing import IO, NamedTuple, Self, cast
 
 import numpy as np
 import pyarrow as pa
 
 from corpusforge.arrays import Array, Bytes, Int64s, Lists, UInt64s
 from corpusforge.store.corpus import view_buffer
+from corpusforge.store.locations import Location
 
 _EDGE_BYTES = 1 << 14  # at each end of a part, these say where its columns lie
+_OBJECT_BYTES = 1000  # what an index takes of memory beside its numbers
+
+
+@contextmanager
+def open_part(path: Location) -> Iterator[IO[bytes]]:
+    try:
+        with path.open("rb") as stream:
+            yield cast(IO[bytes], stream)
+    except (EOFError, pa.ArrowInvalid):
+        raise OSError(f"{path} was damaged during the build") from None
 
 
 class PartIndex(NamedTuple):
@@ -47,7 +60,8 @@ class PartIndex(NamedTuple):
 
     @property
     def size(self) -> int:
-        return sum(column.nbytes for column in (self.offsets, self.hashes, *self.turn_labels))
+        columns = self.offsets, self.hashes, *self.turn_labels
+        return _OBJECT_BYTES + sum(column.nbytes for column in columns)
 
     def read_tokens(self, stream: IO[bytes], ranges: Int64s, total: int) -> tuple[Array, Bytes]:
         """The ids and marks in these rows of start and stop, which have `total` tokens."""
@@ -64,4 +78,4 @@ def _read_into(target: Bytes, stream: IO[bytes], position: int) -> None:
     if len(target):
         stream.seek(position)
         if stream.readinto(target) != len(target):  # type: ignore[attr-defined]
-            raise OSError("a file of the corpus is shorter than it was")
+            raise EOFError

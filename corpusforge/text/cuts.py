@@ -73,10 +73,10 @@ def derive_cut_rule(tokenizer: Tokenizer) -> CutRule | None:
     )
     if not safe:
         return None
-    match splitters:
-        case [{"type": "ByteLevel", "add_prefix_space": False}] if not any(
-            token["lstrip"] or _GPT2_MARKS & set(token["content"]) for token in added
-        ) and _types(normalizers) in ([], ["NFC"]):
+    contents = "".join(token["content"] + tokenizer.normalize(token["content"]) for token in added)
+    stay_whole = _GPT2_MARKS.isdisjoint(contents) and not any(token["lstrip"] for token in added)
+    match splitters, _types(normalizers):
+        case [{"type": "ByteLevel", "add_prefix_space": False}], [] | ["NFC"] if stay_whole:
             return cut_like_gpt2
     return cut_at_spaces
 

@@ -36,17 +36,17 @@ class Documents(NamedTuple):
 class Encoder:
     """Safe to share among threads: each gets a word table of its own."""
 
-    def __init__(self, tokenizer: Tokenizer, options: Text, use_table: bool = True) -> None:
+    def __init__(self, tokenizer: Tokenizer, options: Text, cut_text: bool = True) -> None:
         self.tokenizer, self._options = tokenizer, options
-        self._rule = derive_cut_rule(tokenizer) if use_table else None
-        self._splitter = choose_splitter(tokenizer) if use_table else None
+        self._rule = derive_cut_rule(tokenizer) if cut_text else None
+        self._splitter = choose_splitter(tokenizer) if cut_text else None
         self._thread = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Encoder, (self.tokenizer, self._options, self.uses_table)
+        return Encoder, (self.tokenizer, self._options, self.cuts_text)
 
     @property
-    def uses_table(self) -> bool:
+    def cuts_text(self) -> bool:
         return self._rule is not None
 
     def tokenize(self, texts: Texts) -> Tokens:

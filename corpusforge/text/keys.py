@@ -8,9 +8,9 @@ from corpusforge.arrays import Array, Bytes, Int32s, Int64s, UInt64s
 from corpusforge.bits import SPARE, list_flags
 from corpusforge.jit import inline, kernel
 from corpusforge.machine import COPY_BYTES, copy_ahead, load_unaligned, prefetch
+from corpusforge.randomness import GOLDEN
 from corpusforge.text.buffers import PADDING, Texts, eight_bytes
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HEAD_BYTES = 15
 _HEAD_MASKS = (0xFF * np.tri(_HEAD_BYTES + 1, k=-1, dtype=np.uint8)).view(np.uint64)  # by length
 _FIRST_ROOM = 1 << 18
@@ -52,11 +52,11 @@ def _head_of(data: Bytes, start: int, stop: int) -> Head:
 @inline
 def _first_slot(keys: KeySet, head: Head, data: Bytes, start: int, stop: int) -> np.uint64:
     half = np.uint64(32)
-    state = head[0] * _GOLDEN
-    state = (state ^ (state >> half) ^ head[1]) * _GOLDEN
+    state = head[0] * GOLDEN
+    state = (state ^ (state >> half) ^ head[1]) * GOLDEN
     position = start + _HEAD_BYTES
     while position < stop:
-        state = (state ^ (state >> half) ^ eight_bytes(data, position, stop)) * _GOLDEN
+        state = (state ^ (state >> half) ^ eight_bytes(data, position, stop)) * GOLDEN
         position += 8
     return (state >> half) * np.uint64(len(keys.slots)) >> half
 

@@ -56,7 +56,8 @@ class WordTable:
                 except BaseException:
                     self._clear()  # or the next call would look up words that have no tokens
                     raise
-                yield Stretch(cuts[: len(words) + 1], self._rows, *_read(words, self._entries))
+                if len(words):
+                    yield Stretch(cuts[: len(words) + 1], self._rows, *_read(words, self._entries))
                 cuts = cuts[len(words) :]
                 if len(cuts) > 1:
                     self._clear(next_word_bytes=int(cuts[1] - cuts[0]))

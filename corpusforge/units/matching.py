@@ -4,21 +4,21 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from corpusforge.arrays import Bools, Bytes, Int64s
+from corpusforge.arrays import Bools, Bytes, Int32s, Int64s
 from corpusforge.bits import list_flags
 from corpusforge.jit import inline, kernel
 from corpusforge.machine import prefetch
+from corpusforge.randomness import GOLDEN
 from corpusforge.text.buffers import Texts, eight_bytes
 from corpusforge.text.characters import Kinds, character_kinds
 from corpusforge.text.keys import KeySet, expect_key, find_key, number_distinct
 from corpusforge.text.records import Spans
 from corpusforge.units.openings import Openings, add_opening, flag_openings
-from corpusforge.units.words import cut_words, find_words, room_for_words
+from corpusforge.units.words import WordSpans, cut_words, find_words, room_for_words
 
 _FREE = -1
-_FIRST_ROOM = 1 << 16  # for matches
 _IS_TERM, _HAS_EDGES = 1, 2  # a node's flags
-_GOLDEN, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+_HALF = np.uint64(32)
 
 Trail = np.uint64  # a hash of a run of words, known before any of them is looked up
 _NO_WORDS = np.uint64(0)
@@ -63,9 +63,13 @@ class TermList(NamedTuple):
 
 @inline
 def _extend(trail: Trail, data: Bytes, start: int, stop: int) -> Trail:
-    """By a word's first and last eight bytes."""
-    state = (trail ^ trail >> _HALF ^ eight_bytes(data, start, stop)) * _GOLDEN
-    return (state ^ state >> _HALF ^ eight_bytes(data, max(start, stop - 8), stop)) * _GOLDEN
+    """By a word. Up to sixteen bytes take the same steps, which spares a branch."""
+    position = int(np.int64(start))
+    while True:
+        trail = (trail ^ trail >> _HALF ^ eight_bytes(data, position, stop)) * GOLDEN
+        position += 8
+        if position + 8 >= stop:
+            return (trail ^ trail >> _HALF ^ eight_bytes(data, max(start, stop - 8), stop)) * GOLDEN
 
 
 @inline
@@ -115,13 +119,14 @@ def _find(trie: TermList, texts: Texts, joined: Bools, kinds: Kinds) -> tuple[Sp
     data, offsets = texts
     words = room_for_words(texts)
     candidates, flags = np.empty_like(words.starts), np.empty(len(words.starts), np.uint8)
-    found, count = np.empty((_FIRST_ROOM, 3), np.int64), 0
+    found, count = np.empty((0, 3), np.int64), 0
     for text in range(len(offsets) - 1):
         total, free = find_words(data, offsets[text], offsets[text + 1], kinds, words), 0
-        if count + total > len(found):
-            found = np.concatenate((found, np.empty((count + total, 3), np.int64)))
-        for index in range(_list_candidates(trie, data, words, total, flags, candidates)):
-            first = candidates[index]
+        listed = _list_candidates(trie, data, words, total, flags, candidates)
+        if count + listed > len(found):
+            found = _enlarged(found, count, 2 * count + listed)
+        for index in range(listed):
+            first = int(np.int64(candidates[index]))
             if first >= free and _is_edge(joined, words.starts[first]):
                 node, last = _longest_term(trie, data, words, first, total, joined)
                 if node >= 0:
@@ -130,17 +135,25 @@ def _find(trie: TermList, texts: Texts, joined: Bools, kinds: Kinds) -> tuple[Sp
     return Spans(found[:count, 0].copy(), found[:count, 1].copy()), found[:count, 2].copy()
 
 
+@kernel
+def _enlarged(rows: Int64s, used: int, size: int) -> Int64s:
+    larger = np.empty((size, 3), np.int64)
+    for row in range(used):
+        larger[row, 0], larger[row, 1], larger[row, 2] = rows[row, 0], rows[row, 1], rows[row, 2]
+    return larger
+
+
 @inline
 def _list_candidates(
-    trie: TermList, data: Bytes, words: Spans, total: int, flags: Bytes, candidates: Int64s
+    trie: TermList, data: Bytes, words: WordSpans, total: int, flags: Bytes, candidates: Int32s
 ) -> int:
     """List and count the words at which a term may start, and ask for the memory that will say."""
     starts, stops = words
     flag_openings(trie.openings, data, words, total, flags)
     count = list_flags(flags, total, 1, 0, candidates, 0)
     for index in range(count):
-        trail = _NO_WORDS
-        for word in candidates[index], min(candidates[index] + 1, total - 1):
+        trail, first = _NO_WORDS, np.int64(candidates[index])
+        for word in np.uint64(first), np.uint64(min(first + 1, total - 1)):
             expect_key(trie.words, data, starts[word], stops[word])
             trail = _extend(trail, data, starts[word], stops[word])
         prefetch(trie.edges, _home(trie.edges, trail))
@@ -155,7 +168,7 @@ def _is_edge(joined: Bools, position: int) -> bool:
 
 @inline
 def _longest_term(
-    trie: TermList, data: Bytes, words: Spans, word: int, total: int, joined: Bools
+    trie: TermList, data: Bytes, words: WordSpans, word: int, total: int, joined: Bools
 ) -> tuple[int, int]:
     """The node and the last word of the longest term that starts at this word, or -1 twice."""
     starts, stops = words

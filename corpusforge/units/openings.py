@@ -6,10 +6,9 @@ import numpy as np
 
 from corpusforge.arrays import Bytes, UInt64s
 from corpusforge.jit import inline
+from corpusforge.randomness import GOLDEN
 from corpusforge.text.buffers import eight_bytes
-from corpusforge.text.records import Spans
-
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+from corpusforge.units.words import WordSpans
 
 
 class Openings(NamedTuple):
@@ -22,7 +21,7 @@ class Openings(NamedTuple):
 
 
 @inline
-def add_opening(openings: Openings, data: Bytes, words: Spans, total: int) -> None:
+def add_opening(openings: Openings, data: Bytes, words: WordSpans, total: int) -> None:
     """Of the term that is the first `total` of these words."""
     bloom, sketch = openings.singles, _sketch(data, words.starts[0], words.stops[0])
     if total > 1:
@@ -35,7 +34,9 @@ def add_opening(openings: Openings, data: Bytes, words: Spans, total: int) -> No
 
 
 @inline
-def flag_openings(openings: Openings, data: Bytes, words: Spans, total: int, flags: Bytes) -> None:
+def flag_openings(
+    openings: Openings, data: Bytes, words: WordSpans, total: int, flags: Bytes
+) -> None:
     """Say for each word whether a term may start there."""
     following = np.uint64(0)
     for word in range(total - 1, -1, -1):
@@ -49,7 +50,7 @@ def flag_openings(openings: Openings, data: Bytes, words: Spans, total: int, fla
 @inline
 def _sketch(data: Bytes, start: int, stop: int) -> np.uint64:
     """A quick hash of a word's first eight bytes and its length."""
-    return (eight_bytes(data, start, stop) + np.uint64(stop - start << 8)) * _GOLDEN
+    return (eight_bytes(data, start, stop) + np.uint64(stop - start << 8)) * GOLDEN
 
 
 @inline

@@ -1,27 +1,33 @@
 """Words found in the text itself, by the rule that marks words on tokens."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from corpusforge.arrays import Bytes, Int64s
+from corpusforge.arrays import Bytes, Int32s, Int64s
 from corpusforge.bits import SPARE, list_bits, low_bits
 from corpusforge.jit import inline, kernel
 from corpusforge.machine import bytes_within, trailing_zeros
 from corpusforge.text.buffers import Texts
 from corpusforge.text.characters import ATTACHED, LETTER, SPACE, Kinds, after, kind_at, skip
-from corpusforge.text.records import Spans
+
+
+class WordSpans(NamedTuple):
+    starts: Int32s
+    stops: Int32s
 
 
 @kernel
-def room_for_words(texts: Texts) -> Spans:
+def room_for_words(texts: Texts) -> WordSpans:
     """Enough for `find_words` in any one of the texts."""
     longest = 0
     for text in range(len(texts.offsets) - 1):
         longest = max(longest, texts.offsets[text + 1] - texts.offsets[text])
-    return Spans(np.empty(longest + SPARE, np.int64), np.empty(longest + SPARE, np.int64))
+    return WordSpans(np.empty(longest + SPARE, np.int32), np.empty(longest + SPARE, np.int32))
 
 
 @inline
-def find_words(data: Bytes, position: int, stop: int, kinds: Kinds, words: Spans) -> int:
+def find_words(data: Bytes, position: int, stop: int, kinds: Kinds, words: WordSpans) -> int:
     """List and count the runs of letters, and the other single characters but white space."""
     count = 0
     while position < stop:
@@ -40,7 +46,7 @@ def find_words(data: Bytes, position: int, stop: int, kinds: Kinds, words: Spans
 
 @inline
 def _find_ascii_words(
-    data: Bytes, position: int, stop: int, words: Spans, count: int
+    data: Bytes, position: int, stop: int, words: WordSpans, count: int
 ) -> tuple[int, int]:
     """Add the words that surely end in the next 64 bytes. Give their end, and the new count."""
     one = np.uint64(1)

@@ -92,3 +92,15 @@ def test_every_shard_holds_two_corpora_in_about_their_shares(tmp_path, out):
         own = [next(rows) for _ in range(shard.rows)]
         documents, lengths = (np.concatenate([row[key] for row in own]) for key in own[0])
         assert np.average(documents >= 1200, weights=lengths) == pytest.approx(0.25, abs=0.05)
+
+
+@pytest.mark.parametrize("was_read", [False, True])
+def test_a_part_that_is_cut_short_during_the_build_is_named(source, out, was_read):
+    corpus = build(source, out).corpus
+    text = WindowPlan.of(out, corpus, "train", 0, 1 << 20).text
+    if was_read:
+        text.read(np.array([0]), generator(0))
+    (path := out / corpus.parts[0].path).write_bytes(path.read_bytes()[:1000])
+
+    with pytest.raises(OSError, match=f"{path.name} was damaged"):
+        text.read(np.array([0]), generator(0))

@@ -41,8 +41,8 @@ def encode(name, strings, **options):
 
 
 @cache
-def encoder(name, use_table=True, sentences="rule"):
-    return Encoder(load(name), Text(sentences=sentences), use_table=use_table)
+def encoder(name, cut_text=True, sentences="rule"):
+    return Encoder(load(name), Text(sentences=sentences), cut_text=cut_text)
 
 
 def pieces(strings, rule):

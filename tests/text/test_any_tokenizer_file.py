@@ -41,6 +41,7 @@ PROVABLE = {
     "llama 3": (None, bytes_after(LLAMA_3), ["<new>"]),
     "qwen": (norm.NFC(), bytes_after(LLAMA_3.replace("{1,3}", "")), ["<new>"]),
     "bytes, added mark": (None, BYTES, ["a-b"]),
+    "bytes, added mark once normalised": (norm.NFC(), BYTES, ["ti\u037e"]),
     "metaspace": (norm.Nmt(), pre.Metaspace(prepend_scheme="always"), ["<new>"]),
     "metaspace first": (norm.NFKD(), pre.Metaspace(prepend_scheme="first"), ["<new>"]),
     "whitespace": (norm.Sequence([norm.NFD(), norm.StripAccents()]), pre.Whitespace(), []),
@@ -93,7 +94,7 @@ def ours(library):
 @cache
 def paths_and_reference(name):
     tokenizer = ours(trained(name))
-    by_library = Encoder(tokenizer, Text(), use_table=False)
+    by_library = Encoder(tokenizer, Text(), cut_text=False)
     return Encoder(tokenizer, Text()), by_library, reference(trained(name))
 
 
@@ -101,11 +102,11 @@ def paths_and_reference(name):
 @settings(max_examples=25)
 @given(strings=awkward.documents)
 @example(strings=awkward.every_character_at_a_cut())
-@example(strings=["", "the the  the <new> the \n <new>  a<new>1 a-b \u0301 b", "", " "])
+@example(strings=["", "the the  the <new> the \n <new>  a<new>1 a-b ti; \u0301 b", "", " "])
 def test_ids_are_the_librarys_whether_or_not_the_cuts_can_be_proved(name, strings):
     default, by_library, library = paths_and_reference(name)
 
-    assert default.uses_table == (name in PROVABLE)
+    assert default.cuts_text == (name in PROVABLE)
     assert_both_paths_right(strings, default, by_library, library)
 
 

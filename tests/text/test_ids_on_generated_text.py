@@ -23,7 +23,7 @@ from tests.text.support import (
 @example(strings=awkward.every_character_at_a_cut())
 @example(strings=["", " ", "", "\x00", "a", ""])
 def test_both_paths_give_the_librarys_ids_and_the_same_marks(name, strings):
-    paths = encoder(name), encoder(name, use_table=False)
+    paths = encoder(name), encoder(name, cut_text=False)
     assert_both_paths_right(strings, *paths, published_reference(name))
 
 
@@ -39,12 +39,12 @@ def test_no_text_spells_a_special_token(name):
     assert set(special.tolist()) <= {vocabulary.roles.get("unk")}  # ALBERT has no "<"
 
 
-@pytest.mark.parametrize("use_table", [True, False])
+@pytest.mark.parametrize("cut_text", [True, False])
 @pytest.mark.parametrize("name", [ALBERT, XLM_ROBERTA])
 @pytest.mark.parametrize("removed", ["\x01", "\x01\x02\x7f"])
-def test_removed_characters_at_the_start_do_not_shift_the_tokens(name, removed, use_table):
+def test_removed_characters_at_the_start_do_not_shift_the_tokens(name, removed, cut_text):
     text = "Hello, World. It floats."
-    path = encoder(name, use_table=use_table)
+    path = encoder(name, cut_text=cut_text)
 
     plain, shifted = (path.tokenize(Texts.from_strings([s])) for s in (text, removed + text))
 

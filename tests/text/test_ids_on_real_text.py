@@ -27,7 +27,7 @@ def test_ids_are_the_librarys(name, corpus):
 
     documents = encoder(name).encode(texts)
 
-    assert encoder(name).uses_table
+    assert encoder(name).cuts_text
     assert_library_ids(documents, strings, published_reference(name))
     assert_well_formed(documents, encoder(name).tokenize(texts), texts)
 
@@ -36,7 +36,7 @@ def test_ids_are_the_librarys(name, corpus):
 def test_both_paths_give_the_same_marks(name):
     strings = [text[:1000] for corpus in CORPORA for text in shared_texts(corpus)[:57:2]]
 
-    by_table, by_library = encode(name, strings), encode(name, strings, use_table=False)
+    by_table, by_library = encode(name, strings), encode(name, strings, cut_text=False)
 
     assert by_table.ids.tolist() == by_library.ids.tolist()
     assert by_table.marks.tolist() == by_library.marks.tolist()

@@ -92,3 +92,11 @@ def test_a_million_terms(tmp_path):
     source = "terms:" + list_file(tmp_path, *lines)
     marked = Marked("Lot0 no 0, Lot49999 no 19, Lot7 no 20, Lot50000 no 1", entities=source)
     assert marked.entities == ["Lot0 no 0", "Lot49999 no 19"]
+
+
+def test_terms_that_differ_only_in_the_middle_of_a_word_spread_over_the_table():
+    terms = [f"the Abcdefgh{number:07}stuvwxyz" for number in range(2000)]
+    taken = "".join("x" if edge >= 0 else " " for edge in TermList.of(terms).edges)
+
+    assert max(map(len, taken.split())) < 100  # a look-up walks along such a run
+    assert matches(terms, [f"{terms[7]} the Abcdefgh9999999stuvwxyz"]) == [terms[7]]

@@ -12,13 +12,14 @@ import numpy as np
 from corpusforge.arrays import Bytes, Int32s, UInt64s
 from corpusforge.jit import inline, kernel
 from corpusforge.machine import LANES, least_ahead
+from corpusforge.randomness import GOLDEN
 from corpusforge.text.buffers import Tokens
 from corpusforge.text.splitting.common import MISSING
 
 _BITS = 21  # of an id, or a rank
 MOST_IDS = _NO_RANK = (1 << _BITS) - 1
 _FREE = np.uint64(2**63 - 1)  # no ids, and no rank
-_FACTOR, _OTHER_FACTOR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+_OTHER_FACTOR = np.uint64(0xBF58476D1CE4E5B9)
 _LANE_BITS = LANES.bit_length() - 1
 _TOGETHER = 128  # matches
 _PATIENCE = 500  # evictions in a row, before a larger table is tried
@@ -75,16 +76,13 @@ def _fill(merges: Merges, entries: UInt64s) -> bool:
 @inline
 def _slots_of(table: UInt64s, pair: np.uint64) -> tuple[np.uint64, np.uint64]:
     size, half = np.uint64(len(table)), np.uint64(32)
-    return (pair * _FACTOR >> half) * size >> half, (pair * _OTHER_FACTOR >> half) * size >> half
+    return (pair * GOLDEN >> half) * size >> half, (pair * _OTHER_FACTOR >> half) * size >> half
 
 
 @inline
 def _rank_of(table: UInt64s, left: int, right: int, exists: bool) -> int:
-    pair = (
-        np.uint64(np.int64(left) << _BITS | np.int64(right))
-        if exists
-        else _FREE >> np.uint64(_BITS)
-    )
+    ids = np.uint64(np.int64(left) << _BITS | np.int64(right))
+    pair = ids if exists else _FREE >> np.uint64(_BITS)
     one, other = _slots_of(table, pair)
     key = pair << np.uint64(_BITS)  # it cancels the ids of its own entry alone
     rank = min(table[one] ^ key, table[other] ^ key)
@@ -96,8 +94,8 @@ def _rank_of(table: UInt64s, left: int, right: int, exists: bool) -> int:
 def merge_matches(merges: Merges, data: Bytes, matches: Int32s, tokens: Tokens) -> None:
     """Leave each token's id and stop at the index of its first byte. `matches` is used up.
 
-    A match is a start, a stop, and room for a third number. `tokens.starts` holds, until the end,
-    where the token before starts.
+    A match is a start, a stop, and room for a third number. Tokens form a linked list:
+    `tokens.stops` leads to the next one, and `tokens.starts` is borrowed for the one before.
     """
     ranks = np.empty(len(data), np.int32)  # of merging a token with the next
     for first in range(0, len(matches), _TOGETHER):
@@ -154,7 +152,8 @@ def _merge(
     left = np.uint32(place)
     earlier, right = np.uint32(max(tokens.starts[left], start)), np.uint32(tokens.stops[left])
     later, merged = np.uint32(tokens.stops[right]), merges.results[np.uint32(ranks[left])]
-    # At the match's edges these write what is overwritten, or what tells the next one nothing.
+    # No edge needs a branch. With no token before, `earlier` is `left`, whose rank is written
+    # again. With none after, the next match gets a link to before its start, as it had already.
     tokens.ids[left], tokens.stops[left], tokens.starts[later] = merged, later, left
     ranks[earlier] = _rank_of(merges.table, tokens.ids[earlier], merged, place > start)
     ranks[left] = _rank_of(merges.table, merged, tokens.ids[later], bool(later < stop))
