@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from functools import cache
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -63,7 +64,7 @@ def _stamp(function: Callable[..., Any]) -> None:
     imported = [
         value.__qualname__ if callable(value) else value
         for value in function.__globals__.values()
-        if isinstance(value, int)
+        if isinstance(value, Integral)
         or (callable(value) and "is_stamped" in getattr(value, "__dict__", ()))
     ]
     source = b"".join(map(_source, (function.__code__.co_filename, __file__, machine.__file__)))

@@ -5,12 +5,12 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import carray, types
-from numba.extending import intrinsic
+from numba import carray
 
 from corpusforge.arrays import Array, Bytes, Columns, Int64s, Lists, offsets_of
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jit import kernel
+from corpusforge.machine import pointer_to
 from corpusforge.reading.folders import Folder
 from corpusforge.store.files import map_arrow
 from corpusforge.store.manifest import Shard
@@ -102,14 +102,6 @@ def _addresses_of(column: Array | Lists) -> tuple[int, int]:
     return column.ctypes.data, 0
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _pointer(typing_context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
-
-    return types.voidptr(types.int64), generate
-
-
 # It takes addresses because a batch's rows lie in many arrays, and a call for each is slow.
 @kernel
 def _gather(addresses: Int64s, column: int, places: Int64s, width: int) -> tuple[Bytes, Int64s]:
@@ -117,14 +109,14 @@ def _gather(addresses: Int64s, column: int, places: Int64s, width: int) -> tuple
     for row, place in enumerate(places):
         length = 1
         if addresses[row, column, 1]:
-            bounds = carray(_pointer(addresses[row, column, 1] + 4 * place), 2, np.int32)
+            bounds = carray(pointer_to(addresses[row, column, 1] + 4 * place), 2, np.int32)
             starts[row], length = bounds[0], bounds[1] - bounds[0]
         offsets[row + 1] = offsets[row] + length
     data = np.empty(offsets[-1] * width, np.uint8)
     for row in range(len(places)):
         target = data[offsets[row] * width : offsets[row + 1] * width]
         address = addresses[row, column, 0] + starts[row] * width
-        source = carray(_pointer(address), len(target), np.uint8)
+        source = carray(pointer_to(address), len(target), np.uint8)
         for index in range(len(target)):
             target[index] = source[index]
     return data, offsets

@@ -11,9 +11,9 @@ from corpusforge.marks import PARAGRAPH, SENTENCE, WORD
 from corpusforge.recipe import Text
 from corpusforge.text.buffers import Texts, Tokens, hash_texts
 from corpusforge.text.characters import character_kinds
-from corpusforge.text.cuts import derive_cut_rule
 from corpusforge.text.marking import count_characters, mark_starts
 from corpusforge.text.records import Records
+from corpusforge.text.safe_cuts import derive_cut_rule
 from corpusforge.text.sentences import Starts, find_sentences
 from corpusforge.text.splitting.choice import choose_splitter
 from corpusforge.text.stretches import copy_tokens

@@ -152,7 +152,7 @@ def _list_candidates(
     flag_openings(trie.openings, data, words, total, flags)
     count = list_flags(flags, total, 1, 0, candidates, 0)
     for index in range(count):
-        trail, first = _NO_WORDS, np.int64(candidates[index])
+        trail, first = _NO_WORDS, int(np.int64(candidates[index]))
         for word in np.uint64(first), np.uint64(min(first + 1, total - 1)):
             expect_key(trie.words, data, starts[word], stops[word])
             trail = _extend(trail, data, starts[word], stops[word])

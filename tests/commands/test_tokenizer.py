@@ -7,7 +7,7 @@ from corpusforge.cli import app
 from corpusforge.errors import CorpusforgeError
 from corpusforge.objectives.kinds import needed_roles
 from corpusforge.recipe_files import bundled_recipes, load_recipe
-from corpusforge.text.cuts import derive_cut_rule
+from corpusforge.text.safe_cuts import derive_cut_rule
 from corpusforge.text.tokenizer import Tokenizer
 from tests.building import made_up_texts, shard_rows, write_jsonl
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpusforge.text.buffers import Texts
-from corpusforge.text.cuts import derive_cut_rule
+from corpusforge.text.safe_cuts import derive_cut_rule
 from corpusforge.text.splitting.choice import choose_splitter
 from corpusforge.text.splitting.common import DECLINED
 from tests.shared import shared_texts

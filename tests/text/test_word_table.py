@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from tokenizers import Regex, normalizers, pre_tokenizers
 
 from corpusforge.text.buffers import Texts
-from corpusforge.text.cuts import cut_at_spaces, cut_like_bert, cut_like_gpt2, derive_cut_rule
+from corpusforge.text.cuts import cut_at_spaces, cut_like_bert, cut_like_gpt2
 from corpusforge.text.keys import KeySet, add_keys
+from corpusforge.text.safe_cuts import derive_cut_rule
 from corpusforge.text.splitting.choice import choose_splitter
 from corpusforge.text.word_table import WordTable
 from tests.text import awkward

@@ -3,7 +3,8 @@
 from functools import lru_cache
 from itertools import takewhile
 
-from corpusforge.text.cuts import Steps, cut_like_bert, derive_cut_rule
+from corpusforge.text.cuts import cut_like_bert
+from corpusforge.text.safe_cuts import Steps, derive_cut_rule
 from corpusforge.text.splitting.byte_bpe import byte_bpe_splitter
 from corpusforge.text.splitting.common import Splitter
 from corpusforge.text.splitting.merges import MOST_IDS
