@@ -1,0 +1,59 @@
+"""Runs that release 0.1.0 stored, which every later release must finish. Never train them again.
+
+`stopped` has the checkpoints after two steps of four, and `finished` the same runs left unbroken.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from safetensors.torch import load_file  # noqa: E402
+
+from corpusforge.trainers.pretraining import train  # noqa: E402
+from corpusforge.trainers.tasks.evaluation import evaluate  # noqa: E402
+from corpusforge.trainers.tasks.finetuning import Schedule, finetune  # noqa: E402
+
+STORED = Path(__file__).with_name("version-1")
+SHAPES = {
+    "bert-wwm": {
+        "hidden_size": 8,
+        "intermediate_size": 8,
+        "num_hidden_layers": 1,
+        "max_position_embeddings": 32,
+    },
+    "xlnet": {"d_model": 8, "d_inner": 8, "n_layer": 1},
+}
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "runs", tmp_path / "runs"))
+    monkeypatch.setattr("corpusforge.trainers.loop.plot_losses", lambda folder, history: None)
+
+
+def run(name, folder):
+    if name == "classify":
+        files, schedule = ["moods.csv"] * 2, Schedule(2, 2, 1e-2)
+        return finetune(name, "finished/bert-wwm", *files, folder, schedule=schedule)
+    settings = {f"config.{key}": value for key, value in SHAPES[name].items()}
+    settings |= {"train.steps": 4, "train.batch_size": 2}
+    return train(STORED / name, folder, size="tiny", settings=settings, checkpoint_every=2)
+
+
+@pytest.mark.parametrize("name", [*SHAPES, "classify"])
+def test_a_stopped_run_ends_with_the_weights_that_it_would_have_had(name, capsys):
+    run(name, f"stopped/{name}")
+
+    assert "Resuming after step 2." in capsys.readouterr().err
+    weights = [load_file(f"{state}/{name}/model.safetensors") for state in ("stopped", "finished")]
+    torch.testing.assert_close(*weights, rtol=0, atol=1e-5)
+
+
+def test_a_fine_tuned_model_predicts_what_it_did_then():
+    _, predictions = evaluate("classify", "finished/classify", "moods.csv")
+
+    assert [row["label"] for row in predictions] == ["good", "bad"] * 2
+    assert [row["prediction"] for row in predictions] == ["bad"] * 4  # four steps taught it little
