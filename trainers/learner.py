@@ -37,6 +37,14 @@ def accelerator_for(finds_unused_parameters: bool = False) -> Accelerator:
     return Accelerator(cpu=on_cpu, mixed_precision="no", kwargs_handlers=[ddp])
 
 
+def require_equal_shares(batch_size: int) -> None:
+    if batch_size % (processes := accelerator_for().num_processes):
+        raise CorpusforgeError(
+            f"a batch of {batch_size} rows cannot be shared equally by {processes} processes: "
+            "give a --batch-size that can"
+        )
+
+
 def learning_rate_at(step: int, train: Train) -> float:
     """The rate of a step, counted from 0. Neither the first nor the last is zero."""
     warmup = round(train.warmup * train.steps)

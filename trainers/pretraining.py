@@ -14,12 +14,12 @@ from corpusforge.randomness import derive_key
 from corpusforge.report.terminal import say
 from corpusforge.store.side_files import WORDS
 from corpusforge.trainers.data import Data
-from corpusforge.trainers.learner import Execution, Learner, accelerator_for
+from corpusforge.trainers.learner import Execution, Learner, accelerator_for, require_equal_shares
 from corpusforge.trainers.logs import Entry, read_history
 from corpusforge.trainers.loop import fit
 from corpusforge.trainers.models import released
 from corpusforge.trainers.models.blueprint import Blueprint, Pretraining
-from corpusforge.trainers.runs import open_run
+from corpusforge.trainers.runs import AnyPath, open_run
 from corpusforge.trainers.settings import (
     device_memory,
     micro_batch_for,
@@ -29,7 +29,6 @@ from corpusforge.trainers.settings import (
 )
 from corpusforge.trainers.tokenizer import tokenizer_for
 
-AnyPath = str | os.PathLike[str]
 _BYTES_PER_PARAMETER = 16  # itself, its gradient and Adam's two moments
 
 
@@ -59,11 +58,7 @@ def train(
     data = Data([os.fspath(name) for name in names], weights)
     design = Design(data, size, settings or {}, start, generator)
     chosen = design.blueprint.train
-    if chosen.batch_size % accelerator.num_processes:
-        raise CorpusforgeError(
-            f"a batch of {chosen.batch_size} rows cannot be shared equally by "
-            f"{accelerator.num_processes} processes: give a --batch-size that can"
-        )
+    require_equal_shares(chosen.batch_size)
     batches = data.training(chosen.batch_size, chosen.steps, seed)
     validation = data.validation(chosen.batch_size, validation_batches)
     if not start:

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,7 @@ from corpusforge.store.files import write_bytes
 from corpusforge.trainers.checkpoints import flush_to_disk
 from corpusforge.trainers.learner import accelerator_for
 
+AnyPath = str | os.PathLike[str]
 _REQUEST, _CONFIG, _WORKSPACE = "run.json", "config.json", ".training"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MAY_CHANGE = "learning_rate"  # the way on, once a loss is not finite

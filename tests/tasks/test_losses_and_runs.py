@@ -11,10 +11,10 @@ from transformers import GPT2LMHeadModel
 from corpusforge.errors import CorpusforgeError
 from corpusforge.trainers.learner import Learner
 from corpusforge.trainers.tasks.catalogue import read_examples, task_named
-from corpusforge.trainers.tasks.checkpoint import Checkpoint
 from corpusforge.trainers.tasks.evaluation import evaluate
 from corpusforge.trainers.tasks.files import Reading
 from corpusforge.trainers.tasks.metrics import answer_metrics, class_metrics, tag_metrics
+from corpusforge.trainers.tasks.saved_model import SavedModel
 from corpusforge.trainers.tasks.squad import best_span
 from corpusforge.trainers.tasks.task import Setup
 from corpusforge.trainers.tasks.tuning import Shuffled, Tuning
@@ -27,7 +27,7 @@ def prepared(task, model, path, max_length=32, limit=None):
     kind = task_named(task)
     examples = read_examples(kind.read, path, Reading())[:limit]
     setup = kind.complete(Setup(task, max_length), examples, None, False)
-    return kind(examples, Checkpoint(str(model)), setup)
+    return kind(examples, SavedModel(str(model)), setup)
 
 
 def test_gpts_loss_is_the_stock_classifiers_plus_half_the_stock_language_models(tmp_path):

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
 from transformers import PreTrainedConfig
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.recipe import Recipe, Task, Train
 from corpusforge.report.terminal import say
+from corpusforge.trainers.models.released import load_weights, one_line
 from corpusforge.trainers.objectives import Objectives
 
 Shape = TypeVar("Shape")
@@ -65,7 +65,10 @@ class Blueprint:
 
     def instantiate(self, kind: Any, config: Any) -> Any:
         if self.start:
-            return load_weights(kind, self.start, config)
+            model, missing = load_weights(kind, self.start, config)
+            if missing:
+                say(f"{self.start} has no weights for {missing}, which start anew.")
+            return model
         with self._blaming_overrides():
             return kind(config)
 
@@ -93,20 +96,3 @@ class Blueprint:
             raise CorpusforgeError(
                 f"--set config.{', '.join(self.overrides)} gives no valid model: {one_line(error)}"
             ) from None
-
-
-def load_weights(kind: Any, name: str, config: Any) -> Any:
-    """In full precision, whatever the file holds. Weights that it lacks are named."""
-    try:
-        model, report = kind.from_pretrained(
-            name, config=config, dtype=torch.float32, output_loading_info=True
-        )
-    except Exception as error:  # of the Hub, the file system or the format
-        raise CorpusforgeError(f"cannot load the weights of {name}: {one_line(error)}") from None
-    if missing := sorted({key.rpartition(".")[0] for key in report["missing_keys"]}):
-        say(f"{name} has no weights for {', '.join(missing)}, which start anew.")
-    return model
-
-
-def one_line(error: Exception) -> str:
-    return " ".join(str(error).split())

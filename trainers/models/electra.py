@@ -12,7 +12,7 @@ from transformers import ElectraConfig, ElectraForMaskedLM, ElectraForPreTrainin
 from corpusforge.errors import CorpusforgeError
 from corpusforge.report.terminal import say
 from corpusforge.trainers.models.bert import shape
-from corpusforge.trainers.models.blueprint import Blueprint, load_weights
+from corpusforge.trainers.models.blueprint import Blueprint
 from corpusforge.trainers.models.encoder import MASKED, Encoder, encode
 from corpusforge.trainers.models.released import read_config
 from corpusforge.trainers.models.sizes import USUAL, Size
@@ -87,7 +87,7 @@ def _generator(discriminator: Any, blueprint: Blueprint) -> Any:
             raise CorpusforgeError(
                 f"{name} cannot share the discriminator's embeddings: give its own --generator"
             )
-        generator = load_weights(ElectraForMaskedLM, name, config)
+        generator = own.instantiate(ElectraForMaskedLM, config)
         generator.config.type_vocab_size = discriminator.type_vocab_size
         return generator
     if blueprint.start:

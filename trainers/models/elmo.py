@@ -3,7 +3,7 @@
 from typing import Any
 
 from corpusforge.trainers.models.blueprint import Blueprint, Pretraining
-from corpusforge.trainers.models.elmo_model import ElmoConfig, ElmoForPreTraining, Reading
+from corpusforge.trainers.models.elmo_model import ElmoConfig, ElmoForPreTraining, WordOrder
 from corpusforge.trainers.objectives import (
     Batch,
     Inputs,
@@ -33,12 +33,12 @@ class Elmo(Pretraining):
         real = batch["attention_mask"].bool()
         targets = {name: Targets.of(batch[f"{name}_labels"][real]) for name in self.weights}
         words = batch["character_ids"][real]
-        inputs = {"words": words, "reading": Reading.of(real.sum(1)), "targets": targets}
+        inputs = {"words": words, "word_order": WordOrder.of(real.sum(1)), "targets": targets}
         return Prepared(inputs, {name: len(targets[name].labels) for name in targets}, len(words))
 
     def forward(self, inputs: Inputs) -> Output:
         elmo, softmax, scores = self.model.elmo, self.model.softmax, {}
-        top = elmo.dropout(elmo.read(inputs["words"], inputs["reading"])[-1])
+        top = elmo.dropout(elmo.read(inputs["words"], inputs["word_order"])[-1])
         for states, (name, (places, labels)) in zip(top, inputs["targets"].items(), strict=True):
             logits = decode(states.index_select(0, places), softmax.weight, softmax.bias)
             scores[name] = classify(logits, labels)

@@ -34,7 +34,7 @@ class ElmoConfig(PreTrainedConfig):
     dropout: float = 0.1
 
 
-class Reading(NamedTuple):
+class WordOrder(NamedTuple):
     """The order in which the two directions read the N words of a batch."""
 
     order: Tensor  # (2, N)
@@ -42,7 +42,7 @@ class Reading(NamedTuple):
     batch_sizes: list[int]
 
     @classmethod
-    def of(cls, lengths: Tensor) -> "Reading":
+    def of(cls, lengths: Tensor) -> "WordOrder":
         steps, ends = torch.arange(int(lengths.max())), lengths.cumsum(0)[:, None]
         places = torch.stack([ends - lengths[:, None] + steps, ends - 1 - steps], -1)
         packed = pack_padded_sequence(places, lengths, batch_first=True, enforce_sorted=False)
@@ -83,19 +83,19 @@ class ElmoModel(ElmoPreTrainedModel):
         Each layer is the forward state, then the backward one. Layer 0 is the word's vector twice.
         """
         real = attention_mask.bool()
-        layers = self.read(character_ids[real], Reading.of(real.sum(1).cpu()))
+        layers = self.read(character_ids[real], WordOrder.of(real.sum(1).cpu()))
         joined = torch.stack(layers).transpose(1, 2).flatten(2)
         padded = joined.new_zeros(len(joined), *real.shape, joined.shape[-1])
         padded[:, real] = joined
         return padded
 
-    def read(self, character_ids: Tensor, reading: Reading) -> list[Tensor]:
+    def read(self, character_ids: Tensor, word_order: WordOrder) -> list[Tensor]:
         """For the words (N, 50) of sentences laid end to end: each layer's states (2, N, width)."""
         words = self.words(character_ids)
-        order, inverse = reading.order.to(words.device), reading.inverse.to(words.device)
+        order, inverse = word_order.order.to(words.device), word_order.inverse.to(words.device)
         layers, states = [words.expand(2, -1, -1)], words[order]
         for depth, lstms in enumerate(self.layers):
-            outputs = lstms(self.dropout(states), reading.batch_sizes)
+            outputs = lstms(self.dropout(states), word_order.batch_sizes)
             states = outputs + states if depth else outputs
             layers.append(states.gather(1, inverse[..., None].expand_as(states)))
         return layers

@@ -1,14 +1,14 @@
-"""The model that a run continues: a folder, or a name on the Hugging Face Hub."""
+"""A model to continue, fine-tune or score: a folder, or a name on the Hugging Face Hub."""
 
 from pathlib import Path
 from typing import Any
 
+import torch
 from transformers import AutoConfig, AutoTokenizer
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.recipe import Model
 from corpusforge.store.side_files import WORDS
-from corpusforge.trainers.models.blueprint import one_line
 from corpusforge.trainers.models.elmo_model import ElmoConfig
 from corpusforge.trainers.tokenizer import read_tokenizer
 
@@ -26,6 +26,36 @@ def read_config(name: str) -> Any:
         ) from None
 
 
+def load_weights(kind: Any, name: str, config: Any, **options: Any) -> tuple[Any, str]:
+    """In full precision, whatever the file holds, and the names of the modules that it lacks."""
+    try:
+        model, report = kind.from_pretrained(
+            name, config=config, dtype=torch.float32, output_loading_info=True, **options
+        )
+    except Exception as error:  # of the Hub, the file system or the format
+        raise CorpusforgeError(f"cannot load the weights of {name}: {one_line(error)}") from None
+    keys = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+    return model, ", ".join(sorted({key.rpartition(".")[0] for key in keys}))
+
+
+def load_tokenizer(name: str) -> Any:
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        # Without its files, a tokenizer is made of the special tokens alone.
+        if len(tokenizer) > len(tokenizer.all_special_ids):
+            return tokenizer
+        problem = "it has no vocabulary"
+    except Exception as error:  # the library raises nothing narrower
+        problem = one_line(error)
+    raise CorpusforgeError(
+        f"cannot load the tokenizer of {name} ({problem}): name a text model with a tokenizer.json"
+    )
+
+
+def one_line(error: Exception) -> str:
+    return " ".join(str(error).split())
+
+
 def family_of(name: str, config: Any, built_for: Model) -> str:
     family = _FAMILIES.get(config.model_type, config.model_type)
     suited = _MASKED if built_for in _MASKED else (built_for,)
@@ -39,10 +69,7 @@ def family_of(name: str, config: Any, built_for: Model) -> str:
 
 def matching_tokenizer(name: str, data: Path) -> Any:
     """The model's own tokenizer, if every id in the data means the same to it."""
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except Exception as error:  # the library raises nothing narrower
-        raise CorpusforgeError(f"cannot load the tokenizer of {name}: {one_line(error)}") from None
+    tokenizer = load_tokenizer(name)
     theirs = tokenizer.get_vocab()
     for token, index in sorted(read_tokenizer(data).get_vocab().items(), key=lambda e: e[1]):
         if theirs.get(token) != index:

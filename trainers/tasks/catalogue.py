@@ -3,19 +3,18 @@
 import json
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.trainers.tasks.checkpoint import Checkpoint
+from corpusforge.trainers.runs import AnyPath
 from corpusforge.trainers.tasks.choice import Choice
 from corpusforge.trainers.tasks.classify import Classify
 from corpusforge.trainers.tasks.files import Reading, TaskFile, open_file
+from corpusforge.trainers.tasks.saved_model import SavedModel
 from corpusforge.trainers.tasks.squad import WINDOW, Squad
 from corpusforge.trainers.tasks.tag import Tag
-from corpusforge.trainers.tasks.task import Task
+from corpusforge.trainers.tasks.task import Example, Task
 
-AnyPath = str | os.PathLike[str]
-Example = TypeVar("Example")
 _TASKS: dict[str, type[Task[Any]]] = {
     "classify": Classify,
     "tag": Tag,
@@ -30,7 +29,7 @@ def task_named(name: str) -> type[Task[Any]]:
     return _TASKS[name]
 
 
-def row_length(task: str, model: Checkpoint, asked: int | None) -> int:
+def row_length(task: str, model: SavedModel, asked: int | None) -> int:
     length = model.max_length(asked)
     return min(length, WINDOW) if task == "squad" and asked is None else length
 

@@ -21,17 +21,17 @@ class Classify(Task[Labelled]):
 
     @classmethod
     def complete(
-        cls, setup: Setup, examples: list[Labelled], scores: bool | None, symmetric: bool | None
+        cls, setup: Setup, examples: list[Labelled], scores: bool | None, both_orders: bool | None
     ) -> Setup:
         first, labels = examples[0], [example.label for example in examples]
         if scores is None:
             scores = holds_scores(examples)
-        if symmetric and len(first.texts) == 1:
+        if both_orders and len(first.texts) == 1:
             raise CorpusforgeError(f"{first.place.file} has no pairs: leave out --both-orders")
-        if symmetric is None:
-            symmetric = len(first.texts) == 2 and (scores or first.columns.is_paraphrase)
+        if both_orders is None:
+            both_orders = len(first.texts) == 2 and (scores or first.columns.is_paraphrase)
         names = [] if scores else label_names(labels, setup.names, first.place.file)
-        return replace(setup, labels=names, texts=len(first.texts), both_orders=symmetric)
+        return replace(setup, labels=names, texts=len(first.texts), both_orders=both_orders)
 
     def make_items(self) -> list[Item]:
         first = self.examples[0]

@@ -10,13 +10,14 @@ from corpusforge.recipe import Input
 from corpusforge.report.terminal import say
 from corpusforge.sources.plan import open_sources
 from corpusforge.trainers.learner import accelerator_for
-from corpusforge.trainers.tasks.catalogue import AnyPath, read_examples, row_length, task_named
-from corpusforge.trainers.tasks.checkpoint import Checkpoint
+from corpusforge.trainers.runs import AnyPath
+from corpusforge.trainers.tasks.catalogue import read_examples, row_length, task_named
 from corpusforge.trainers.tasks.files import Reading, is_number
 from corpusforge.trainers.tasks.inference import judge
 from corpusforge.trainers.tasks.likelihood import LanguageModel
 from corpusforge.trainers.tasks.metrics import Outcome
 from corpusforge.trainers.tasks.prompts import Prompter, Prompting, read_passages
+from corpusforge.trainers.tasks.saved_model import SavedModel
 from corpusforge.trainers.tasks.task import Setup
 
 _NEED_LANGUAGE_MODEL = ("lambada", "perplexity")
@@ -42,23 +43,23 @@ def evaluate(
     reading, names, prompting = reading or Reading(), dict(names or {}), prompting or Prompting()
     device = accelerator_for().device
     examples = _read(task, data, reading)
-    chosen, checkpoint = examples[:limit], Checkpoint(os.fspath(model))
-    if task in _NEED_LANGUAGE_MODEL and not checkpoint.is_language_model:
+    chosen, saved = examples[:limit], SavedModel(os.fspath(model))
+    if task in _NEED_LANGUAGE_MODEL and not saved.is_language_model:
         raise CorpusforgeError(
-            f"{task} needs a causal language model, and {checkpoint.name} is a "
-            f"{checkpoint.architecture}: give --model one such as GPT-2"
+            f"{task} needs a causal language model, and {saved.name} is a "
+            f"{saved.architecture}: give --model one such as GPT-2"
         )
-    is_prompted = checkpoint.is_language_model and task in ("classify", "choice", "lambada")
+    is_prompted = saved.is_language_model and task in ("classify", "choice", "lambada")
     if not is_prompted and (train or replace(prompting, seed=0) != Prompting()):
         raise CorpusforgeError(
-            f"{checkpoint.name} takes no prompt for {task}: leave out --shots, --train, --template "
+            f"{saved.name} takes no prompt for {task}: leave out --shots, --train, --template "
             "and --scoring"
         )
 
     if task == "perplexity":
-        outcome = LanguageModel(checkpoint, max_length, device).perplexity(chosen, advance)
+        outcome = LanguageModel(saved, max_length, device).perplexity(chosen, advance)
     elif is_prompted:
-        prompter = Prompter(LanguageModel(checkpoint, max_length, device), prompting)
+        prompter = Prompter(LanguageModel(saved, max_length, device), prompting)
         pool = _read(task, train, reading) if train else examples
         if task == "classify":
             outcome = prompter.classify(chosen, pool, names)
@@ -66,14 +67,14 @@ def evaluate(
             outcome = (prompter.choice if task == "choice" else prompter.lambada)(chosen, pool)
         outcome.results.update(examples=len(chosen), shots=prompting.shots)
     else:
-        setup = _setup_of(checkpoint, task, names)
+        setup = _setup_of(saved, task, names)
         setup = replace(
             setup,
-            max_length=checkpoint.max_length(max_length or setup.max_length),
+            max_length=saved.max_length(max_length or setup.max_length),
             advance=advance or setup.advance,
         )
-        prepared = task_named(task)(chosen, checkpoint, setup)
-        outcome = judge(prepared, checkpoint.load(prepared.head).to(device))
+        prepared = task_named(task)(chosen, saved, setup)
+        outcome = judge(prepared, saved.load(prepared.head).to(device))
     outcome.results["beyond_limit"] = len(examples) - len(chosen)
     return outcome
 
@@ -88,13 +89,13 @@ def _read(task: str, path: AnyPath, reading: Reading) -> list[Any]:
     return read_examples(task_named(task).read, path, reading)
 
 
-def _setup_of(model: Checkpoint, task: str, names: dict[str, str]) -> Setup:
+def _setup_of(model: SavedModel, task: str, names: dict[str, str]) -> Setup:
     """The one that `finetune` saved, or else what a released model's config implies."""
     config, advice = model.config, f"run corpusforge finetune {task} on it first"
-    if saved := getattr(config, "finetuning", None):
-        if saved["task"] != task:
-            raise CorpusforgeError(f"{model.name} was fine-tuned for {saved['task']}: {advice}")
-        return Setup(**saved | {"names": saved["names"] | names})
+    if stored := getattr(config, "finetuning", None):
+        if stored["task"] != task:
+            raise CorpusforgeError(f"{model.name} was fine-tuned for {stored['task']}: {advice}")
+        return Setup(**stored | {"names": stored["names"] | names})
     if task == "choice" and model.architecture.endswith("ForMultipleChoice"):
         config.num_labels = 1
     elif task_named(task).head not in model.architecture or (

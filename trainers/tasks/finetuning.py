@@ -16,23 +16,28 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.randomness import derive_key
 from corpusforge.recipe import Train
 from corpusforge.report.terminal import say
-from corpusforge.trainers.learner import Execution, Learner, Metrics, accelerator_for
+from corpusforge.trainers.learner import (
+    Execution,
+    Learner,
+    Metrics,
+    accelerator_for,
+    require_equal_shares,
+)
 from corpusforge.trainers.loop import fit
 from corpusforge.trainers.models.albert import unshared_weights
-from corpusforge.trainers.runs import open_run
+from corpusforge.trainers.runs import AnyPath, open_run
 from corpusforge.trainers.settings import micro_batch_for, suited_rate
 from corpusforge.trainers.tasks.catalogue import (
-    AnyPath,
     as_json_lines,
     read_examples,
     row_length,
     task_named,
 )
-from corpusforge.trainers.tasks.checkpoint import Checkpoint
 from corpusforge.trainers.tasks.elmo import Join
 from corpusforge.trainers.tasks.files import Reading
 from corpusforge.trainers.tasks.inference import judge
 from corpusforge.trainers.tasks.metrics import Outcome, Results
+from corpusforge.trainers.tasks.saved_model import SavedModel
 from corpusforge.trainers.tasks.task import Item, Setup, Task
 from corpusforge.trainers.tasks.tuning import Shuffled, Tuning
 
@@ -76,22 +81,22 @@ def finetune(
     """
     kind, schedule, accelerator = task_named(task), schedule or Schedule(), accelerator_for()
     examples, held_out = (read_examples(kind.read, p, reading or Reading()) for p in (train, dev))
-    checkpoint = Checkpoint(os.fspath(model))
-    lm_weight = _adapt(checkpoint, lm_weight, join)
-    if both_orders is None and not checkpoint.is_causal:
+    saved = SavedModel(os.fspath(model))
+    lm_weight = _adapt(saved, lm_weight, join)
+    if both_orders is None and not saved.is_causal:
         both_orders = False
-    length = row_length(task, checkpoint, max_length)
+    length = row_length(task, saved, max_length)
     setup = Setup(task, length, names=dict(names or {}), advance=advance)
     setup = kind.complete(setup, examples, scores, both_orders)
-    testing = kind(held_out[:dev_limit], checkpoint, setup)
-    training = kind(_sample(examples, limit, schedule.seed), checkpoint, setup)
+    testing = kind(held_out[:dev_limit], saved, setup)
+    training = kind(_sample(examples, limit, schedule.seed), saved, setup)
     items = training.training_items()
     testing.counts["beyond_limit"] = len(held_out) - len(testing.examples)
     training.counts["beyond_limit"] = len(examples) - len(training.examples)
 
-    chosen = _settings(schedule, checkpoint, len(items), accelerator.num_processes)
+    chosen = _settings(schedule, saved, len(items))
     request = {
-        "model": checkpoint.name,
+        "model": saved.name,
         **asdict(setup),
         "train": _fingerprint(training),
         "dev": _fingerprint(testing),
@@ -104,7 +109,7 @@ def finetune(
         if not run.is_finished:
             torch.manual_seed(schedule.seed)
             tuned = _with_new_head(training)
-            rows = schedule.micro_batch or _micro_batch(checkpoint, items, accelerator.device)
+            rows = schedule.micro_batch or _micro_batch(saved, items, accelerator.device)
             objectives = Tuning(tuned, training, items, lm_weight)
             learner = Learner(
                 objectives, chosen, Execution(rows, schedule.precision), schedule.seed
@@ -132,7 +137,7 @@ def finetune(
         return dict(json.loads((run.folder / RESULTS).read_bytes()))
 
 
-def _adapt(model: Checkpoint, lm_weight: float | None, join: Join | None) -> float:
+def _adapt(model: SavedModel, lm_weight: float | None, join: Join | None) -> float:
     """Apply what is particular to GPT and ELMo, and return the weight of the auxiliary loss."""
     if join and not model.is_elmo:
         raise CorpusforgeError(f"{model.name} is no ELMo model: leave out --join")
@@ -158,12 +163,8 @@ def _fingerprint(task: Task[Any]) -> int:
     return derive_key(repr([example[1:] for example in task.examples]))  # all but the place
 
 
-def _settings(schedule: Schedule, model: Checkpoint, items: int, processes: int) -> Train:
-    if schedule.batch_size % processes:
-        raise CorpusforgeError(
-            f"a batch of {schedule.batch_size} cannot be shared equally by {processes} processes: "
-            "give a --batch-size that can"
-        )
+def _settings(schedule: Schedule, model: SavedModel, items: int) -> Train:
+    require_equal_shares(schedule.batch_size)
     rate = schedule.learning_rate
     if rate is None:
         width = model.config.hidden_size
@@ -185,7 +186,7 @@ def _with_new_head(task: Task[Any]) -> Any:
     return task.model.load(task.head, to_train=True)
 
 
-def _micro_batch(model: Checkpoint, items: list[Item], device: torch.device) -> int:
+def _micro_batch(model: SavedModel, items: list[Item], device: torch.device) -> int:
     largest = max(len(item.rows) * max(len(row.ids) for row in item.rows) for item in items)
     return micro_batch_for(model.config, largest, device)
 
@@ -203,11 +204,11 @@ def _announce(task: Task[Any], chosen: Train) -> None:
 
 
 def _save(folder: Path, model: Any, training: Task[Any], outcome: Outcome) -> None:
-    checkpoint = training.model
-    weights = unshared_weights(model) if checkpoint.kind == "albert" else None
+    saved = training.model
+    weights = unshared_weights(model) if saved.kind == "albert" else None
     model.save_pretrained(folder, state_dict=weights)
-    if tokenizer := checkpoint.tokenizer:
-        tokenizer.model_max_length = max(checkpoint.max_length(None), training.setup.max_length)
+    if tokenizer := saved.tokenizer:
+        tokenizer.model_max_length = max(saved.max_length(None), training.setup.max_length)
         tokenizer.save_pretrained(folder)
     counts = {f"train_{name}": count for name, count in training.counts.items()}
     (folder / RESULTS).write_text(json.dumps(outcome.results | counts, indent=1))

@@ -10,10 +10,10 @@ import torch
 from corpusforge.arrays import Array
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.faults import Place
-from corpusforge.trainers.tasks.checkpoint import Checkpoint
 from corpusforge.trainers.tasks.forms import Row
 from corpusforge.trainers.tasks.inference import batches_by_length, finite, on_device
 from corpusforge.trainers.tasks.metrics import Outcome
+from corpusforge.trainers.tasks.saved_model import SavedModel
 
 
 class Request(NamedTuple):
@@ -29,10 +29,10 @@ class Likelihood(NamedTuple):
 
 
 class LanguageModel:
-    def __init__(self, checkpoint: Checkpoint, max_length: int | None, device: Any) -> None:
-        self.checkpoint, self.max_length = checkpoint, checkpoint.max_length(max_length)
-        self.tokenizer: Any = checkpoint.tokenizer
-        self._form, self._device = checkpoint.form, device
+    def __init__(self, saved: SavedModel, max_length: int | None, device: Any) -> None:
+        self.saved, self.max_length = saved, saved.max_length(max_length)
+        self.tokenizer: Any = saved.tokenizer
+        self._form, self._device = saved.form, device
         frame = self._form.frames[1]
         self._prefix = frame.ids[: frame.slots[0]]  # some tokenizers start every text with a token
 
@@ -84,17 +84,17 @@ class LanguageModel:
         return Outcome(results, [{"tokens": int(n), "log_probability": -loss} for n, loss in pairs])
 
     def _too_long(self, place: Place, length: int) -> CorpusforgeError:
-        positions = self.checkpoint.positions
+        positions = self.saved.positions
         longer = f", or give --max-length {positions}" if length <= positions else ""
         return CorpusforgeError(
-            f"{place}: the prompt has {length:,} tokens, and the context of {self.checkpoint.name} "
+            f"{place}: the prompt has {length:,} tokens, and the context of {self.saved.name} "
             f"is {self.max_length:,}: use fewer --shots or a shorter text{longer}"
         )
 
     @torch.no_grad()
     def _score(self, requests: Sequence[Request]) -> list[Likelihood]:
         """Requests that differ only in their last token share a row."""
-        model = self.checkpoint.load("CausalLM").to(self._device)
+        model = self.saved.load("CausalLM").to(self._device)
         model.config.use_cache = False
         sharing: dict[tuple[bytes, int], list[int]] = {}
         for index, (ids, scored) in enumerate(requests):

@@ -34,7 +34,7 @@ class Tag(Task[Tagged]):
 
     @classmethod
     def complete(
-        cls, setup: Setup, examples: list[Tagged], scores: bool | None, symmetric: bool | None
+        cls, setup: Setup, examples: list[Tagged], scores: bool | None, both_orders: bool | None
     ) -> Setup:
         places = {tag: example.place for example in examples[::-1] for tag in example.tags}
         labels = label_names(places, setup.names, examples[0].place.file)

@@ -12,10 +12,10 @@ from corpusforge.arrays import Array
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.faults import Place
 from corpusforge.trainers.objectives import Score
-from corpusforge.trainers.tasks.checkpoint import Checkpoint, Head
 from corpusforge.trainers.tasks.files import Reading, TaskFile, is_number
 from corpusforge.trainers.tasks.forms import Row
 from corpusforge.trainers.tasks.metrics import Outcome
+from corpusforge.trainers.tasks.saved_model import Head, SavedModel
 
 Example = TypeVar("Example")
 
@@ -55,14 +55,14 @@ class Task(Generic[Example]):
     head: ClassVar[Head]
     read: Callable[[TaskFile, Reading], list[Example]]
 
-    def __init__(self, examples: list[Example], model: Checkpoint, setup: Setup) -> None:
+    def __init__(self, examples: list[Example], model: SavedModel, setup: Setup) -> None:
         self.examples, self.model, self.form, self.setup = examples, model, model.form, setup
         self.counts = {"examples": len(examples)}
         self.items = self.make_items()
 
     @classmethod
     def complete(
-        cls, setup: Setup, examples: list[Example], scores: bool | None, symmetric: bool | None
+        cls, setup: Setup, examples: list[Example], scores: bool | None, both_orders: bool | None
     ) -> Setup:
         """Add what the training examples decide."""
         return setup

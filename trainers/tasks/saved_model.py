@@ -2,17 +2,14 @@
 
 from typing import Any, Literal
 
-import torch
 import transformers
-from transformers import AutoTokenizer
 from transformers.models.auto import modeling_auto
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.report.terminal import say
 from corpusforge.trainers.models.albert import share_layers
-from corpusforge.trainers.models.blueprint import one_line
 from corpusforge.trainers.models.elmo_model import ElmoConfig
-from corpusforge.trainers.models.released import read_config
+from corpusforge.trainers.models.released import load_tokenizer, load_weights, read_config
 from corpusforge.trainers.tasks import elmo
 from corpusforge.trainers.tasks.forms import Form, TokenizerForm, with_gpt_forms
 from corpusforge.trainers.tasks.gpt import OpenAIGPTForTokenClassification
@@ -29,7 +26,7 @@ _POSITIONS_FOLLOW_PADDING = ("roberta", "xlm-roberta", "camembert", "mpnet", "lo
 _USUAL_LENGTH, _NO_LIMIT = 512, 10**9
 
 
-class Checkpoint:
+class SavedModel:
     def __init__(self, name: str) -> None:
         self.name, self.config = name, read_config(name)
         self.kind: str = self.config.model_type
@@ -41,7 +38,9 @@ class Checkpoint:
             and not self.config.is_encoder_decoder
         )
         self.architecture: str = (self.config.architectures or [self.kind])[0]
-        self.tokenizer = None if self.is_elmo else self._read_tokenizer()
+        self.tokenizer = None if self.is_elmo else load_tokenizer(self.name)
+        if self.tokenizer and not hasattr(self.tokenizer, "backend_tokenizer"):  # no offsets
+            raise CorpusforgeError(f"{name} has no tokenizer.json: give --model one that does")
         self.form: Form = elmo.ElmoForm() if self.is_elmo else TokenizerForm(self.tokenizer)
 
     @property
@@ -78,23 +77,11 @@ class Checkpoint:
         return int(positions) if positions > 0 else _NO_LIMIT
 
     def load(self, head: Head, to_train: bool = False) -> Any:
-        """In full precision. Only a model that is to be trained may lack weights."""
-        try:
-            model, report = self._class_with(head).from_pretrained(
-                self.name,
-                config=self.config,
-                dtype=torch.float32,
-                output_loading_info=True,
-                ignore_mismatched_sizes=to_train,
-            )
-        except CorpusforgeError:
-            raise
-        except Exception as error:  # of the Hub, the file system or the format
-            raise CorpusforgeError(
-                f"cannot load the weights of {self.name}: {one_line(error)}"
-            ) from None
-        keys = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
-        if missing := ", ".join(sorted({key.rpartition(".")[0] for key in keys})):
+        """Only a model that is to be trained may lack weights."""
+        model, missing = load_weights(
+            self._class_with(head), self.name, self.config, ignore_mismatched_sizes=to_train
+        )
+        if missing:
             if not to_train:
                 raise CorpusforgeError(
                     f"{self.name} has no weights for {missing}: run corpusforge finetune first"
@@ -116,17 +103,3 @@ class Checkpoint:
                 "--model one such as BERT or GPT-2"
             )
         return stock
-
-    def _read_tokenizer(self) -> Any:
-        try:
-            tokenizer = AutoTokenizer.from_pretrained(self.name, trust_remote_code=False)
-            # Without its files, a tokenizer is made of the special tokens alone.
-            if tokenizer.backend_tokenizer.get_vocab_size() > len(tokenizer.all_special_ids):
-                return tokenizer
-            problem = "it has no vocabulary"
-        except Exception as error:  # the library raises nothing narrower
-            problem = one_line(error)
-        raise CorpusforgeError(
-            f"cannot load the tokenizer of {self.name} ({problem}): give --model a text model "
-            "with a tokenizer.json"
-        )
