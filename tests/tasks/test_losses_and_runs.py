@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from transformers import GPT2LMHeadModel
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.trainers.learner import Learner
+from corpusforge.trainers.logs import read_history
 from corpusforge.trainers.tasks.catalogue import read_examples, task_named
 from corpusforge.trainers.tasks.evaluation import evaluate
 from corpusforge.trainers.tasks.files import Reading
@@ -42,6 +44,20 @@ def test_gpts_loss_is_the_stock_classifiers_plus_half_the_stock_language_models(
     words = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
     language = GPT2LMHeadModel.from_pretrained(tmp_path)(**batch, labels=words).loss
     torch.testing.assert_close(ours, model(**batch, labels=labels).loss + 0.5 * language)
+
+
+def test_gpts_new_tokens_do_not_outscore_a_vocabulary_of_low_logits(tmp_path):
+    """A released GPT-2's lie far below zero. The same shift of all of them changes no loss."""
+    losses = []
+    for shift in 0, 2:
+        start = shutil.copytree(pretrained("gpt2"), tmp_path / f"start-{shift}")
+        model = GPT2LMHeadModel.from_pretrained(start)
+        model.transformer.ln_f.bias.data -= 1
+        model.transformer.wte.weight.data += shift  # which the layer norms take away again
+        model.save_pretrained(start)
+        tune(start, "sentences", tmp_path / str(shift), epochs=0.1)
+        losses.append(read_history(tmp_path / str(shift))[1]["next_token/loss"])
+    assert losses[1] == pytest.approx(losses[0], abs=1e-2)
 
 
 @pytest.mark.parametrize("shape", ["scores", "tag", "squad", "choice"])

@@ -89,8 +89,8 @@ class SavedModel:
             say(f"New weights: {missing}.")
         if self.kind == "albert":
             share_layers(model)
-        if to_train and self.is_causal and len(self.tokenizer or ()) > self.config.vocab_size:
-            model.resize_token_embeddings(len(self.tokenizer or ()), mean_resizing=False)
+        if to_train and self.is_causal:
+            _add_embeddings(model, len(self.tokenizer or ()))
         return model
 
     def _class_with(self, head: Head) -> Any:
@@ -103,3 +103,11 @@ class SavedModel:
                 "--model one such as BERT or GPT-2"
             )
         return stock
+
+
+def _add_embeddings(model: Any, tokens: int) -> None:
+    """Around the mean of the others. Near zero they would outscore all of GPT-2's tokens."""
+    known = model.get_input_embeddings().num_embeddings
+    if tokens > known:
+        weight = model.resize_token_embeddings(tokens, mean_resizing=False).weight.data
+        weight[known:] += weight[:known].mean(0)
