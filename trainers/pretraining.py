@@ -19,7 +19,7 @@ from corpusforge.trainers.logs import Entry, read_history
 from corpusforge.trainers.loop import fit
 from corpusforge.trainers.models import released
 from corpusforge.trainers.models.blueprint import Blueprint, Pretraining
-from corpusforge.trainers.runs import AnyPath, open_run
+from corpusforge.trainers.runs import START_CHECKSUM, AnyPath, open_run
 from corpusforge.trainers.settings import (
     device_memory,
     micro_batch_for,
@@ -75,6 +75,7 @@ def train(
         "weights": weights and list(weights),
         "size": size if start else design.blueprint.size,
         "from": design.blueprint.start,
+        START_CHECKSUM: released.weights_checksum(os.fspath(start)) if start else None,
         "generator": design.blueprint.generator,
         "config": design.blueprint.overrides,
         "seed": seed,

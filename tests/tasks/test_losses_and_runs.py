@@ -22,7 +22,7 @@ from corpusforge.trainers.tasks.task import Setup
 from corpusforge.trainers.tasks.tuning import Shuffled, Tuning
 from tests.building import BPE, write_jsonl
 from tests.tasks.support import files, pretrained, task_file, task_of, tune, tuned
-from tests.trainers.support import mean_loss
+from tests.trainers.support import dataset, mean_loss, train_briefly
 
 
 def prepared(task, model, path, max_length=32, limit=None):
@@ -100,6 +100,20 @@ def test_a_stopped_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
     assert tune(model, "sentences", tmp_path / "b", epochs=2) == unbroken
     with pytest.raises(CorpusforgeError, match="holds a run with train"):
         tune(model, "sentences", tmp_path / "b", epochs=2, limit=90)
+
+
+def test_a_model_trained_anew_does_not_get_the_old_ones_results(tmp_path):
+    start = shutil.copytree(pretrained("bert"), tmp_path / "start")
+    runs = [
+        lambda: tune(start, "sentences", tmp_path / "tuned", epochs=0.1),
+        lambda: train_briefly(dataset("bert"), tmp_path / "continued", {"steps": 1}, start=start),
+    ]
+    for run in runs:
+        run()
+    shutil.copy(tmp_path / "continued" / "model.safetensors", start)
+    for run in runs:
+        with pytest.raises(CorpusforgeError, match="checksum of the starting weights"):
+            run()
 
 
 @given(st.lists(st.tuples(st.integers(-9, 9), st.integers(-9, 9)), min_size=1, max_size=45))

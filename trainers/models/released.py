@@ -7,7 +7,9 @@ import torch
 from transformers import AutoConfig, AutoTokenizer
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.randomness import derive_key
 from corpusforge.recipe import Model
+from corpusforge.store.files import checksum
 from corpusforge.store.side_files import WORDS
 from corpusforge.trainers.models.elmo_model import ElmoConfig
 from corpusforge.trainers.tokenizer import read_tokenizer
@@ -36,6 +38,12 @@ def load_weights(kind: Any, name: str, config: Any, **options: Any) -> tuple[Any
         raise CorpusforgeError(f"cannot load the weights of {name}: {one_line(error)}") from None
     keys = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
     return model, ", ".join(sorted({key.rpartition(".")[0] for key in keys}))
+
+
+def weights_checksum(name: str) -> int | None:
+    """Of a folder, whose model may be trained anew under the same name."""
+    files = sorted(Path(name).glob("*.safetensors"))
+    return derive_key(*map(checksum, files)) if files else None
 
 
 def load_tokenizer(name: str) -> Any:

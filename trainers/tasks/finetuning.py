@@ -25,7 +25,8 @@ from corpusforge.trainers.learner import (
 )
 from corpusforge.trainers.loop import fit
 from corpusforge.trainers.models.albert import unshared_weights
-from corpusforge.trainers.runs import AnyPath, open_run
+from corpusforge.trainers.models.released import weights_checksum
+from corpusforge.trainers.runs import START_CHECKSUM, AnyPath, open_run
 from corpusforge.trainers.settings import micro_batch_for, suited_rate
 from corpusforge.trainers.tasks.catalogue import (
     as_json_lines,
@@ -97,6 +98,7 @@ def finetune(
     chosen = _settings(schedule, saved, len(items))
     request = {
         "model": saved.name,
+        START_CHECKSUM: weights_checksum(saved.name),
         **asdict(setup),
         "train": _fingerprint(training),
         "dev": _fingerprint(testing),
