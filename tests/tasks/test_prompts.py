@@ -2,11 +2,13 @@ import math
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 from corpusforge.trainers.tasks.evaluation import evaluate
+from corpusforge.trainers.tasks.likelihood import LanguageModel
 from corpusforge.trainers.tasks.prompts import Problem, Prompter, Prompting
-from tests.building import write_jsonl
+from corpusforge.trainers.tasks.saved_model import SavedModel
+from tests.building import BPE, write_jsonl
 from tests.tasks.support import files, pretrained, records
 
 
@@ -73,3 +75,12 @@ def test_perplexity_is_the_stock_models_and_scores_each_token_once(tmp_path):
     windows = [(end, "tide rope"), ("tide rope", "wind"), ("rope wind", "stone")]
     _, (found,) = evaluate("perplexity", run, data, max_length=2, advance=1)
     assert found["log_probability"] == pytest.approx(sum(float(stock(*w).sum()) for w in windows))
+
+
+def test_a_line_break_that_ends_the_template_is_not_scored(tmp_path):
+    """With byte-level tokens, of which the line break is one."""
+    AutoTokenizer.from_pretrained(BPE).save_pretrained(tmp_path)
+    GPT2LMHeadModel(GPT2Config(n_layer=1, n_embd=8, n_head=1)).save_pretrained(tmp_path)
+    model = LanguageModel(SavedModel(str(tmp_path)), None, "cpu")
+    found = model.continuations([(None, "Mood:\n", "good"), (None, "Mood:", " good")])
+    assert [option.tokens for option in found] == [1, 1]

@@ -41,7 +41,7 @@ class LanguageModel:
         requests = []
         wholes = self._form.split([prompt + rest for _, prompt, rest in texts])
         for (place, prompt, rest), tokens in zip(texts, wholes, strict=True):
-            scored = int(np.sum(tokens.spans[:, 1] > len(prompt.rstrip())))
+            scored = int(np.sum(tokens.spans[:, 1] > len(prompt)))
             ids = np.concatenate([self._prefix, tokens.ids])
             if not 0 < scored < len(ids):
                 raise CorpusforgeError(
