@@ -164,6 +164,12 @@ def test_all_that_is_cut_or_left_out_is_counted(tmp_path):
     counts = [results[key] for key in ("examples", "cut_examples", "cut_tokens", "beyond_limit")]
     assert counts == [2, 1, 40 + len("[SEP]") + 3 - 32, 1]  # as text, [SEP] is five tokens
 
+    total = {"text": "Total", "text_pair": "", "label": "good", "question": "", "answer": ""}
+    data = write_jsonl(tmp_path / "total.jsonl", [total | {"context": "Total"}])
+    for shape in "pairs", "squad":
+        results, _ = evaluate(task_of(shape), tuned("bert", shape)[0], data)
+        assert results["examples_with_empty_text"] == 1
+
     sentence = {"tokens": ["\u200b", "tide", "." * 33, "rope"], "tags": "O O O O"}
     data = write_jsonl(tmp_path / "tags.jsonl", [sentence])
     results, predictions = evaluate("tag", tuned("bert", "tag")[0], data)

@@ -113,6 +113,26 @@ def test_a_users_own_tagged_files(name, content, written):
     assert sentences == [(["#", "Oslo"], ["O", "B-LOC"]), (["Go"], ["O"])]
 
 
+def test_numbers_choose_the_columns_of_conll(written):
+    path = written("a.conll", "Oslo NNP B-LOC\nsleeps VBZ O\n")
+    assert read("tag", path, label_field="2")[0][1:] == (["Oslo", "sleeps"], ["NNP", "VBZ"])
+    for field in "4", "pos":
+        with pytest.raises(CorpusforgeError, match="a number from 1 to 3"):
+            read("tag", path, label_field=field)
+    path = written("a.conllu", "# text = du\n1-2\tdu\t_\t_\n1\tde\tADP\t_\n2\tle\tDET\t_\n")
+    (sentence,) = read("tag", path, text_fields=["2"], label_field="3")
+    assert sentence[1:] == (["de", "le"], ["ADP", "DET"])
+
+
+def test_lines_above_the_header_are_counted(written, capsys):
+    assert len(read("classify", written("a.csv", "Reviews\n\nof May\ntext,label\na,1"))) == 1
+    assert "lines skipped above the header: 2." in capsys.readouterr().err
+
+
+def test_scores_with_a_decimal_comma_are_not_taken_for_classes(written):
+    assert holds_scores(read("classify", written("a.csv", "text;label\na;4,5\nb;0,25\nc;3")))
+
+
 def test_a_users_own_questions(written):
     record = {"context": "a b", "question": "q", "answers": {"text": ["b"], "answer_start": [2]}}
     table = "question,context,answer,answer_start\nq,a b,b,2"
@@ -142,6 +162,9 @@ def test_a_users_own_questions(written):
         ("classify", "a.jsonl", '{"text": "a", "label": 1}\n{"text": ', "line 2: not valid JSON"),
         ("classify", "a.jsonl", '{"text": "a", "label": 1}\n{"text": "b"}', 'no field "label"'),
         ("classify", "a.jsonl", '{"text": "a", "label": [1, 2]}', "must be text"),
+        ("classify", "a.csv", "text,label\na,1\ntext,label\nb,0", "line 3: the header stands"),
+        ("tag", "a.tsv", "words\tlabels\nIn\tO\nOslo\tB-x\n\nGo\tO", "one word in each row"),
+        ("tag", "a.csv", "tokens,tags\n['In' 'Oslo'],['O' 'B-x']", "line 2: the tags are a list"),
         ("tag", "a.conll", "a\tO\nb\n", "line 2: 1 columns, not 2"),
         ("tag", "a.conllu", "1\ta\tX\t_\n2\tb\tX\t_\n", "numbers the words"),
         ("tag", "a.jsonl", '{"tokens": ["a", "b"], "tags": ["O"]}', "2 tokens and 1 tags"),

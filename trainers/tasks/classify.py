@@ -80,7 +80,8 @@ class Classify(Task[Labelled]):
 
 def holds_scores(examples: list[Labelled]) -> bool:
     """A column named `score`, or one of numbers that are not all whole."""
-    labels = {example.label for example in examples}
+    # 4,5 is taken for a score, to be refused as one, and not for one of many classes.
+    labels = {example.label.replace(",", ".") for example in examples}
     numbers = [float(label) for label in labels if is_number(label)]
     has_fractions = 2 * len(numbers) > len(labels) and any(number % 1 for number in numbers)
     return has_fractions or examples[0].columns.label == "score"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.report.terminal import say
 from corpusforge.sources.csv_records import DELIMITERS, HEADER_LINES
 from corpusforge.sources.csv_rows import (
     BARE_QUOTE,
@@ -29,6 +30,7 @@ from corpusforge.sources.streams import chunks, undecodable
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _LONGEST_CELL = 2**31 - 1
+_Cells = tuple[Place, list[str]]
 
 
 @dataclass(frozen=True)
@@ -152,20 +154,27 @@ def _table_records(file: TaskFile, is_header: Callable[[Collection[str]], bool])
         for delimiter in delimiters:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             if is_header([cell.strip().casefold() for cell in cells]):
-                (place, names), *rows = _rows(file, lines, skipped, delimiter)
-                names = [name.strip().casefold() for name in names]
-                if twice := [name for name in names if name and names.count(name) > 1]:
-                    raise CorpusforgeError(f'{place}: two columns are "{twice[0]}": rename one')
-                return [_as_record(names, *row) for row in rows]
+                if titles := sum(bool(title.strip()) for title in lines[:skipped]):
+                    say(f"{file.name}: lines skipped above the header: {titles}.")
+                return _named_records(*_rows(file, lines, skipped, delimiter))
     first = next(filter(str.strip, lines), "")
     rows = _rows(file, lines, 0, next((d for d in delimiters if d in first), delimiters[0]))
     numbers = [str(number + 1) for number in range(len(rows[0][1]))] if rows else []
     return [_as_record(numbers, *row) for row in rows]
 
 
-def _rows(
-    file: TaskFile, lines: list[str], skipped: int, delimiter: str
-) -> list[tuple[Place, list[str]]]:
+def _named_records(header: _Cells, *rows: _Cells) -> list[Record]:
+    place, written = header
+    names = [name.strip().casefold() for name in written]
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        raise CorpusforgeError(f'{place}: two columns are "{twice[0]}": rename one')
+    for place, cells in rows:
+        if cells == written:  # of files that were joined
+            raise CorpusforgeError(f"{place}: the header stands here again: remove this line")
+    return [_as_record(names, *row) for row in rows]
+
+
+def _rows(file: TaskFile, lines: list[str], skipped: int, delimiter: str) -> list[_Cells]:
     text, rows, last = "\n".join(lines[skipped:]), [], 0
     quotes_cells = delimiter != "\t" or _quotes_cells(file, text)
     reader = csv.reader(

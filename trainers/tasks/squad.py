@@ -46,6 +46,10 @@ class Squad(Task[Query]):
             len(question.ids) - longest for question in questions if len(question.ids) > longest
         ]
         self.counts |= {"windows": len(items), "cut_questions": len(lost), "cut_tokens": sum(lost)}
+        self.counts["examples_with_empty_text"] = sum(
+            not (len(question.ids) and len(passage.ids))
+            for question, passage in zip(questions, self._passages, strict=True)
+        )
         return items
 
     def training_items(self) -> list[Item]:

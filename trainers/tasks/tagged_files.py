@@ -1,5 +1,6 @@
 """Sentences with a tag for each word: CoNLL's columns, or records of tokens and tags."""
 
+import re
 from itertools import groupby
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from corpusforge.sources.faults import Place
 from corpusforge.trainers.tasks.files import Reading, Record, TaskFile, read_records
 
 _WORDS, _TAGS = ("tokens", "words"), ("tags", "ner_tags", "labels")
+_NO_WORD = re.compile(r"\d+[-.]\d+\t")  # CoNLL-U's ids of contractions and of empty nodes
 
 
 class Tagged(NamedTuple):
@@ -22,9 +24,11 @@ def read_tagged(file: TaskFile, reading: Reading) -> list[Tagged]:
     first_cells = set(file.text.lstrip().partition("\n")[0].casefold().split())
     has_header = first_cells & set(words) and first_cells & set(tags)
     if file.format not in ("JSON", "JSON Lines", "CSV") and not has_header:
-        return _read_conll(file)
+        return _read_conll(file, reading)
     sentences = []
     for record in read_records(file, lambda names: any(name in names for name in words)):
+        if isinstance(written := record.get(*tags), str) and written.startswith(("['", '["')):
+            raise record.error("the tags are a list printed as text: save the file as JSON Lines")
         sentence = Tagged(record.place, _listed(record, words), _listed(record, tags))
         if len(sentence.words) != len(sentence.tags) or not sentence.words:
             raise record.error(
@@ -32,6 +36,11 @@ def read_tagged(file: TaskFile, reading: Reading) -> list[Tagged]:
                 "tokens, and a tag for each"
             )
         sentences.append(sentence)
+    if len(sentences) > 1 and all(len(sentence.words) == 1 for sentence in sentences):
+        raise CorpusforgeError(
+            f"{file.name} has one word in each row: put a sentence in each, or write CoNLL, with "
+            "no header and a blank line between sentences"
+        )
     return sentences
 
 
@@ -42,13 +51,14 @@ def _listed(record: Record, names: tuple[str, ...]) -> list[str]:
     return [record.as_text(item, names[0]) for item in record.items(*names)]
 
 
-def _read_conll(file: TaskFile) -> list[Tagged]:
-    """The word is the first column and the tag the last. A blank line ends a sentence."""
+def _read_conll(file: TaskFile, reading: Reading) -> list[Tagged]:
+    """By default the word is the first column and the tag the last. Blank lines end sentences."""
     has_tabs = any("\t" in line.strip() for _, line in file.lines())
     rows = [
         (place, [cell for cell in line.rstrip().split("\t" if has_tabs else " ") if cell])
         for place, line in file.lines()
         if not (has_tabs and line.startswith("#") and " " in line.strip() and "\t" not in line)
+        and not (file.suffix == "conllu" and _NO_WORD.match(line))
     ]
     sentences, width = [], 0
     for is_word, group in groupby(rows, lambda row: row[1][:1] not in ([], ["-DOCSTART-"])):
@@ -61,10 +71,22 @@ def _read_conll(file: TaskFile) -> list[Tagged]:
                         f"{place}: {len(cells)} columns, not {width}: write a word and its tag on "
                         "each line, and a blank line between sentences"
                     )
-            words, tags = ([cells[index].strip() for cells in lines] for index in (0, -1))
+            given = (*reading.text_fields, "1")[0], reading.label_field or str(width)
+            columns = [_column(file, number, width) for number in given]
+            words, tags = ([cells[index].strip() for cells in lines] for index in columns)
             sentences.append(Tagged(places[0], words, tags))
     if width > 2 and all(sentence.words[0].partition("-")[0] == "1" for sentence in sentences):
         raise CorpusforgeError(
-            f"{file.name}: the first column numbers the words: keep only the word and its tag"
+            f"{file.name}: the first column numbers the words: give the columns' numbers, as in "
+            "--text-field 2 --label-field 4"
         )
     return sentences
+
+
+def _column(file: TaskFile, number: str, width: int) -> int:
+    if not (number.isdecimal() and 1 <= int(number) <= width):
+        raise CorpusforgeError(
+            f'{file.name} has no column "{number}": without a header, give --text-field and '
+            f"--label-field a number from 1 to {width}"
+        )
+    return int(number) - 1

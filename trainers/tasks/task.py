@@ -99,13 +99,15 @@ class Task(Generic[Example]):
 
     def fitted(self, examples: Iterable[Sequence[Sequence[Array]]]) -> list[list[Row]]:
         """Rows of one or two texts. The longer text loses its end first, and that is counted."""
-        found, lost = [], []
+        found, lost, empty = [], [], 0
         for rows in examples:
             kept = [_shorten(texts, self.room(len(texts))) for texts in rows]
             found.append([self.form.row(*texts) for texts in kept])
             before, after = (sum(len(text) for row in r for text in row) for r in (rows, kept))
             lost.append(before - after)
+            empty += not all(map(len, rows[0]))
         self.counts |= {"cut_examples": int(np.count_nonzero(lost)), "cut_tokens": sum(lost)}
+        self.counts["examples_with_empty_text"] = empty
         return found
 
 
