@@ -28,6 +28,7 @@ from corpusforge.sources.listings import list_files
 from corpusforge.sources.shapes import SURROGATE, shown
 from corpusforge.sources.streams import chunks, undecodable
 
+JSON_FORMATS = ("JSON", "JSON Lines")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _LONGEST_CELL = 2**31 - 1
 _Cells = tuple[Place, list[str]]
@@ -117,7 +118,7 @@ def open_file(argument: str, reading: Reading) -> TaskFile:
 
 def read_records(file: TaskFile, is_header: Callable[[Collection[str]], bool]) -> list[Record]:
     """JSON objects, or a table's rows. If no line is a header, the columns are "1", "2", ..."""
-    if file.format in ("JSON", "JSON Lines"):
+    if file.format in JSON_FORMATS:
         return _json_records(file)
     if file.format not in ("CSV", "TSV", "text"):
         raise CorpusforgeError(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.faults import Place
-from corpusforge.trainers.tasks.files import Reading, Record, TaskFile, read_records
+from corpusforge.trainers.tasks.files import JSON_FORMATS, Reading, Record, TaskFile, read_records
 
 _WORDS, _TAGS = ("tokens", "words"), ("tags", "ner_tags", "labels")
 _NO_WORD = re.compile(r"\d+[-.]\d+\t")  # CoNLL-U's ids of contractions and of empty nodes
@@ -23,7 +23,7 @@ def read_tagged(file: TaskFile, reading: Reading) -> list[Tagged]:
     tags = (reading.label_field.casefold(),) if reading.label_field else _TAGS
     first_cells = set(file.text.lstrip().partition("\n")[0].casefold().split())
     has_header = first_cells & set(words) and first_cells & set(tags)
-    if file.format not in ("JSON", "JSON Lines", "CSV") and not has_header:
+    if file.format not in (*JSON_FORMATS, "CSV") and not has_header:
         return _read_conll(file, reading)
     sentences = []
     for record in read_records(file, lambda names: any(name in names for name in words)):
@@ -36,7 +36,8 @@ def read_tagged(file: TaskFile, reading: Reading) -> list[Tagged]:
                 "tokens, and a tag for each"
             )
         sentences.append(sentence)
-    if len(sentences) > 1 and all(len(sentence.words) == 1 for sentence in sentences):
+    is_table = file.format not in JSON_FORMATS
+    if is_table and len(sentences) > 1 and all(len(sentence.words) == 1 for sentence in sentences):
         raise CorpusforgeError(
             f"{file.name} has one word in each row: put a sentence in each, or write CoNLL, with "
             "no header and a blank line between sentences"
