@@ -18,29 +18,31 @@ from pathlib import Path
 
 from corpusforge.cli import app
 
-MINI = "--model sentence-transformers/all-MiniLM-L6-v2 --epochs 1 --batch-size 16"
+MINI = "--model sentence-transformers/all-MiniLM-L6-v2 --batch-size 16"
 GPT = "--model distilbert/distilgpt2"
 SST2 = "--train sst2/train.tsv.gz --dev sst2/dev.tsv.gz"
 MOOD = (
-    f"evaluate classify {GPT} --data sst2/dev.tsv.gz --limit 150 --label 0=negative "
-    r"--label 1=positive --template 'Review: {text}\nSentiment:'"
+    "evaluate classify --model HuggingFaceTB/SmolLM2-135M --data sst2/dev.tsv.gz --limit 300 "
+    r"--label 0=negative --label 1=positive --template 'Review: {text}\nSentiment:'"
 )
 RUNS = {
-    "sst2": f"finetune classify {MINI} {SST2} --limit 800 --dev-limit 300 --learning-rate 2e-4",
+    "sst2": f"finetune classify {MINI} {SST2} --epochs 1 --limit 800 --dev-limit 300 "
+    "--learning-rate 2e-4",
     "stsb": f"finetune classify {MINI} --train stsb/train.tsv.gz --dev stsb/dev.tsv.gz "
-    "--limit 480 --dev-limit 300 --learning-rate 2e-4",
-    "wnut17": f"finetune tag {MINI} --train wnut17/train.conll.gz --dev wnut17/dev.conll.gz "
-    "--limit 1200 --dev-limit 300 --learning-rate 3e-4 --batch-size 8",
-    "squad": f"finetune squad {MINI} --train squad/train-subset-v1.1.json.gz "
-    "--dev squad/dev-v1.1.json.gz --limit 320 --dev-limit 100 --learning-rate 3e-4",
-    "copa": f"finetune choice {MINI} --train copa/copa-dev.xml.gz --dev copa/copa-test.xml.gz "
-    "--learning-rate 1e-4",
+    "--epochs 1 --limit 480 --dev-limit 300 --learning-rate 2e-4",
     "mrpc": f"finetune classify {MINI} --train mrpc/train.tsv.gz --dev mrpc/dev.tsv.gz "
-    "--limit 640 --learning-rate 2e-4",
-    "lcqmc": f"finetune classify {MINI} --train lcqmc/test.tsv.gz --dev lcqmc/dev.tsv.gz "
-    "--limit 640 --dev-limit 300 --learning-rate 2e-4",
+    "--epochs 1 --learning-rate 1e-4",
+    "lcqmc": "finetune classify --model google-bert/bert-base-chinese --train lcqmc/test.tsv.gz "
+    "--dev lcqmc/dev.tsv.gz --epochs 1 --batch-size 16 --limit 640 --dev-limit 400 "
+    "--learning-rate 5e-5",
+    "wnut17": f"finetune tag {MINI} --train wnut17/train.conll.gz --dev wnut17/dev.conll.gz "
+    "--epochs 1 --limit 1200 --dev-limit 300 --learning-rate 3e-4 --batch-size 8",
+    "squad": "finetune squad --model google/bert_uncased_L-2_H-128_A-2 --batch-size 16 "
+    "--train squad/train-subset-v1.1.json.gz --dev squad/dev-v1.1.json.gz --dev-limit 2000",
+    "copa": "finetune choice --model google-bert/bert-base-uncased --train copa/copa-dev.xml.gz "
+    "--dev copa/copa-test.xml.gz --epochs 2 --batch-size 16 --learning-rate 5e-5",
     "gpt-sst2": f"finetune classify {GPT} --epochs 1 --batch-size 16 {SST2} --limit 480 "
-    "--dev-limit 150 --learning-rate 2e-4",
+    "--dev-limit 300 --learning-rate 2e-4",
     "zero-shot-sst2": MOOD,
     "few-shot-sst2": f"{MOOD} --shots 4 --train sst2/train.tsv.gz",
     "zero-shot-copa": f"evaluate choice {GPT} --data copa/val.jsonl.gz",
