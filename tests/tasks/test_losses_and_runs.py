@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -10,24 +11,25 @@ from transformers import GPT2LMHeadModel
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.trainers.learner import Learner
+from corpusforge.trainers.logs import read_history
 from corpusforge.trainers.tasks.catalogue import read_examples, task_named
-from corpusforge.trainers.tasks.checkpoint import Checkpoint
 from corpusforge.trainers.tasks.evaluation import evaluate
 from corpusforge.trainers.tasks.files import Reading
 from corpusforge.trainers.tasks.metrics import answer_metrics, class_metrics, tag_metrics
+from corpusforge.trainers.tasks.saved_model import SavedModel
 from corpusforge.trainers.tasks.squad import best_span
 from corpusforge.trainers.tasks.task import Setup
 from corpusforge.trainers.tasks.tuning import Shuffled, Tuning
 from tests.building import BPE, write_jsonl
 from tests.tasks.support import files, pretrained, task_file, task_of, tune, tuned
-from tests.trainers.support import mean_loss
+from tests.trainers.support import dataset, mean_loss, train_briefly
 
 
 def prepared(task, model, path, max_length=32, limit=None):
     kind = task_named(task)
     examples = read_examples(kind.read, path, Reading())[:limit]
     setup = kind.complete(Setup(task, max_length), examples, None, False)
-    return kind(examples, Checkpoint(str(model)), setup)
+    return kind(examples, SavedModel(str(model)), setup)
 
 
 def test_gpts_loss_is_the_stock_classifiers_plus_half_the_stock_language_models(tmp_path):
@@ -42,6 +44,20 @@ def test_gpts_loss_is_the_stock_classifiers_plus_half_the_stock_language_models(
     words = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
     language = GPT2LMHeadModel.from_pretrained(tmp_path)(**batch, labels=words).loss
     torch.testing.assert_close(ours, model(**batch, labels=labels).loss + 0.5 * language)
+
+
+def test_gpts_new_tokens_do_not_outscore_a_vocabulary_of_low_logits(tmp_path):
+    """A released GPT-2's lie far below zero. The same shift of all of them changes no loss."""
+    losses = []
+    for shift in 0, 2:
+        start = shutil.copytree(pretrained("gpt2"), tmp_path / f"start-{shift}")
+        model = GPT2LMHeadModel.from_pretrained(start)
+        model.transformer.ln_f.bias.data -= 1
+        model.transformer.wte.weight.data += shift  # which the layer norms take away again
+        model.save_pretrained(start)
+        tune(start, "sentences", tmp_path / str(shift), epochs=0.1)
+        losses.append(read_history(tmp_path / str(shift))[1]["next_token/loss"])
+    assert losses[1] == pytest.approx(losses[0], abs=1e-2)
 
 
 @pytest.mark.parametrize("shape", ["scores", "tag", "squad", "choice"])
@@ -84,6 +100,20 @@ def test_a_stopped_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
     assert tune(model, "sentences", tmp_path / "b", epochs=2) == unbroken
     with pytest.raises(CorpusforgeError, match="holds a run with train"):
         tune(model, "sentences", tmp_path / "b", epochs=2, limit=90)
+
+
+def test_a_model_trained_anew_does_not_get_the_old_ones_results(tmp_path):
+    start = shutil.copytree(pretrained("bert"), tmp_path / "start")
+    runs = [
+        lambda: tune(start, "sentences", tmp_path / "tuned", epochs=0.1),
+        lambda: train_briefly(dataset("bert"), tmp_path / "continued", {"steps": 1}, start=start),
+    ]
+    for run in runs:
+        run()
+    shutil.copy(tmp_path / "continued" / "model.safetensors", start)
+    for run in runs:
+        with pytest.raises(CorpusforgeError, match="checksum of the starting weights"):
+            run()
 
 
 @given(st.lists(st.tuples(st.integers(-9, 9), st.integers(-9, 9)), min_size=1, max_size=45))
@@ -133,6 +163,12 @@ def test_all_that_is_cut_or_left_out_is_counted(tmp_path):
     results, _ = evaluate("classify", tuned("bert", "pairs")[0], data, limit=2)
     counts = [results[key] for key in ("examples", "cut_examples", "cut_tokens", "beyond_limit")]
     assert counts == [2, 1, 40 + len("[SEP]") + 3 - 32, 1]  # as text, [SEP] is five tokens
+
+    total = {"text": "Total", "text_pair": "", "label": "good", "question": "", "answer": ""}
+    data = write_jsonl(tmp_path / "total.jsonl", [total | {"context": "Total"}])
+    for shape in "pairs", "squad":
+        results, _ = evaluate(task_of(shape), tuned("bert", shape)[0], data)
+        assert results["examples_with_empty_text"] == 1
 
     sentence = {"tokens": ["\u200b", "tide", "." * 33, "rope"], "tags": "O O O O"}
     data = write_jsonl(tmp_path / "tags.jsonl", [sentence])

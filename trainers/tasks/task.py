@@ -12,10 +12,10 @@ from corpusforge.arrays import Array
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.faults import Place
 from corpusforge.trainers.objectives import Score
-from corpusforge.trainers.tasks.checkpoint import Checkpoint, Head
 from corpusforge.trainers.tasks.files import Reading, TaskFile, is_number
 from corpusforge.trainers.tasks.forms import Row
 from corpusforge.trainers.tasks.metrics import Outcome
+from corpusforge.trainers.tasks.saved_model import Head, SavedModel
 
 Example = TypeVar("Example")
 
@@ -55,14 +55,14 @@ class Task(Generic[Example]):
     head: ClassVar[Head]
     read: Callable[[TaskFile, Reading], list[Example]]
 
-    def __init__(self, examples: list[Example], model: Checkpoint, setup: Setup) -> None:
+    def __init__(self, examples: list[Example], model: SavedModel, setup: Setup) -> None:
         self.examples, self.model, self.form, self.setup = examples, model, model.form, setup
         self.counts = {"examples": len(examples)}
         self.items = self.make_items()
 
     @classmethod
     def complete(
-        cls, setup: Setup, examples: list[Example], scores: bool | None, symmetric: bool | None
+        cls, setup: Setup, examples: list[Example], scores: bool | None, both_orders: bool | None
     ) -> Setup:
         """Add what the training examples decide."""
         return setup
@@ -99,13 +99,15 @@ class Task(Generic[Example]):
 
     def fitted(self, examples: Iterable[Sequence[Sequence[Array]]]) -> list[list[Row]]:
         """Rows of one or two texts. The longer text loses its end first, and that is counted."""
-        found, lost = [], []
+        found, lost, empty = [], [], 0
         for rows in examples:
             kept = [_shorten(texts, self.room(len(texts))) for texts in rows]
             found.append([self.form.row(*texts) for texts in kept])
             before, after = (sum(len(text) for row in r for text in row) for r in (rows, kept))
             lost.append(before - after)
+            empty += not all(map(len, rows[0]))
         self.counts |= {"cut_examples": int(np.count_nonzero(lost)), "cut_tokens": sum(lost)}
+        self.counts["examples_with_empty_text"] = empty
         return found
 
 
