@@ -2,7 +2,7 @@
 
     python benchmarks/recipes.py CORPUS.jsonl DIALOGUES.jsonl [--rounds 3]
 
-The speed is tokens in rows over the time of the whole `build` call.
+The speed is tokens in rows over the time of the whole `build` call. The collator runs after each.
 """
 
 import argparse
@@ -47,8 +47,6 @@ def main() -> None:
         dialogues = scratch / "dialogues.jsonl"
         dialogues.write_bytes(options.dialogues.read_bytes() * DIALOGUE_REPEATS)
         build("bert", options.corpus, scratch / "stock")
-        stock = median(stock_collator_speed(scratch / "stock") for _ in range(options.rounds))
-        print(f"Stock collator: {stock / 1e6:.2f}M tokens/s\n")
         print("| Recipe | M tokens/s | Range | Over the stock collator | Bytes a token |")
         print("|---|--:|--:|--:|--:|")
         for recipe in options.only or bundled_recipes():
@@ -56,14 +54,16 @@ def main() -> None:
             settings = {"text.phrases": terms, "text.entities": terms} if units else {}
             text = dialogues if recipe == "ernie-dialogue" else options.corpus
             build(recipe, text, scratch / "first", settings=settings, overwrite=True)
-            speeds = []
+            speeds, stocks = [], []
             for seed in range(1 + options.rounds):  # the first loads the kernels
                 started = time.perf_counter()
                 manifest = build(recipe, scratch / "first", scratch / "again", seed=seed, workers=1)
                 tokens = sum(shard.tokens for shard in manifest.shards)
                 speeds.append(tokens / (time.perf_counter() - started) / 1e6)
                 shutil.rmtree(scratch / "again")
+                stocks.append(stock_collator_speed(scratch / "stock"))
             speed, spread = median(speeds[1:]), f"{min(speeds[1:]):.0f}–{max(speeds[1:]):.0f}"
+            stock = median(stocks[1:])
             size = sum(shard.size for shard in manifest.shards) / tokens
             print(
                 f"| {recipe} | {speed:.0f} | {spread} | {speed * 1e6 / stock:.0f}× | {size:.2f} |"

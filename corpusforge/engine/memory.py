@@ -1,6 +1,6 @@
 """What a build needs of memory, and how many tasks a budget lets run at once.
 
-The figures are upper estimates of what benchmarks/scaling.py measures.
+The figures are upper estimates of what benchmarks/scaling.py measures on real text.
 """
 
 import re
@@ -29,7 +29,7 @@ class Needs(NamedTuple):
     """Of the tasks of one stage."""
 
     memory: int = 20 * MB  # for each worker
-    holds_gil: bool = False  # so the workers must be processes
+    holds_gil: bool = False
 
 
 def tokenising_needs(holds_gil: bool, is_slow: bool) -> Needs:
@@ -60,11 +60,6 @@ class Budget(NamedTuple):
 
     def workers(self, needs: Needs, wanted: int) -> int:
         return max(1, min(wanted, (self.size - PROCESS) // needs.memory))
-
-    def as_processes(self, needs: Needs, workers: int) -> Needs:
-        """The needs of workers that are processes, unless fewer would then fit."""
-        apart = Needs(needs.memory + PROCESS, holds_gil=True)
-        return apart if self.workers(apart, workers) == workers else needs
 
     def spare(self, needs: Needs, workers: int) -> int:
         return max(0, self.size - PROCESS - workers * needs.memory)

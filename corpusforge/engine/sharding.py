@@ -19,7 +19,6 @@ from corpusforge.store.workspace import Receipt
 
 _WANTED_SHARDS = 64  # enough to keep many workers busy, before shards begin to grow
 _MOST_WINDOWS = 16
-_TOKENS_FOR_PROCESSES = 10**9  # threads would wait longer for the GIL than processes take to start
 
 
 class ShardPlan(NamedTuple):
@@ -49,10 +48,7 @@ def write_shards(
     jobs = [Job(s, s.path, f"shard-{s.key:x}") for s in plan_shards(recipe, task, plan)]
     title = f"Writing {plan.text.split}" + (f": {task}" if recipe.tasks else "")
     write = _WriteShard(site.stage.folder, plan.text, maker, task)
-    needs, crew = window_needs(plan.window_tokens), site.crew
-    if crew.workers > 1 and plan.text.tokens * recipe.copies >= _TOKENS_FOR_PROCESSES:
-        needs = crew.budget.as_processes(needs, crew.workers)
-    return site.write(title, len(jobs), write, jobs, needs)
+    return site.write(title, len(jobs), write, jobs, window_needs(plan.window_tokens))
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,12 @@
 
 import gzip
 from itertools import chain, pairwise
-from unittest.mock import Mock
 
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from corpusforge.engine import executors, sharding, tokenising
+from corpusforge.engine import tokenising
 from corpusforge.sources import streams
 from tests.building import made_up_texts, records_for, run_cli, shard_bytes, write_jsonl
 from tests.engine.support import arguments, build, contents
@@ -32,20 +31,6 @@ def test_workers_and_piece_sizes_change_no_shard(recipe, tmp_path, monkeypatch):
 
 def test_four_workers_write_the_same_folder(source, out, reference):
     build(source, out, workers=4)
-    assert contents(out) == reference
-
-
-@pytest.mark.parametrize(("memory", "has_processes"), [("4GB", True), ("850MB", False)])
-def test_processes_write_a_large_split_where_they_fit(
-    source, out, reference, monkeypatch, memory, has_processes
-):
-    tokens = build(source, out.with_name("small")).counts["train"]["main"].text_tokens
-    monkeypatch.setattr(sharding, "_TOKENS_FOR_PROCESSES", tokens)
-    monkeypatch.setattr(executors, "_processes", spy := Mock(wraps=executors._processes))
-
-    build(source, out, workers=2, memory=memory)
-
-    assert spy.call_count == has_processes
     assert contents(out) == reference
 
 
