@@ -123,7 +123,7 @@ def _locked(folder: Path) -> Iterator[None]:
 def _claim(run: Run, request: dict[str, Any]) -> None:
     found = _read_request(run.folder)
     if found is not None and (run.is_finished or run.checkpoint.exists()):
-        found.setdefault(START_CHECKSUM, request.get(START_CHECKSUM))  # 0.1.0 stored none
+        found.setdefault(START_CHECKSUM, request.get(START_CHECKSUM))  # a stored run may lack it
         changed = [key for key in request if request[key] != found.get(key)]
         if changed == [_MAY_CHANGE] and not run.is_finished:
             say(f"{_MAY_CHANGE} changes from {found[_MAY_CHANGE]:g} to {request[_MAY_CHANGE]:g}.")
