@@ -4,7 +4,7 @@ import pytest
 
 from corpusforge.marks import PARAGRAPH, SENTENCE
 from corpusforge.text.buffers import Texts
-from corpusforge.text.characters import character_kinds
+from corpusforge.text.characters import FULL_STOP, LINE_BREAK, STOP, character_kinds
 from corpusforge.text.sentences import find_sentences
 from tests.shared import shared_records
 from tests.text.support import BERT, BERT_CHINESE, encode, encoder
@@ -79,3 +79,11 @@ def test_sentence_ends_agree_with_a_treebank(name, treebank, least):
     f1 = sentence_f1(name, shared_records(f"gold/{treebank}"))
     print(f"{treebank}: F1 {f1:.3f}")
     assert f1 >= least
+
+
+def test_the_scan_finds_every_character_that_can_end_a_sentence():
+    [codes] = (character_kinds() & (STOP | FULL_STOP | LINE_BREAK)).nonzero()
+
+    assert len(codes) > 15
+    for end in map(chr, codes):
+        assert split(f"Tide rose{end} Boats lifted") == [f"Tide rose{end} ", "Boats lifted"], end
