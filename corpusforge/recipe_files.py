@@ -1,15 +1,14 @@
 """Finding recipes, reading their YAML, and saying what is wrong with one."""
 
-import os
 from collections.abc import Mapping
 from importlib import resources
-from pathlib import Path
 from typing import Any, get_args
 
 import yaml
 from pydantic import ValidationError
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.paths import local_path
 from corpusforge.recipe import Recipe, Section
 
 _ONE_OF = {"select.unit", "select.shares", "select.stages"}  # setting one replaces the others
@@ -28,7 +27,7 @@ def recipe_text(name: str) -> str:
     bundled = bundled_recipes()
     if name in bundled:
         return bundled[name]
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises for ~draft.yaml)
+    path = local_path(name)
     if not path.is_file():
         raise CorpusforgeError(f"no recipe {name}: give a YAML file or one of {', '.join(bundled)}")
     try:

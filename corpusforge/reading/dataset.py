@@ -11,6 +11,7 @@ import numpy as np
 from corpusforge.arrays import Array, Columns, Int64s, Lists
 from corpusforge.errors import CorpusforgeError
 from corpusforge.objectives.masking import RowKeys
+from corpusforge.paths import local_path
 from corpusforge.reading.batch import Batch
 from corpusforge.reading.checks import require_choice
 from corpusforge.reading.collation import Collator
@@ -20,7 +21,6 @@ from corpusforge.reading.passes import Clock, Moment, Timetable
 from corpusforge.reading.redrawing import Redrawer
 from corpusforge.reading.rows import ShardRows
 from corpusforge.reading.schedules import Schedule, stage_at, value_at
-from corpusforge.sources.locations import local_path
 
 CACHE_BYTES = 20 * 10**9
 Indices = Sequence[int] | Array

@@ -11,10 +11,11 @@ from typing import Any
 import xxhash
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.paths import local_path
 from corpusforge.reading.cache import Cache
 from corpusforge.reading.folders import Folder
 from corpusforge.reading.order import SHARDS_IN_USE
-from corpusforge.sources.locations import InputLocation, file_system, local_path, redact
+from corpusforge.sources.locations import InputLocation, file_system, redact
 from corpusforge.store.files import File, atomically, write_bytes
 from corpusforge.store.manifest import MANIFEST, read_manifest
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.paths import local_path
 from corpusforge.sources.locations import (
     URL,
     InputLocation,
     file_system,
     is_web,
-    local_path,
     redact,
 )
 

@@ -1,12 +1,10 @@
 """Where an input's bytes are: on this machine or behind a URL, whose secrets are never shown."""
 
 import lzma
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
 import pyarrow as pa
@@ -64,11 +62,6 @@ class InputLocation(NamedTuple):
             yield
         except Exception as cause:  # the errors of remote file systems share no base class
             raise self.error(cause) from None
-
-
-def local_path(name: str | os.PathLike[str]) -> Path:
-    """With ~ as the home folder. `Path.expanduser` would raise for a file named ~draft.txt."""
-    return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
 def is_web(url: str) -> bool:

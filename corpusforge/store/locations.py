@@ -13,7 +13,8 @@ from typing import Any, Self, TypeVar
 import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.locations import local_path, redact
+from corpusforge.paths import local_path
+from corpusforge.sources.locations import redact
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -1,14 +1,13 @@
 """The files and packages that units depend on: checked at once, and loaded once per process."""
 
-import os
 import threading
 from collections.abc import Callable
 from functools import lru_cache
 from importlib.util import find_spec
-from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.paths import local_path
 
 Arguments = ParamSpec("Arguments")
 Loaded = TypeVar("Loaded")
@@ -34,7 +33,7 @@ def require_package(name: str) -> None:
 def read_list(path: str, setting: str) -> str:
     """The text of a term list or a dictionary."""
     try:
-        return Path(os.path.expanduser(path)).read_text("utf-8-sig")  # noqa: PTH111 (as in ~a.txt)
+        return local_path(path).read_text("utf-8-sig")
     except OSError as error:
         raise CorpusforgeError(f"cannot read {path} ({error.strerror}): check {setting}") from None
     except UnicodeError:
