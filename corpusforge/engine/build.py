@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, Literal
 
 from corpusforge.engine.executors import Executor, LocalExecutor, count_workers
@@ -12,7 +13,7 @@ from corpusforge.engine.progress import Progress, Silence
 from corpusforge.engine.removal import Removal
 from corpusforge.engine.request import Request
 from corpusforge.engine.runner import StageRunner, WorkerPool
-from corpusforge.engine.verify import find_damage, wrong_keys
+from corpusforge.engine.verify import find_damage, find_problems, wrong_keys
 from corpusforge.errors import CorpusforgeError
 from corpusforge.locations.outages import give_up
 from corpusforge.locations.urls import redact
@@ -88,7 +89,7 @@ def build(
                 budget.require(request.worker_memory, "one worker")
             budget = budget or Budget(machines.memory, False, request.process_memory)
             pool = WorkerPool(machines, workers or machines.cores, budget, progress or Silence())
-            with open_workspace(folder, request.digest) as workspace:
+            with open_workspace(folder, request.digest, partial(find_problems, pool)) as workspace:
                 runner = StageRunner(pool, workspace.stage)
                 return _bring_about(request, workspace, runner, overwrite)
     except (OSError, MemoryError) as error:

@@ -243,8 +243,9 @@ def _require_turns_apart(recipe: Recipe, tokenizer: Tokenizer) -> None:
 
 
 def _mend(files: Sequence[File], workspace: Workspace) -> None:
-    for file in files:
-        if flat(file).problem_in(workspace.stage.folder):
+    problems = workspace.problems(workspace.stage.folder, list(map(flat, files)))
+    for file, problem in zip(files, problems, strict=True):
+        if problem:
             raise CorpusforgeError(
                 f"{workspace.folder / file.path} is damaged, and now comes out differently: "
                 "build all of it again with --overwrite"

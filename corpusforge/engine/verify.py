@@ -50,10 +50,16 @@ def find_damage(
     folder: Location, manifest: Manifest, pool: WorkerPool, rules: Rules | None = None
 ) -> list[tuple[File, str]]:
     """Without `rules`, only the checksums are compared."""
-    files = manifest.files
-    jobs, total = (Job(file, weight=file.size) for file in files), sum(file.size for file in files)
-    problems = list(pool.map("Checking", total, partial(_check, folder, rules), jobs, Needs()))
+    problems = find_problems(pool, folder, files := manifest.files, rules)
     return [(file, problem) for file, problem in zip(files, problems, strict=True) if problem]
+
+
+def find_problems(
+    pool: WorkerPool, folder: Location, files: list[File], rules: Rules | None = None
+) -> list[str | None]:
+    jobs, total = (Job(file, weight=file.size) for file in files), sum(file.size for file in files)
+    check = partial(_check, folder, rules)
+    return list(pool.map("Checking", total, check, jobs, Needs())) if files else []
 
 
 def _check(folder: Location, rules: Rules | None, file: File) -> str | None:

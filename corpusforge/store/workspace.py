@@ -6,7 +6,7 @@ is there are the files moved into place, the manifest last. Any step can be cut 
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -47,6 +47,8 @@ from corpusforge.store.subfolders import flat, flat_path, paths_in
 _OWNED = "owned.json"  # while files are being moved, the list of all that corpusforge wrote
 _RECEIPTS = "receipts"
 _NUMBERED = re.compile(r"(corpus|train|validation)/(\d+/)?[a-z_]+(-\d+)*-\d{5,}\.arrow")
+
+Problems = Callable[[Location, list[File]], list[str | None]]  # `problem_in`, on the workers
 
 
 class Receipt(Record):
@@ -94,9 +96,11 @@ class Stage:
 
 
 class Workspace:
-    def __init__(self, folder: Location, request: str, lock: DiskLock | Lease) -> None:
+    def __init__(
+        self, folder: Location, request: str, lock: DiskLock | Lease, problems: Problems
+    ) -> None:
         self.folder, self._hidden, self._lock = folder, folder / WORKSPACE, lock
-        self.stage = Stage(self._hidden / request)
+        self.stage, self.problems = Stage(self._hidden / request), problems
 
     def resume_publishing(self) -> Manifest | None:
         """Finish a run that was cut off while it moved its files, if there was one."""
@@ -106,12 +110,9 @@ class Workspace:
         except CorpusforgeError:  # there is none, or its upload was cut off
             return None
         moved = self._unstaged(manifest)
-
-        def problem(file: File) -> str | None:
-            is_moved = file.path in moved
-            return file.problem_in(self.folder) if is_moved else flat(file).problem_in(stage)
-
-        if any(map_requests(stage, problem, manifest.files)):
+        there = [file for file in manifest.files if file.path in moved]
+        staged = [flat(file) for file in manifest.files if file.path not in moved]
+        if any(self.problems(self.folder, there) + self.problems(stage, staged)):
             (stage / MANIFEST).unlink(missing_ok=True)
             return None
         self._replace(manifest, False, moved)
@@ -208,7 +209,7 @@ class Workspace:
         return owned | {CARD} if is_card_of(found, self.folder) else owned
 
     def _already_there(self, files: list[File]) -> set[str]:
-        problems = map_requests(self.folder, lambda file: file.problem_in(self.folder), files)
+        problems = self.problems(self.folder, files)
         return {file.path for file, problem in zip(files, problems, strict=True) if not problem}
 
     def _keep_aside(self, paths: list[str], overwrite: bool) -> None:
@@ -260,7 +261,7 @@ def require_free(folder: Location) -> None:
 
 
 @contextmanager
-def open_workspace(folder: Location, request: str) -> Iterator[Workspace]:
+def open_workspace(folder: Location, request: str, problems: Problems) -> Iterator[Workspace]:
     """Lock the folder. Afterwards, remove what was made for a build that did no work."""
     hidden = folder / WORKSPACE
     lock: DiskLock | Lease
@@ -271,7 +272,7 @@ def open_workspace(folder: Location, request: str) -> Iterator[Workspace]:
         created, lock = [], Lease(hidden)
     if not lock.acquire():
         raise CorpusforgeError(f"another build is writing to {folder}: wait for it")
-    workspace = Workspace(folder, request, lock)
+    workspace = Workspace(folder, request, lock, problems)
     try:
         if isinstance(workspace.stage.folder, Path):
             workspace.stage.folder.mkdir(exist_ok=True)
