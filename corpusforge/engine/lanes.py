@@ -1,8 +1,9 @@
 """Who reads the input. On a cluster it is the workers, and the driver sees none of the text."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 from corpusforge.engine.executors import Cluster, Executor
 from corpusforge.engine.memory import Needs
@@ -18,12 +19,19 @@ class Parcel(NamedTuple):
     fetch: Callable[[], Piece]
 
 
+def on_workers(executor: Executor, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """`map`, for work that opens input files."""
+    if not (items and isinstance(executor, Cluster)):
+        return list(map(work, items))
+    with executor.start(work, executor.cores, Needs()) as submit:
+        futures = [submit(item, 0) for item in items]
+        return [future.result() for future in futures]
+
+
 def fingerprints(sources: Sources, length: int, executor: Executor) -> list[Fingerprint]:
     if not (isinstance(executor, Cluster) and sources.are_files):
         return sources.fingerprints()
-    with executor.start(Sources.fingerprints, executor.cores, Needs()) as submit:
-        futures = [submit(lane, 0) for lane in sources.lanes(length)]
-        return [fingerprint for future in futures for fingerprint in future.result()]
+    return list(chain(*on_workers(executor, Sources.fingerprints, sources.lanes(length))))
 
 
 def count_readers(pool: WorkerPool) -> int:

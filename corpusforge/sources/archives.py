@@ -20,6 +20,11 @@ class Archive:
     compression: str | None
     listing: uuid.UUID = field(default_factory=uuid.uuid4)  # a later one sees later contents
 
+    @property
+    def is_copied(self) -> bool:
+        """Whether each process that opens it reads all of it."""
+        return bool(self.compression) or not self.location.has_ranges
+
     def members(self) -> dict[str, InputLocation]:
         """By name. Each label is a URL that gives just that member. Links are left out."""
         with self.location.reading(Exception):

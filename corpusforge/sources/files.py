@@ -1,13 +1,15 @@
 """Which of the files that an input names hold data, and in which format."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.csv_layout import find_header
 from corpusforge.sources.folders import by_products, data_in_code, lists_in, without_notices
-from corpusforge.sources.listings import Listing, list_archive, list_files
+from corpusforge.sources.listings import Listing, list_archive, list_stored, list_within
 from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.names import CODE, FORMATS, is_archive, is_notice, named_format
 from corpusforge.sources.overlaps import is_all_splits, require_one_corpus
@@ -19,6 +21,8 @@ NAME_IT = (
     "name it with --set input.format=json, csv, tsv, text, code, parquet, arrow or wikiextractor"
 )
 _GIVEN = FORMATS | {"code": CODE, "wikiextractor": "WikiExtractor"}  # by input.format
+
+Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # `map`, on any machines
 
 
 class InputFile(NamedTuple):
@@ -34,10 +38,27 @@ class Found(NamedTuple):
     files: list[InputFile]  # in order
     skipped: list[InputLocation]
     notes: list[str]  # for the summary
+    archives: Sequence[InputLocation] = ()  # that are yet to be searched
 
 
-def find_files(argument: str, options: Input, any_split: bool = False) -> Found:
-    listing = list_files(argument)
+def find_files(
+    arguments: Sequence[str], options: Input, any_split: bool, spread: Spread
+) -> Iterator[Found]:
+    """For each argument. Files are opened only through `spread`, a job to each archive."""
+    stored = [(argument, list_stored(argument)) for argument in arguments]
+    outer: list[Found] = list(spread(partial(_find, options, any_split), stored))
+    archives = [archive for found in outer for archive in found.archives]
+    inner = iter(spread(partial(_search_archive, options), archives))
+    for found in outer:
+        for members in islice(inner, len(found.archives)):
+            found.files.extend(members.files)
+            found.skipped.extend(members.skipped)
+            found.notes.extend(members.notes)
+        yield found
+
+
+def _find(options: Input, any_split: bool, stored: tuple[str, Listing]) -> Found:
+    listing = list_within(*stored)
     if listing.kind != "file":
         return _search(listing, options, any_split)
     [(name, location)] = listing.files.items()
@@ -65,8 +86,12 @@ def _search(listing: Listing, options: Input, any_split: bool = False) -> Found:
     formats = {name: format for name, format in formats.items() if name not in unread}
     archives = {name: place for name, place in names.items() if is_archive(name)}
     if archives and all(is_notice(name) or name in archives for name in formats):
-        found = _search_archives(listing.label, archives, options)
-        read = set(archives)
+        require_one_corpus(listing.label, archives)
+        if any(location.archive for location in archives.values()):
+            raise CorpusforgeError(
+                f"{listing.label} holds only other archives: unpack it, and give those"
+            )
+        found, read = Found([], [], [], list(archives.values())), set(archives)
     else:
         data = {name: names[name] for name in formats if not is_notice(name)}
         if not is_all_splits(data):  # a program's tests are part of it
@@ -75,29 +100,19 @@ def _search(listing: Listing, options: Input, any_split: bool = False) -> Found:
             require_one_corpus(listing.label, data)
         found = Found(_readable(names, formats, options), [], notes)
         read = {file.name for file in found.files}
-    if not found.files:
+    if not read:
         fix = f": no file's name gives its format; {NAME_IT}" if names else ""
         raise CorpusforgeError(f"nothing to read in {listing.label}{fix}")
     skipped = [place for name, place in listing.files.items() if name not in read]
-    return found._replace(skipped=skipped + found.skipped)
+    return found._replace(skipped=skipped)
 
 
-def _search_archives(label: str, archives: Mapping[str, InputLocation], options: Input) -> Found:
-    require_one_corpus(label, archives)
-    found = Found([], [], [])
-    for location in archives.values():
-        if location.archive:
-            raise CorpusforgeError(f"{label} holds only other archives: unpack it, and give those")
-        members = list_archive(location)
-        if members is None:
-            signature = read_head(location).signature
-            problem = signature and signature.problem
-            raise CorpusforgeError(f"{location} {problem or 'is damaged: fetch it again'}")
-        files, skipped, notes = _search(members, options)
-        found.files.extend(files)
-        found.skipped.extend(skipped)
-        found.notes.extend(notes)
-    return found
+def _search_archive(options: Input, location: InputLocation) -> Found:
+    if members := list_archive(location):
+        return _search(members, options)
+    signature = read_head(location).signature
+    problem = signature and signature.problem
+    raise CorpusforgeError(f"{location} {problem or 'is damaged: fetch it again'}")
 
 
 def _readable(

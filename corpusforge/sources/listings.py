@@ -30,18 +30,27 @@ class Listing(NamedTuple):
 
 
 def list_files(argument: str) -> Listing:
+    return list_within(argument, list_stored(argument))
+
+
+def list_stored(argument: str) -> Listing:
+    """Without reading a file. For members of an archive, this lists only the archive."""
+    if members := _MEMBERS.fullmatch(argument):
+        return list_stored(members[3])
     url = argument if URL.match(argument) else None
     label = redact(url) if url else argument
     with InputLocation(label, label, 0, url).reading():
-        if members := _MEMBERS.fullmatch(argument):
-            listing = _list_members(label, members[2].strip("/"), members[3])
-        elif url:
-            listing = patiently(label, partial(_list_remote, url))
-        else:
-            listing = _list_local(argument)
+        listing = patiently(label, partial(_list_remote, url)) if url else _list_local(argument)
     if listing is None:
         raise CorpusforgeError(f"no such file or folder: {label or repr(label)}")
     return _sorted(listing)
+
+
+def list_within(argument: str, stored: Listing) -> Listing:
+    if not (members := _MEMBERS.fullmatch(argument)):
+        return stored
+    outer = list_within(members[3], stored)
+    return _sorted(_list_members(redact(argument), members[2].strip("/"), outer))
 
 
 def list_archive(location: InputLocation) -> Listing | None:
@@ -62,10 +71,9 @@ def _sorted(listing: Listing) -> Listing:
     return listing._replace(files={name: listing.files[name] for name in in_order})
 
 
-def _list_members(label: str, inner: str, outer: str) -> Listing | None:
+def _list_members(label: str, inner: str, archives: Listing) -> Listing:
     from fsspec.utils import glob_translate
 
-    archives = list_files(outer)
     whole = list_archive(*archives.files.values()) if archives.kind == "file" else None
     if whole is None:
         raise CorpusforgeError(f"{archives.label} is not one zip or tar archive")

@@ -22,6 +22,9 @@ class Container(Protocol):
     @property
     def location(self) -> "InputLocation": ...
 
+    @property
+    def is_copied(self) -> bool: ...
+
     def open(self, path: str) -> IO[bytes]: ...
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, pairwise, starmap
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from corpusforge.sources.csv_records import csv_portions
 from corpusforge.sources.dataset_objects import Indexed, Spooled, open_dataset
 from corpusforge.sources.documents import Documents
 from corpusforge.sources.fields import Keeping, Strings
-from corpusforge.sources.files import InputFile, find_files
+from corpusforge.sources.files import InputFile, Spread, find_files
 from corpusforge.sources.json_records import JsonReader
 from corpusforge.sources.locations import (
     InputLocation,
@@ -132,16 +132,18 @@ class Sources:
 
     def fingerprints(self) -> list[Fingerprint]:
         """The name, size and checksum of each input. Only a store's own checksum saves a read."""
+        # The members of an archive share its version.
+        fingerprint = partial(_fingerprint, cache(stored_version))  # type: ignore[arg-type]
         with ThreadPoolExecutor(MAX_THREADS) as pool:
             # Threads that opened small files would only take the GIL from each other.
             started = [
                 (item.location.stored.url or item.location.size > PIECE_BYTES)
-                and pool.submit(_fingerprint, item)
+                and pool.submit(fingerprint, item)
                 for item in self.inputs
             ]
             try:
                 return [
-                    future.result() if future else _fingerprint(item)
+                    future.result() if future else fingerprint(item)
                     for item, future in zip(self.inputs, started, strict=True)
                 ]
             finally:
@@ -171,8 +173,9 @@ class Sources:
     def lanes(self, length: int, longest: int | None = None) -> list["Sources"]:
         """Runs of the inputs that can be read side by side.
 
-        Each compressed file that is too large to be unpacked ahead has a lane to itself. A document
-        of more than `longest` bytes is refused before it is held.
+        Each compressed file that is too large to be unpacked ahead has a lane to itself, and an
+        archive that must be copied is in one lane. A document of more than `longest` bytes is
+        refused before it is held.
         """
         longest = min(longest or MAX_DOCUMENT_BYTES, MAX_DOCUMENT_BYTES)
         runs, total, full = list[list[Item]](), 0, _LANE_PIECES * length
@@ -181,7 +184,11 @@ class Sources:
             if isinstance(item, InputFile):
                 is_alone = bool(item.compression) and item.location.size > length
                 item = item._replace(longest=longest)
-            if is_alone or total >= full or not runs:
+            archive = item.location.archive
+            stays = (
+                archive and archive.is_copied and runs and archive == runs[-1][-1].location.archive
+            )
+            if not runs or ((is_alone or total >= full) and not stays):
                 runs.append([])
                 total = 0
             runs[-1].append(item)
@@ -198,6 +205,7 @@ def open_sources(
     span_fields: Sequence[str] = (),
     keep_fields: Sequence[str] = (),
     is_benchmark: bool = False,
+    spread: Spread = map,
 ) -> Sources:
     """Find the files that paths and URLs name. Of all inputs, only an IterableDataset is read."""
     options = options.model_copy(update={"encoding": _codec_name(options.encoding)})
@@ -207,13 +215,14 @@ def open_sources(
     needs_fields = bool(span_fields) or options.records != "text"
     found: dict[object, Item] = {}
     skipped, notes, arguments = [], [], []
+    names = [os.fspath(item) for item in inputs if isinstance(item, str | os.PathLike)]
+    searches = zip(names, find_files(names, options, is_benchmark, spread), strict=True)
     for index, item in enumerate(inputs):
         if not isinstance(item, str | os.PathLike):
             found[index] = open_dataset(item, shape)
             arguments.append(found[index].name)
             continue
-        name = os.fspath(item)
-        listed = find_files(name, options, any_split=is_benchmark)
+        name, listed = next(searches)
         skipped += listed.skipped
         notes += listed.notes
         for file in listed.files:
@@ -295,7 +304,7 @@ def _numbered(runs: Iterable[list[Item]]) -> Iterator[range]:
     return starmap(range, pairwise(accumulate(map(len, runs), initial=0)))
 
 
-def _fingerprint(item: Item) -> Fingerprint:
+def _fingerprint(version_of: Callable[[InputLocation], str | None], item: Item) -> Fingerprint:
     location = item.location
     known: Fingerprint = {"name": storable(item.name), "size": location.size}
     if not isinstance(item, InputFile):
@@ -304,7 +313,7 @@ def _fingerprint(item: Item) -> Fingerprint:
         known["commit"] = location.stored.commit
     digest = xxhash.xxh3_128()
     try:
-        if version := stored_version(location.stored):
+        if version := version_of(location.stored):
             return known | {"version": version}
         with location.open() as stream:
             while data := stream.read(PIECE_BYTES if location.url else CHUNK_BYTES):

@@ -127,6 +127,7 @@ def test_an_archive_is_read_like_a_folder(tmp_path, kind):
     assert list(map(str, sources.paths)) == [path]
     assert sources.skipped[0] == f"{protocol}://README.md::{path}" and len(sources.skipped) == 3
     assert sources.fingerprints() == open_sources([tmp_path / "set"], Input()).fingerprints()
+    assert (len(sources.lanes(1)) == 1) == (kind in ("gztar", "xztar"))  # so one worker unpacks it
 
 
 def test_an_archive_in_an_archive_and_a_damaged_one_are_refused(tmp_path):
