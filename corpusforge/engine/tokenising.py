@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from corpusforge.engine.executors import Executor
-from corpusforge.engine.lanes import Parcel, count_readers, fingerprints, parcels
+from corpusforge.engine.lanes import Parcel, count_readers, fingerprints, on_workers, parcels
 from corpusforge.engine.memory import long_text_memory, tokenising_needs
 from corpusforge.engine.names import source_names
 from corpusforge.engine.runner import Job, StageRunner, WorkerPool
@@ -55,7 +56,8 @@ class RawText:
         self._text, self._name = text, name
         self._annotator = Annotator(text)
         self._is_analysed = bool(text.segmenter or text.phrases or text.entities)
-        self.sources = open_sources(inputs, input, self._annotator.span_fields, fields)
+        spans, spread = self._annotator.span_fields, partial(on_workers, executor)
+        self.sources = open_sources(inputs, input, spans, fields, spread=spread)
         usual = _SLOW_PIECE_BYTES if self._annotator.is_slow else PIECE_BYTES
         self._length = min(
             max(self.sources.text_size // _WANTED_PIECES, usual), _MOST_GROWTH * usual

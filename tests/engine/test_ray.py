@@ -2,11 +2,11 @@
 
 import gzip
 import os
+import shutil
 import signal
 import sys
 import tempfile
 import time
-from functools import wraps
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,13 +20,16 @@ from corpusforge.engine.build import open_executor
 from corpusforge.engine.memory import Budget, Needs
 from corpusforge.engine.progress import Silence
 from corpusforge.engine.runner import Job, WorkerPool
-from corpusforge.sources.plan import Piece, Sources
+from corpusforge.sources.locations import InputLocation
+from corpusforge.sources.plan import Piece
+from corpusforge.store.manifest import Part
+from corpusforge.store.workspace import Workspace
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
 from corpusforge.text.settings import Text
 from corpusforge.text.tokenizer import Tokenizer
 from tests.building import ROOT, made_up_texts, write_jsonl
-from tests.engine.support import After, arguments, build, contents, tiny_tokenizer
+from tests.engine.support import After, arguments, build, contents, interrupt, tiny_tokenizer
 
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="needs Ray")
 
@@ -145,14 +148,22 @@ def test_the_driver_reads_no_text_in_any_format(cluster, tmp_path, out, monkeypa
     table = pa.table({"text": [text.title() for text in texts]})
     parquet.write_table(table, folder / "d.parquet")
     csv.write_csv(table, folder / "e.csv")
-    settings = {"input.broken_records": "skip"}
-    build(folder, tmp_path / "here", settings=settings)
+    packed = shutil.make_archive(tmp_path / "packed/f", "gztar", folder, "e.csv")
+    zipped = shutil.make_archive(tmp_path / "g", "zip", folder)
+    inputs, settings = [folder, Path(packed).parent], {"input.broken_records": "skip"}
+    options = {"settings": settings, "validation_input": f"zip://b.jsonl::{zipped}"}
+    build(inputs, tmp_path / "here", **options)
 
-    for name in "pieces", "fingerprints":  # workers have their own, unpatched
-        refuse = wraps(getattr(Sources, name))(lambda *_: pytest.fail("the driver reads"))
-        monkeypatch.setattr(Sources, name, refuse)
-    monkeypatch.setattr(Piece, "__setstate__", lambda *_: pytest.fail("a piece came"), False)
-    build(folder, out, settings=settings, executor="ray", workers=2)
+    def refuse(*_):
+        pytest.fail("the driver reads")
+
+    monkeypatch.setattr(InputLocation, "open", refuse)  # workers have their own, unpatched
+    monkeypatch.setattr(Piece, "__setstate__", refuse, False)
+    monkeypatch.setattr(Part, "problem_in", refuse, False)
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Workspace, "move_in", lambda *_: interrupt())
+        build(inputs, out, executor="ray", workers=2, **options)
+    build(inputs, out, executor="ray", workers=2, **options)
     assert contents(out) == contents(tmp_path / "here")
 
 
