@@ -1,9 +1,10 @@
 """Count the requests of a build in an S3 server on loopback, and scale them to a terabyte.
 
-    python -m benchmarks.store_requests TEXT [--recipe bert] [--megabytes 24]
+    python -m benchmarks.store_requests TEXT [--recipe bert] [--dedup near] [--document-bytes 2000]
 
-Requests are counted for each part, shard and bundle, and for each megabyte of a long upload. How
-many of those a terabyte has, and how many ranges it reads, comes from the engine's own plans.
+Requests are counted for each part, shard, scratch file and range of one, and for each megabyte of a
+long upload. How many of those a terabyte has comes from the engine's own plans. With --dedup, every
+document is taken to be a candidate, which is the worst case.
 """
 
 import argparse
@@ -21,12 +22,16 @@ from pytest import MonkeyPatch
 
 from benchmarks.scaling import real_documents, up_to, write_lines
 from corpusforge import build
+from corpusforge.duplicates.minhash import Bands
 from corpusforge.engine import regrouping, tokenising
+from corpusforge.engine.copies import find_copies
 from corpusforge.engine.memory import Budget
+from corpusforge.engine.priors import Prior
 from corpusforge.engine.sharding import plan_shards
 from corpusforge.engine.windows import WindowPlan
 from corpusforge.recipes.files import load_recipe
-from corpusforge.store.locations import Url
+from corpusforge.store.files import File
+from corpusforge.store.locations import TRANSFER_BYTES, Location, Url
 from corpusforge.store.manifest import Manifest
 from corpusforge.store.scratch import Range
 from corpusforge.store.workspace import Receipt
@@ -34,52 +39,95 @@ from tests import s3
 from tests.gateway import gateway
 
 TERABYTE = 10**12
-KINDS = {"part": r"in\.jsonl|part-|corpus/", "bundle": "bundle", "shard": "shard-|train/|ation/"}
+KINDS = {
+    "part": r"in\.jsonl|part-|corpus/|judged-",
+    "scratch file": "bundle|copies/|keys-|buckets-|matches",
+    "shard": "shard-|train/|ation/",
+}
+SCRATCH = re.compile(r"[^?]*/(bundles|copies)/[^?]+")
 
 
 def kind_of(method: str, path: str) -> str:
-    if method in ("HEAD", "GET") and re.search("/bundles/[^?]", path.partition("?")[0]):
+    if method in ("HEAD", "GET") and SCRATCH.match(path):
         return "range"
     return next((kind for kind, name in KINDS.items() if re.search(name, path)), "other")
 
 
 class Planner:
-    """Stands in for a runner. No job runs, and each is taken to fill its groups evenly."""
+    """Stands in for a runner. No job runs, and each is taken to fill its sections evenly."""
 
-    def __init__(self, corpus_bytes: float, parts: int) -> None:
-        self.pool = SimpleNamespace(budget=Budget(TERABYTE, False))
-        self.units, self._part_bytes = Counter[str](), corpus_bytes / parts
+    def __init__(self, part_bytes: float = 0) -> None:
+        self.pool, self.only = SimpleNamespace(budget=Budget(TERABYTE, False)), None
+        self.stage = SimpleNamespace(folder=Path())
+        self.units, self._part_bytes = Counter[str](), part_bytes
 
     def write(self, title: str, total: int, work: Any, jobs: Any, needs: Any) -> list[Receipt]:
-        receipts = []
-        for _, sources, edges in (job.item for job in jobs):
-            ranges = [source for source in sources if isinstance(source, Range)]
-            size = sum(own.size for own in ranges) or len(sources) * self._part_bytes
-            self.units.update({"bundle": 1, "range": len(ranges), "uploaded MB": size / 1e6})
-            receipts.append(Receipt(facts=np.linspace(0, size, len(edges) + 1, dtype=int).tolist()))
+        plan, receipts = getattr(self, f"_{title.split()[0].lower()}"), []
+        for job in jobs:
+            ranges, size, offsets = plan(getattr(work, "__self__", None), job.item)
+            self.units.update({"scratch file": 1, "range": ranges, "uploaded MB": size / 1e6})
+            file = File(path="", size=0, xxh3_128="")
+            receipts.append(Receipt(other=file, facts=offsets))
         return receipts
 
+    def _regrouping(self, _: None, job: Any) -> tuple[int, float, list[int]]:
+        ranges = [source for source in job[1] if isinstance(source, Range)]
+        size = sum(own.size for own in ranges) or len(job[1]) * self._part_bytes
+        return len(ranges), size, evenly(size, len(job[2]))
 
-def units_at_scale(manifest: Manifest, size: int, window_tokens: int) -> Counter[str]:
+    def _hashing(self, rounds: Any, job: Any) -> tuple[int, float, list[int]]:
+        documents = sum(prior.part.documents for prior in job[1])
+        keys = 16 * documents * (rounds.bands.number + 1)
+        return 0, keys + documents * rounds.bands.sketch_size, evenly(keys, rounds.partitions)
+
+    def _merging(self, rounds: Any, partitions: range) -> tuple[int, float, list[int]]:
+        spans = rounds.keys.spans(partitions)
+        size = sum(span.size for span in spans)
+        return steps(spans), size, evenly(size, len(partitions) * len(spans))
+
+    def _comparing(self, rounds: Any, _: None) -> tuple[int, float, list[int]]:
+        groups = range(len(rounds.keys.paths))
+        return steps(rounds.buckets.spans(groups)) + len(groups), 24 * rounds.firsts[-1], [0, 0]
+
+
+def evenly(size: float, sections: int) -> list[int]:
+    return list(np.linspace(0, size, sections + 1, dtype=int).tolist())
+
+
+def steps(ranges: list[Range]) -> int:
+    return sum(-(-own.size // TRANSFER_BYTES) for own in ranges)
+
+
+def units_at_scale(
+    manifest: Manifest, size: int, window_tokens: int, document_bytes: int
+) -> Counter[str]:
     corpus, scale, recipe = manifest.corpus, TERABYTE / size, manifest.recipe
     count = TERABYTE // (tokenising.PIECE_BYTES * tokenising._MOST_GROWTH)
-    totals = "documents", "tokens", "held_out_tokens", "size"
+    totals = "tokens", "held_out_tokens", "removed_tokens", "size"
     part = corpus.parts[0].model_copy(
         update={name: int(corpus.total(name) * scale / count) for name in totals}
+        | {"documents": TERABYTE // count // document_bytes}
     )
-    uploaded = count * part.size + scale * sum(shard.size for shard in manifest.shards)
+    files = [*corpus.parts, *corpus.verdicts, *manifest.shards]
+    uploaded = scale * sum(file.size for file in files)
     units = Counter({"part": count, "other": 1, "uploaded MB": uploaded / 1e6})
+    if corpus.dedup:
+        bands, planner = Bands(*map(int, re.findall(r"\d+", corpus.dedup))), Planner()
+        firsts = range(0, count * part.documents, part.documents)
+        priors = [Prior(part, first, manifest.holdout, False, False) for first in firsts]
+        find_copies(priors, bands, False, None, planner)  # type: ignore[arg-type]
+        units += planner.units + Counter(range=count)  # each part reads its matches
     corpus = corpus.model_copy(update={"parts": [part] * count})
     for split, task in {(shard.split, shard.task) for shard in manifest.shards}:
         plan = WindowPlan.of(Path(), corpus, split, manifest.holdout, window_tokens)
-        planner = Planner(part.size / part.tokens * plan.text.tokens, count)
+        planner = Planner(part.size / part.tokens * plan.text.tokens / count)
         shares = [shard.share for shard in plan_shards(recipe, task, plan)]
         with tempfile.TemporaryDirectory() as nowhere:
             text = replace(plan.text, folder=Path(nowhere))
             with regrouping.regrouped(text, shares, planner, True) as shares:  # type: ignore[arg-type]
                 units.update(shard=len(shares), range=sum(len(share.ranges) for share in shares))
         units += planner.units
-    units["long file"] = units["part"] + units["shard"] + units["bundle"]
+    units["long file"] = units["part"] + units["shard"] + units["scratch file"]
     return units
 
 
@@ -93,31 +141,43 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", help="a folder, file or glob")
     parser.add_argument("--recipe", default="bert")
+    parser.add_argument("--dedup", choices=["exact", "near"])
+    parser.add_argument("--document-bytes", type=int, default=2000, help="in the terabyte")
     parser.add_argument("--megabytes", type=float, default=24)
     options, patch = parser.parse_args(), MonkeyPatch()
 
     with tempfile.TemporaryDirectory() as scratch:
         # Short documents give a part an index of several reads, as a large part has.
-        documents = up_to(options.megabytes, real_documents(options.text, 500))
+        # Copies give each part a file of verdicts.
+        texts = enumerate(real_documents(options.text, 500))
+        documents = up_to(
+            options.megabytes, (t for n, t in texts for _ in range(1 + (n % 99 == 0)))
+        )
         data = write_lines(Path(scratch, "in.jsonl"), documents).read_bytes()
         bucket = s3.new_bucket(patch, Path(scratch))
     source, usual = bucket.put("in.jsonl", data), load_recipe(options.recipe).window_tokens
+    read, reads = Range.read, list[int]()
+
+    def counted(own: Range, folder: Location) -> bytes:
+        reads.append(isinstance(folder, Url) and own.size > 0)
+        return read(own, folder)
+
+    patch.setattr(Range, "read", counted)
     with gateway(bucket.endpoint) as server:
         s3.send_to(patch, server.url)
         settings = {"window_tokens": usual // 16}
-        manifest = build(options.recipe, source, f"{bucket.url}/out", settings=settings)
+        out = f"{bucket.url}/out"
+        manifest = build(options.recipe, source, out, dedup=options.dedup, settings=settings)
         seen = [(method, unquote(path)) for method, path in server.requests]
         counts = Counter(kind_of(*request) for request in seen)
         short, long, longer = (count_upload(server, bucket.url, size) for size in (1, 15, 115))
         counts["uploaded MB"] = longer - long
         counts["long file"] = long - short - int(15 * (longer - long) / 100)
 
-    bundles = {path for method, path in seen if method == "PUT" and "/bundles/" in path}
+    written = {own[0] for method, path in seen if method == "PUT" and (own := SCRATCH.match(path))}
     units = {"part": len(manifest.corpus.parts), "shard": len(manifest.shards), "other": 1}
-    units |= {"bundle": len({path.partition("?")[0] for path in bundles}), "uploaded MB": 100}
-    units["long file"] = 1
-    units["range"] = len(manifest.shards)  # each split has one bundle here
-    at_scale, total = units_at_scale(manifest, len(data), usual), 0.0
+    units |= {"scratch file": len(written), "range": sum(reads), "uploaded MB": 100, "long file": 1}
+    at_scale, total = units_at_scale(manifest, len(data), usual, options.document_bytes), 0.0
     print(f"{'':12}{'here':>8}{'requests':>10}{'a terabyte':>12}{'requests':>10}")
     for kind, number in units.items():
         total += (scaled := counts[kind] / number * at_scale[kind])

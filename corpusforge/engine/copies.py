@@ -1,13 +1,14 @@
 """Finding copies in three rounds of jobs, whose files are scratch.
 
 1. For each group of parts: its documents' sketches, and their keys by partition.
-2. For each partition: the documents that share a key, by group.
+2. For each run of partitions: the documents that share a key, by group.
 3. One job takes those in order, and compares each with the documents that have stayed.
 """
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple, Self
@@ -31,27 +32,39 @@ from corpusforge.kernels.arrays import Array, Int64s, Lists, offsets_of
 from corpusforge.store.files import write_chunks
 from corpusforge.store.holdout import hash_ids
 from corpusforge.store.locations import Location
-from corpusforge.store.scratch import Range, read_ranges
+from corpusforge.store.scratch import Range, at_hand, read_ranges
 from corpusforge.store.verdicts import EXACT, KEPT, NEAR, Verdicts
 from corpusforge.store.workspace import Receipt
 
-# Each group is read for each partition, so jobs grow somewhat before they become very many.
+# Each group has a section for each partition, so both grow somewhat before they become very many.
 _KEYS_PER_JOB = 1 << 19, 1 << 23
 _WANTED_PARTITIONS = 256
 _PER_KEY = 64  # bytes of memory
 _WANTED_GROUPS = 64
+_MOST_MERGES = 16  # jobs, each of which takes a request to every group
 
 
 class _Files(NamedTuple):
     """What the jobs of a round wrote. Each file is sections, and most are columns of int64."""
 
     paths: list[str]
-    offsets: Int64s  # a row for each file
+    offsets: Int64s  # a row for each path
 
     @classmethod
-    def of(cls, receipts: list[Receipt]) -> Self:
-        paths = [receipt.other.path for receipt in receipts if receipt.other]
-        return cls(paths, np.array([receipt.facts for receipt in receipts]))
+    def of(cls, receipts: list[Receipt], sections: int | None = None) -> Self:
+        """With `sections`, a file has a row for each run of that many."""
+        paths, rows = [], []
+        for receipt in receipts:
+            assert receipt.other
+            width = sections or len(receipt.facts) - 1
+            for first in range(0, len(receipt.facts) - 1, width):
+                paths.append(receipt.other.path)
+                rows.append(receipt.facts[first : first + width + 1])
+        return cls(paths, np.array(rows))
+
+    def spans(self, sections: range) -> list[Range]:
+        edges = self.offsets[:, [sections.start, sections.stop]].tolist()
+        return [Range(path, *own) for path, own in zip(self.paths, edges, strict=True)]
 
     def section(self, file: int, number: int) -> Range:
         return Range(self.paths[file], *self.offsets[file, number : number + 2].tolist())
@@ -108,9 +121,11 @@ def find_copies(
     ]
     hashed = runner.write("Hashing documents", len(jobs), rounds.hash_group, jobs, needs)
     rounds = replace(rounds, keys=_Files.of(hashed))
-    numbers = [Job(number, receipt=f"buckets-{number}") for number in range(partitions)]
-    merged = runner.write("Merging keys", partitions, rounds.merge_partition, numbers, needs)
-    rounds, last = replace(rounds, buckets=_Files.of(merged)), [Job(None, receipt="matches")]
+    numbers, width = range(partitions), -(-partitions // _MOST_MERGES)
+    runs = [Job(numbers[n : n + width], receipt=f"buckets-{n}-{width}") for n in numbers[::width]]
+    merged = runner.write("Merging keys", len(runs), rounds.merge, runs, needs)
+    rounds = replace(rounds, buckets=_Files.of(merged, len(groups)))
+    last = [Job(None, receipt="matches")]
     compared = runner.write("Comparing documents", 1, rounds.compare, last, needs)
     return Copies(folder, firsts, _Files.of(compared))
 
@@ -160,43 +175,49 @@ class _Rounds:
         keys[(verdicts.reason != KEPT) | (np.diff(part.offsets) == 0)] = NO_KEY
         return keys, sketches, verdicts.held_out & (prior.is_promised or self.across_only)
 
-    def merge_partition(self, number: int) -> Receipt:
-        keys, documents = self.keys.gather(self.folder, number, 2)
+    def merge(self, partitions: range) -> Receipt:
+        with at_hand(self.folder, self.keys.spans(partitions)) as keys:
+            sections = chain.from_iterable(self._merge_partition(keys, n) for n in partitions)
+            return self._write(f"buckets-{partitions.start}", sections)
+
+    def _merge_partition(self, folder: Path, number: int) -> list[Int64s]:
+        keys, documents = self.keys.gather(folder, number, 2)
         places, buckets = shared_keys(keys.view(np.uint64))
         documents = documents[places]
         owners = np.searchsorted(self.firsts, documents, "right") - 1
         buckets = buckets * self.partitions + number
-        return self._write(
-            f"buckets-{number}", _deal(owners, len(self.firsts) - 1, documents, buckets)
-        )
+        return _deal(owners, len(self.firsts) - 1, documents, buckets)
 
     def compare(self, _: None) -> Receipt:
         """What has stayed is in sparse files, mapped anew for each group to keep memory level."""
         # A bucket has at least two rows, of 16 bytes each.
-        buckets = self.partitions * (int(self.buckets.offsets.max()) // 32 + 1)
+        buckets = self.partitions * (int(np.ptp(self.buckets.offsets, axis=1).max()) // 32 + 1)
         slots, size = self.firsts[-1] + 1, self.bands.sketch_size
         shapes = [(np.int64, (buckets,)), (np.int64, (slots,)), (np.uint8, (slots, size))]
+        groups = range(len(self.firsts) - 1)
         with ExitStack() as stack:
+            local = stack.enter_context(at_hand(self.folder, self.buckets.spans(groups)))
             beside = self.folder if isinstance(self.folder, Path) else None
             files = [stack.enter_context(TemporaryFile(dir=beside)) for _ in shapes]
 
             def sections() -> Iterator[Int64s]:
                 for outranking in True, False:
-                    for group in range(len(self.firsts) - 1):
+                    for group in groups:
                         maps = (
                             np.memmap(f, t, "r+", shape=s)
                             for f, (t, s) in zip(files, shapes, strict=True)
                         )
-                        yield self._compare_group(Kept(*map(np.asarray, maps)), group, outranking)
+                        kept = Kept(*map(np.asarray, maps))
+                        yield self._compare_group(local, kept, group, outranking)
 
             return self._write("matches", sections())
 
-    def _compare_group(self, kept: Kept, group: int, outranking: bool) -> Int64s:
+    def _compare_group(self, folder: Path, kept: Kept, group: int, outranking: bool) -> Int64s:
         (first, stop), size = self.firsts[group : group + 2], self.bands.sketch_size
         leaders = np.frombuffer(self._of_group(group, 0), np.int64)
         if outranking and not len(leaders):
             return leaders
-        documents, buckets = self.buckets.gather(self.folder, group, 2)
+        documents, buckets = self.buckets.gather(folder, group, 2)
         is_due = np.isin(documents - first, leaders) == outranking
         documents, buckets = documents[is_due] - first, buckets[is_due]
         shared = Lists(

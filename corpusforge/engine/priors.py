@@ -38,7 +38,7 @@ class Prior(NamedTuple):
     def verdicts(self, part: Hashed) -> Verdicts:
         if self.earlier:
             folder, file, document, item = self.earlier
-            found = Verdicts.read(file.checked(folder))
+            found = Verdicts.checked(folder, file)
             shifts = np.where(found.reason == BENCHMARK, item, document)
             found.match[:] += shifts * (found.reason != KEPT)
         else:

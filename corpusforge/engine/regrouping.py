@@ -28,7 +28,7 @@ from corpusforge.store.workspace import Receipt
 
 Item = TypeVar("Item")
 
-_JOB_BYTES = 1 << 30
+_JOB_BYTES = 2 << 30
 _JOB_PARTS = 64
 _TOKEN_BYTES = 4  # an id and a mark take three or five
 _MOST_GROUPS = 100

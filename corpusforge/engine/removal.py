@@ -15,6 +15,7 @@ from corpusforge.engine.joining import JoinedText
 from corpusforge.engine.memory import MB, Needs
 from corpusforge.engine.priors import Prior
 from corpusforge.engine.runner import Job, StageRunner
+from corpusforge.engine.surveys import sample_of, sampling_step, with_sample
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Bools, Int64s, Lists, UInt64s, offsets_of
 from corpusforge.kernels.randomness import derive_key
@@ -49,13 +50,15 @@ class Removal:
     def apply(
         self, text: JoinedText, corpus: Corpus, holdout: Holdout, runner: StageRunner
     ) -> Corpus:
-        """The staged corpus of `text`, with its verdicts and its counts for this split."""
+        """The staged corpus of `text`, with its verdicts, sample and counts for this split."""
         priors, copies, bands = list(text.priors(holdout)), None, self._bands
         spellings = word_spellings(text.tokenizer)
         if self.dedup or (holdout.has_exceptions and text.texts[1:]):
             copies = find_copies(priors, bands, not self.dedup, spellings, runner)
         inputs = offsets_of([counts.documents for counts in corpus.input_counts])
-        judge = _Judge(runner.stage.folder, holdout, inputs, spellings, copies)
+        judge = _Judge(
+            runner.stage.folder, holdout, inputs, spellings, sampling_step(corpus), copies
+        )
         is_suspect = [False] * len(priors)
         if self.benchmarks:
             items, first_item = self.benchmarks.items, sum(old.items for old in corpus.benchmarks)
@@ -66,7 +69,7 @@ class Removal:
             judge = replace(judge, is_boilerplate=counts > MOST_DOCUMENTS)
         split = derive_key(repr(holdout))
         jobs = [
-            Job((prior, is_suspect[n]), receipt=f"verdicts-{split:x}-{n}", memory=prior.memory)
+            Job((prior, is_suspect[n]), receipt=f"judged-{split:x}-{n}", memory=prior.memory)
             for n, prior in enumerate(priors)
         ]
         receipts = runner.write("Removing documents", len(jobs), judge.write, jobs, _NEEDS)
@@ -74,7 +77,8 @@ class Removal:
         if self.benchmarks:
             removed = [receipt.facts["hits"] for receipt in receipts]
             benchmarks = benchmarks + self.benchmarks.outcomes(counts, removed)
-        corpus = _with_verdicts(corpus, receipts)
+        samples = [receipt.facts["sample"] for receipt in receipts]
+        corpus = with_sample(_with_verdicts(corpus, receipts), runner, samples)
         # Without exceptions, validation may yet be trained on.
         held = corpus.total("held_out_tokens") * holdout.has_exceptions
         if 0 < corpus.total("removed_tokens") == corpus.total("tokens") - held:
@@ -118,6 +122,7 @@ class _Judge:
     holdout: Holdout
     inputs: Int64s  # each one's first document
     spellings: Lists
+    step: int  # of the sample
     copies: Copies | None = None
     items: Items | None = None
     first_item: int = 0
@@ -147,6 +152,7 @@ class _Judge:
             "survey": survey(part, verdicts.held_out, verdicts.reason == KEPT),
             "removed": [(kind // 4, REASONS[kind % 4], *sizes) for kind, *sizes in rows],
             "hits": hits,
+            "sample": sample_of(part, self.step, verdicts.reason == KEPT),
         }
         return Receipt(other=file, facts=facts)
 

@@ -152,8 +152,9 @@ class Request:
         is_judged = self._text.has_verdicts or self._removal.fingerprint
 
         def judged(holdout: Holdout) -> Corpus:
-            own = self._removal.apply(self._text, corpus, holdout, runner) if is_judged else corpus
-            return with_sample(own, runner)
+            if is_judged:
+                return self._removal.apply(self._text, corpus, holdout, runner)
+            return with_sample(corpus, runner)
 
         own_corpora = dict(zip(self._own_texts, others, strict=True))
         is_inherited = self._text.is_inherited or holdout.has_exceptions

@@ -103,7 +103,8 @@ class StageRunner:
     ) -> list[Receipt]:
         """Run jobs that write a file each, but for those that an earlier run finished."""
         wanted = (job for job in jobs if self.only is None or job.path in self.only)
-        named = (Job(job, weight=job.weight, memory=job.memory) for job in wanted)
+        known = self.stage.receipts()  # one listing, and not a request for each job
+        named = (Job((j, j.receipt in known), weight=j.weight, memory=j.memory) for j in wanted)
         resume = partial(_resume, self.stage, work)
         outcomes = list(self.pool.map(title, total, resume, named, needs))
         if recalled := sum(was_done and name not in self._seen for _, name, was_done in outcomes):
@@ -113,11 +114,12 @@ class StageRunner:
 
 
 def _resume(
-    stage: Stage, work: Callable[[Item], Receipt], job: Job[Item]
+    stage: Stage, work: Callable[[Item], Receipt], named: tuple[Job[Item], bool]
 ) -> tuple[Receipt, str, bool]:
+    job, has_receipt = named
     stage.require_visible()
     reuse_freed_memory()
-    if receipt := stage.recall(job.receipt):
+    if has_receipt and (receipt := stage.recall(job.receipt)):
         return receipt, job.receipt, True
     with unreadable_as_os_error():
         return stage.remember(job.receipt, work(job.item)), job.receipt, False

@@ -49,7 +49,7 @@ def write_shards(
     """The shards of one task and split."""
     shards = plan_shards(recipe, task, plan)
     receipts = [f"shard-{shard.key:x}" for shard in shards]
-    regroups = pays(plan.text) and not runner.stage.knows(receipts)
+    regroups = pays(plan.text) and not runner.stage.receipts().issuperset(receipts)
     title = f"Writing {plan.text.split}" + (f": {task}" if recipe.tasks else "")
     write = _WriteShard(runner.stage.folder, plan.text, maker, task)
     with regrouped(plan.text, [shard.share for shard in shards], runner, regroups) as shares:

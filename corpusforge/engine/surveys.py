@@ -1,7 +1,7 @@
 """Passes over a corpus's hashes and lengths, which read none of its tokens."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import TypeVar
@@ -10,15 +10,15 @@ import numpy as np
 
 from corpusforge.engine.memory import Needs
 from corpusforge.engine.runner import Job, StageRunner
-from corpusforge.kernels.arrays import Array, UInt64s, offsets_of
+from corpusforge.kernels.arrays import Array, Bools, UInt64s
 from corpusforge.store.corpus import survey_by
-from corpusforge.store.holdout import Holdout
+from corpusforge.store.holdout import Hashed, Holdout
 from corpusforge.store.locations import Location
 from corpusforge.store.manifest import COUNTED_EXACTLY, Corpus, Part
 from corpusforge.store.ranges import PartIndex, open_part
-from corpusforge.store.verdicts import KEPT, Verdicts
 
 Result = TypeVar("Result")
+Sample = tuple[list[int], int, list[int]]
 
 _SAMPLED = 128  # documents
 _PARTS_PER_JOB = 32
@@ -28,16 +28,18 @@ _FEWEST_COPIES = 3
 _BUCKETS = np.uint64(1 << 16)
 
 
-def with_sample(corpus: Corpus, runner: StageRunner) -> Corpus:
+def with_sample(corpus: Corpus, runner: StageRunner, samples: Iterable[Sample] = ()) -> Corpus:
     """With its count of copies, and the ends of its least hashes, which overlapping corpora share.
 
-    In a large corpus, copies in different parts are counted for a sample of the hashes.
+    In a large corpus, copies in different parts are counted for a sample of the hashes. A pass
+    that has read the parts already can give their `samples`.
     """
-    step = -(-corpus.total("documents") // COUNTED_EXACTLY)
+    step = sampling_step(corpus)
     least, near, sampled = np.empty(0, np.uint64), 0, []
-    for own in _scan("Counting copies", corpus, partial(_sample, step=step), runner):
-        least, near = _distinct(np.append(least, own[0]))[:_SAMPLED], near + own[1]
-        sampled.append(own[2])
+    for own in samples or _scan("Counting copies", corpus, partial(sample_of, step=step), runner):
+        least = _distinct(np.append(least, np.array(own[0], np.uint64)))[:_SAMPLED]
+        near += own[1]
+        sampled.append(np.array(own[2], np.uint64))
     hashes = np.concatenate(sampled)
     copies = min(near + step * (len(hashes) - len(_distinct(hashes))), corpus.total("documents"))
     sample = " ".join(f"{n:016x}"[8:] for n in least.tolist())
@@ -77,12 +79,16 @@ def find_common(corpus: Corpus, holdout: Holdout, runner: StageRunner) -> dict[s
     return common
 
 
-def _sample(part: PartIndex, step: int) -> tuple[UInt64s, int, UInt64s]:
+def sampling_step(corpus: Corpus) -> int:
+    return -(-corpus.total("documents") // COUNTED_EXACTLY)
+
+
+def sample_of(part: Hashed, step: int, kept: Bools | bool = True) -> Sample:
     """Its least hashes, its copies, and about one in `step` of its distinct documents."""
-    has_tokens = np.diff(part.offsets) > 0
-    distinct = _distinct((part.id_hashes if len(part.id_hashes) else part.hashes)[has_tokens])
-    least = _distinct(part.hashes[has_tokens])[:_SAMPLED].copy()
-    return least, int(has_tokens.sum()) - len(distinct), distinct[distinct % np.uint64(step) == 0]
+    counts = (np.diff(part.offsets) > 0) & kept
+    distinct = _distinct((part.id_hashes if len(part.id_hashes) else part.hashes)[counts])
+    least, some = _distinct(part.hashes[counts])[:_SAMPLED], distinct % np.uint64(step) == 0
+    return least.tolist(), int(counts.sum()) - len(distinct), distinct[some].tolist()
 
 
 def _distinct(hashes: UInt64s) -> UInt64s:
@@ -98,7 +104,6 @@ def _held_out(part: PartIndex, holdout: Holdout) -> tuple[UInt64s, Array]:
 def _scan(
     title: str, corpus: Corpus, look: Callable[[PartIndex], Result], runner: StageRunner
 ) -> Iterator[Result]:
-    """To `look`, removed documents are empty."""
     parts = corpus.parts
     jobs = [Job(parts[n : n + _PARTS_PER_JOB]) for n in range(0, len(parts), _PARTS_PER_JOB)]
     work = partial(_look_at, runner.stage.folder, look)
@@ -113,9 +118,5 @@ def _look_at(
     results = []
     for part in parts:
         with open_part(folder / part.path) as stream:
-            index = PartIndex.read(stream)
-        if part.verdicts:
-            kept = Verdicts.read(folder / part.verdicts.path).reason == KEPT
-            index = index._replace(offsets=offsets_of(np.diff(index.offsets) * kept))
-        results.append(look(index))
+            results.append(look(PartIndex.read(stream)))
     return results

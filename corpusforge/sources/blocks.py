@@ -1,5 +1,6 @@
 """Cutting a text-based file into blocks of whole records."""
 
+import io
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -69,6 +70,10 @@ class Cell(NamedTuple):
         location = self.file.location
         try:
             with location.open() as stream:
+                if self.boundary:  # one request brings both ends too
+                    stream = io.BufferedReader(stream, self.length + 2 * SCAN_BYTES)  # type: ignore[type-var]
+                    stream.seek(self.start)
+                    stream.peek()
                 start, stop = self._extent(stream)
                 stream.seek(start)
                 data = stream.read(stop - start)

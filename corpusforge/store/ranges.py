@@ -52,9 +52,11 @@ class PartIndex(NamedTuple):
         def place(column: Array) -> int:
             return int(column.ctypes.data - image.ctypes.data)
 
-        for column in part.offsets, part.hashes, part.id_hashes, *part.turn_labels:
-            start = max(place(column), head)
-            if len(column) and start < (stop := min(place(column) + column.nbytes, tail)):
+        for run in [part.offsets], [part.hashes, *part.turn_labels, part.id_hashes]:  # neighbours
+            spans = [
+                (place(column), place(column) + column.nbytes) for column in run if len(column)
+            ]
+            if spans and (start := max(min(spans)[0], head)) < (stop := min(max(spans)[1], tail)):
                 _read_into(image[start:stop], stream, start)
         kept = deepcopy((part.offsets, part.hashes, part.id_hashes, part.turn_labels))
         return cls(*kept, part.ids.dtype, place(part.ids), place(part.marks))

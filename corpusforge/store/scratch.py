@@ -1,9 +1,12 @@
 """Ranges of the files through which one round of jobs hands its results to the next."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from corpusforge.store.locations import Location, map_requests
+from corpusforge.store.locations import TRANSFER_BYTES, Location, map_requests
 from corpusforge.store.ranges import open_part
 
 
@@ -28,3 +31,24 @@ class Range(NamedTuple):
 
 def read_ranges(folder: Location, ranges: Iterable[Range]) -> list[bytes]:
     return map_requests(folder, lambda own: own.read(folder), ranges)
+
+
+@contextmanager
+def at_hand(folder: Location, ranges: Iterable[Range]) -> Iterator[Path]:
+    """A folder from which these ranges can be read in many small steps, at no request each."""
+    if isinstance(folder, Path):
+        yield folder
+        return
+
+    def fetch(own: Range) -> None:
+        (path := Path(local, own.path)).parent.mkdir(exist_ok=True)
+        path.touch()
+        with path.open("r+b") as copy:
+            copy.seek(own.start)  # what comes before is a hole
+            for start in range(own.start, own.stop, TRANSFER_BYTES):
+                step = Range(own.path, start, min(start + TRANSFER_BYTES, own.stop))
+                copy.write(step.read(folder))
+
+    with TemporaryDirectory(prefix="corpusforge-") as local:
+        map_requests(folder, fetch, ranges)
+        yield Path(local)

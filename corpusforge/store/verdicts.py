@@ -1,9 +1,11 @@
 """corpus/verdicts-*.arrow: which documents of a part are held out, which are removed, and why."""
 
+from contextlib import suppress
 from typing import NamedTuple, Self, cast, get_args
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from corpusforge.kernels.arrays import Array, Bools, Bytes, Int64s
 from corpusforge.store.files import File, view_arrow, write_arrow
@@ -26,14 +28,27 @@ class Verdicts(NamedTuple):
 
     @classmethod
     def read(cls, path: Location) -> Self:
-        [columns] = view_arrow(pa.py_buffer(path.read_bytes()))
+        return cls._parse(path.read_bytes())
+
+    @classmethod
+    def checked(cls, folder: Location, file: File) -> Self:
+        """A file that is whole is fetched only once."""
+        with suppress(FileNotFoundError):
+            data = (folder / file.path).read_bytes()
+            if xxhash.xxh3_128_hexdigest(data) == file.xxh3_128:
+                return cls._parse(data)
+        return cls.read(file.checked(folder))
+
+    @classmethod
+    def _parse(cls, data: bytes) -> Self:
+        [columns] = view_arrow(pa.py_buffer(data))
         held_out, reason, match = (cast(Array, columns[name]).copy() for name in cls._fields)
         return cls(held_out.view(np.bool_), reason, match)
 
     @classmethod
     def of(cls, part: Hashed, holdout: Holdout, folder: Location, file: File | None) -> Self:
         """A part without a file of verdicts follows the rule."""
-        return cls.read(file.checked(folder)) if file else cls.keeping(holdout.holds(part))
+        return cls.checked(folder, file) if file else cls.keeping(holdout.holds(part))
 
     def write(self, folder: Location, path: str) -> File | None:
         columns = self._asdict() | {"held_out": self.held_out.view(np.uint8)}

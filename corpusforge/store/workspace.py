@@ -6,7 +6,7 @@ is there are the files moved into place, the manifest last. Any step can be cut 
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -80,9 +80,9 @@ class Stage:
             return None
         return None if receipt.file and receipt.file.problem_in(self.folder) else receipt
 
-    def knows(self, names: Iterable[str]) -> bool:
-        """Whether all these jobs have left a receipt."""
-        return set(names) <= set(names_in(self.folder / _RECEIPTS))
+    def receipts(self) -> set[str]:
+        """The names of the jobs that have left one."""
+        return set(names_in(self.folder / _RECEIPTS))
 
     def remember(self, name: str, receipt: Receipt) -> Receipt:
         write_bytes(self.folder, f"{_RECEIPTS}/{name}", receipt.model_dump_json().encode())
@@ -282,7 +282,7 @@ def open_workspace(folder: Location, request: str, problems: Problems) -> Iterat
             yield workspace
     finally:
         with suppress(OSError):
-            if lock.is_held() and not names_in(workspace.stage.folder / _RECEIPTS):
+            if lock.is_held() and not workspace.stage.receipts():
                 remove_tree(workspace.stage.folder)
         lock.release()
         with suppress(OSError):  # stops at the first folder that is not empty
