@@ -48,7 +48,7 @@ def _opened(archive: Archive) -> tuple[Any, threading.Lock]:
     """To open an archive is to read its whole index, so its members share that work."""
     import fsspec
 
-    source = open_seekable(archive.location, archive.compression)
+    source = open_seekable(archive.location, archive.compression, in_order=False)
     # Given a name, fsspec would take the compression from it.
     files = fsspec.filesystem(archive.kind, fo=_Member(None, source, threading.Lock()))
     weakref.finalize(files, source.close)

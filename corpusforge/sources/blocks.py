@@ -1,6 +1,5 @@
 """Cutting a text-based file into blocks of whole records."""
 
-import io
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -69,11 +68,8 @@ class Cell(NamedTuple):
     def load(self) -> Block:
         location = self.file.location
         try:
-            with location.open() as stream:
-                if self.boundary:  # one request brings both ends too
-                    stream = io.BufferedReader(stream, self.length + 2 * SCAN_BYTES)  # type: ignore[type-var]
-                    stream.seek(self.start)
-                    stream.peek()
+            # One request brings both ends too.
+            with location.open(self.length + 2 * SCAN_BYTES if self.boundary else 0) as stream:
                 start, stop = self._extent(stream)
                 stream.seek(start)
                 data = stream.read(stop - start)
@@ -88,7 +84,8 @@ class Cell(NamedTuple):
     def _extent(self, stream: IO[bytes]) -> tuple[int, int]:
         if self.boundary is None:
             return self.start, self.start + self.length
-        start = self._boundary_in(stream, self.start) if self.start else 0
+        first = self._boundary_in(stream, self.start)  # in the first cell, only to fetch it
+        start = first if self.start else 0
         return (self.start, self.start) if start is None else (start, max(start, self.end(stream)))
 
     def end(self, stream: IO[bytes]) -> int:

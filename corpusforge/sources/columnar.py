@@ -1,7 +1,6 @@
 """Parquet files, and Arrow files in the IPC file or stream format."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import IO
 
@@ -12,13 +11,12 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.faults import Place
 from corpusforge.sources.files import InputFile
 from corpusforge.sources.parquet_sizes import (
-    Chunks,
     column_chunks,
     may_swell,
     safe_rows,
     stored_size,
 )
-from corpusforge.sources.pieces import MAX_THREADS, PIECE_BYTES, Portion
+from corpusforge.sources.pieces import PIECE_BYTES, Portion
 from corpusforge.sources.shapes import Shape
 from corpusforge.sources.tables import (
     BATCH_ROWS,
@@ -36,8 +34,8 @@ ARROW_FILE_MAGIC = b"ARROW1"
 
 
 def parquet_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Portion]:
-    """A row group that is surely small is left for a worker. Others are read here, in batches."""
-    location = file.location
+    """A row group on a disk that is surely small is left for a worker. Others are read here."""
+    location, is_direct = file.location, file.location.has_ranges and not file.compression
     with location.reading(), open_seekable(location, file.compression) as source:
         parquet = _parquet(file, source)
         columns = select(shape, parquet.schema_arrow.names, location.label)
@@ -47,16 +45,20 @@ def parquet_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Por
         row, total = 0, metadata.num_rows
         if total == 0:
             yield empty_portion(shape, location.size)
-        groups = list(map(metadata.row_group, range(metadata.num_row_groups if total else 0)))
-        chunks = [column_chunks(group, columns) for group in groups]
-        small = _surely_small(file, groups, chunks, length)
-        for index, group in enumerate(groups):
-            if small[index]:
+        for index in range(metadata.num_row_groups if total else 0):
+            group = metadata.row_group(index)
+            size = stored_size(chunks := column_chunks(group, columns))
+            is_small = group.num_rows <= BATCH_ROWS and size <= 2 * length
+            if is_small and is_direct and not may_swell(source, chunks):
                 share = _share(location.size, row, group.num_rows, total)
-                yield Portion(share, stored_size(chunks[index]), parse_groups, (row, index))
+                if location.url:  # it has come already, and a worker would ask for it again
+                    table = parquet.read_row_group(index, columns, use_threads=False)
+                    yield Portion(share, size, parse, Batch(location, row, table))
+                else:
+                    yield Portion(share, size, parse_groups, (row, index))
                 row += group.num_rows
                 continue
-            rows = safe_rows(source, metadata, index, chunks[index], length)
+            rows = safe_rows(source, metadata, index, chunks, length)
             for batch in parquet.iter_batches(rows, [index], columns, use_threads=False):
                 whole, first = pa.Table.from_batches([batch]), Place(location.label, row + 1, "row")
                 for table, size in slices(whole, first, length, file.longest):
@@ -65,21 +67,6 @@ def parquet_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Por
                     row += len(table)
         if row != total:
             raise CorpusforgeError(f"{location} is damaged: it has {row} rows, but states {total}")
-
-
-def _surely_small(
-    file: InputFile, groups: Sequence[pq.RowGroupMetaData], chunks: Sequence[Chunks], length: int
-) -> list[bool]:
-    def is_small(group: pq.RowGroupMetaData, chunks: Chunks) -> bool:
-        if group.num_rows > BATCH_ROWS or stored_size(chunks) > 2 * length:
-            return False
-        with file.location.open() as source:
-            return not may_swell(source, chunks)
-
-    if file.compression or not file.location.has_ranges:
-        return [False] * len(groups)
-    with ThreadPoolExecutor(MAX_THREADS) as pool:
-        return list((pool.map if file.location.url else map)(is_small, groups, chunks))
 
 
 def _parse_groups(

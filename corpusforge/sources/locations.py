@@ -1,5 +1,6 @@
 """Where an input's bytes are: on this machine or behind a URL, whose secrets are never shown."""
 
+import io
 import lzma
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -50,8 +51,8 @@ class InputLocation(NamedTuple):
         """This file, or the archive that holds it."""
         return self.archive.location.stored if self.archive else self
 
-    def open(self) -> IO[bytes]:
-        """The file without a buffer, so that each remote read fetches just what it asks for."""
+    def open(self, ahead: int = 0) -> IO[bytes]:
+        """The file without a buffer. A remote read fetches what it asks for, or `ahead` bytes."""
         if self.archive:
             return self.archive.open(self.path)
         if self.url is None:
@@ -60,7 +61,8 @@ class InputLocation(NamedTuple):
         options = {"block_size": 0} if is_stream else {"cache_type": "none"}
         # This holds on to `files`, since an archive closes along with its file system.
         connect = partial(files.open, self.path, "rb", **options)
-        return cast(IO[bytes], PatientFile(self.label, connect, not is_stream))
+        file = PatientFile(self.label, connect, not is_stream)
+        return cast(IO[bytes], _ReadAhead(file, self.size, ahead) if ahead else file)
 
     def error(self, cause: Exception, *expected: type[Exception]) -> Exception:
         """A library's complaint as one line that names the input. A bug stays what it is."""
@@ -75,6 +77,39 @@ class InputLocation(NamedTuple):
             yield
         except Exception as cause:  # the errors of remote file systems share no base class
             raise self.error(cause, *expected) from None
+
+
+class _ReadAhead(io.BufferedIOBase):
+    """`io.BufferedReader` would drop its bytes whenever Arrow seeks the end for the size."""
+
+    def __init__(self, file: PatientFile, size: int, ahead: int) -> None:
+        self._file, self._size, self._ahead = file, size, ahead
+        self._held, self._start, self._position = b"", 0, 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        left = max(0, self._size - self._position)
+        size = left if size is None or size < 0 else min(size, left)
+        if size and not 0 <= self._position - self._start <= len(self._held) - size:
+            self._start = self._file.seek(self._position)
+            self._held = self._file.read(min(max(size, self._ahead), left))
+        offset = self._position - self._start
+        data = self._held[offset : offset + size]
+        self._position += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
 
 
 def storable(text: str) -> str:

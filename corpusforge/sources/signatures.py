@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from corpusforge.sources.csv_layout import LINE
 from corpusforge.sources.locations import InputLocation
-from corpusforge.sources.unpacking import unpacked
+from corpusforge.sources.unpacking import CHUNKS_PER_REQUEST, unpacked
 
 HEAD_BYTES = 8000  # as much as git looks at, to tell text from binary files
 
@@ -144,7 +144,8 @@ def read_head(location: InputLocation, encoding: str = "utf-8", unpacks: bool = 
 
 
 def _first_bytes(location: InputLocation, compression: str | None) -> bytes:
-    with unpacked(location, compression, HEAD_BYTES // (1 if compression else 16)) as (stream, _):
+    fetched = HEAD_BYTES * (16 if compression else 1)
+    with unpacked(location, compression, fetched // CHUNKS_PER_REQUEST) as (stream, _):
         return stream.read(HEAD_BYTES)
 
 

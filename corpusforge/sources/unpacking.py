@@ -19,7 +19,7 @@ else:
     from backports import zstd
 
 CHUNK_BYTES = 1 << 18
-CHUNKS_PER_REQUEST = 16
+CHUNKS_PER_REQUEST = 64
 # What `zstd --long=31` needs.
 _LONG_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
 
@@ -31,7 +31,7 @@ def unpacked(
     """The content, and the stored file, whose position shows how much is done."""
     with location.reading(zstd.ZstdError), location.open() as raw:
         stream = raw
-        if location.url:
+        if location.stored.url:
             stream = pa.BufferedInputStream(
                 pa.PythonFile(raw, "r"), CHUNKS_PER_REQUEST * chunk_bytes
             )
@@ -44,10 +44,12 @@ def unpacked(
         yield stream, raw
 
 
-def open_seekable(location: InputLocation, compression: str | None) -> IO[bytes]:
-    """The content, if need be in a temporary file."""
+def open_seekable(
+    location: InputLocation, compression: str | None, in_order: bool = True
+) -> IO[bytes]:
+    """The content, if need be in a temporary file. What is read `in_order` is fetched ahead."""
     if location.has_ranges and not compression:
-        return location.open()
+        return location.open(CHUNKS_PER_REQUEST * CHUNK_BYTES * in_order)
     folder = tempfile.gettempdir()
     room = shutil.disk_usage(folder).free // 2
     with ExitStack() as on_error, unpacked(location, compression) as (stream, _):

@@ -3,14 +3,21 @@
 import io
 import random
 import time
+from collections import Counter
 
+import pyarrow as pa
 import pytest
+from pyarrow import feather, parquet
 
 from corpusforge import CorpusforgeError, Loader, load
+from corpusforge.engine import copies
 from corpusforge.engine.verify import verify
 from corpusforge.locations import outages, urls
+from corpusforge.sources.plan import open_sources
+from corpusforge.sources.settings import Input
 from corpusforge.store.locations import Url
 from corpusforge.store.scratch import Range
+from tests.building import write_jsonl
 from tests.clouds import cloud
 from tests.engine.support import After, build, contents, exit_code, fork, interrupt
 from tests.engine.test_object_storage import files_of, objects, source  # noqa: F401
@@ -112,6 +119,31 @@ def test_other_clouds_keep_work_wait_and_replace(scheme, status, source, out, wr
         Url(store.out.replace("/out", "/mine/thesis/one.tex")).upload(io.BytesIO(b"mine"))
         with pytest.raises(CorpusforgeError, match="holds thesis"):
             build(source, store.out.replace("/out", "/mine"))
+
+
+@pytest.mark.parametrize("name", ["groups.parquet", "file.arrow", "lines.jsonl"])
+def test_a_remote_input_has_the_local_pieces_in_few_requests(name, bucket, store, tmp_path):
+    table = pa.table({"text": [f"Text {number}." for number in range(2000)]})
+    parquet.write_table(table, tmp_path / "groups.parquet", 10)
+    feather.write_feather(table, tmp_path / "file.arrow", chunksize=10)
+    write_jsonl(tmp_path / "lines.jsonl", table["text"].to_pylist())
+    url = bucket.put(name, (tmp_path / name).read_bytes())
+    here, there = (open_sources([place], Input()) for place in (tmp_path / name, url))
+    store.requests.clear()
+    pieces = [[p.read().texts.strings() for p in own.pieces(20_000)] for own in (here, there)]
+    assert pieces[0] == pieces[1] or name == "lines.jsonl"  # which is cut unseen
+    assert len(store.requests) <= 4 + 2 * len(pieces[1]) < 20
+
+
+def test_merging_jobs_ask_each_group_once(source, out, bucket, store, monkeypatch):  # noqa: F811
+    source.write_text(source.read_text() * 2)
+    build(source, out, dedup="near")
+    monkeypatch.setattr(copies, "_KEYS_PER_JOB", (20, 20))
+    monkeypatch.setattr(copies, "_MOST_MERGES", 2)
+    build(source, f"{bucket.url}/out", dedup="near")
+    reads = Counter(path for method, path in store.requests if method == "GET" and "/keys-" in path)
+    assert max(reads.values()) == 2 + 1  # and its sketches
+    assert bucket.get("out/manifest.json") == (out / "manifest.json").read_bytes()
 
 
 def test_a_range_is_whole_or_an_error(bucket, store):
