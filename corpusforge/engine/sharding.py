@@ -21,6 +21,7 @@ from corpusforge.store.workspace import Receipt
 
 _WANTED_SHARDS = 64  # enough to keep many workers busy, before shards begin to grow
 _MOST_WINDOWS = 16
+_MOST_SHARDS = {"train": 80_000, "validation": 15_000}  # the Hub advises under 100,000 files
 _TOKENS_A_SECOND = 100e6
 
 
@@ -30,15 +31,22 @@ class ShardPlan(NamedTuple):
     share: Share
 
 
+def path_and_key(recipe: Recipe, task: str, plan: WindowPlan, number: int) -> tuple[str, int]:
+    split = plan.text.split
+    path = f"{split}/{task if recipe.tasks else 'shard'}-{number:05}.arrow"
+    return path, derive_key(recipe.seed, plan.fingerprint, split, task, number)
+
+
 def plan_shards(recipe: Recipe, task: str, plan: WindowPlan) -> list[ShardPlan]:
     split, windows = plan.text.split, range(plan.windows)
-    size = min(max(len(windows) // _WANTED_SHARDS, 1), _MOST_WINDOWS)
+    copies = recipe.copies if split == "train" else 1
+    most = max(1, _MOST_SHARDS[split] // (copies * len(recipe.all_tasks)))
+    size = max(1, min(len(windows) // _WANTED_SHARDS, _MOST_WINDOWS), -(-len(windows) // most))
     shards: list[ShardPlan] = []
-    for copy in range(recipe.copies if split == "train" else 1):
+    for copy in range(copies):
         assignment = plan.assign(recipe.seed, task, copy)
         for first in windows[::size]:
-            path = f"{split}/{task if recipe.tasks else 'shard'}-{len(shards):05}.arrow"
-            key = derive_key(recipe.seed, plan.fingerprint, split, task, len(shards))
+            path, key = path_and_key(recipe, task, plan, len(shards))
             shards.append(ShardPlan(path, key, Share(assignment, windows[first : first + size])))
     return shards
 

@@ -1,13 +1,14 @@
 """Checking a built folder: each file against its checksum, and its rows against the format."""
 
 import os
+import re
 from functools import partial
 
 from corpusforge.engine.executors import LocalExecutor
 from corpusforge.engine.memory import Budget, Needs
 from corpusforge.engine.progress import Progress, Silence
 from corpusforge.engine.runner import Job, WorkerPool
-from corpusforge.engine.sharding import plan_shards
+from corpusforge.engine.sharding import path_and_key
 from corpusforge.engine.windows import WindowPlan
 from corpusforge.errors import CorpusforgeError
 from corpusforge.locations.urls import redact
@@ -42,7 +43,12 @@ def wrong_keys(folder: Location, manifest: Manifest) -> list[str]:
     for split, task in {(shard.split, shard.task) for shard in manifest.shards}:
         corpus = manifest.pair_corpora.get(task, manifest.corpus)
         plan = WindowPlan.of(folder, corpus, split, manifest.holdout, recipe.window_tokens)
-        keys |= {shard.path: shard.key for shard in plan_shards(recipe, task, plan)}
+        # Not by today's plan, since earlier releases cut a vast corpus into more shards.
+        paths = (
+            shard.path for shard in manifest.shards if (shard.split, shard.task) == (split, task)
+        )
+        numbers = (int(match[1]) for path in paths if (match := re.search(r"(\d+)\.arrow$", path)))
+        keys.update(path_and_key(recipe, task, plan, number) for number in numbers)
     return [shard.path for shard in manifest.shards if keys.get(flat_path(shard.path)) != shard.key]
 
 

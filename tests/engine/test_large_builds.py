@@ -1,13 +1,17 @@
 """What only a very large build meets, with the thresholds brought down to a small one."""
 
+import re
+import shutil
+
 import pytest
+from huggingface_hub.utils import filter_repo_objects
 
 from corpusforge import load
-from corpusforge.engine import regrouping, tokenising
+from corpusforge.engine import regrouping, sharding, tokenising
 from corpusforge.engine.passages import SplitText
 from corpusforge.engine.verify import verify
 from corpusforge.store import subfolders, workspace
-from tests.building import made_up_texts, shard_bytes, write_jsonl
+from tests.building import ROOT, made_up_texts, shard_bytes, write_jsonl
 from tests.engine.support import After, build, contents, flip_a_bit, interrupt
 
 
@@ -81,3 +85,23 @@ def test_a_full_folder_is_published_as_subfolders(source, out, monkeypatch, tmp_
     monkeypatch.setattr(subfolders, "MOST_ENTRIES", 9000)
     build(source, out, seed=1, overwrite=True)
     assert not list(out.glob("*/*/"))
+
+
+def test_the_documented_uploads_hold_a_vast_folder_within_the_limits(source, out, monkeypatch):
+    many = build(source, earlier := out.with_name("earlier"))
+    monkeypatch.setattr(sharding, "_MOST_SHARDS", {"train": 3, "validation": 1})
+    monkeypatch.setattr(subfolders, "MOST_ENTRIES", 1)
+    monkeypatch.setattr(tokenising, "PIECE_BYTES", 4000)
+    assert len(build(source, out).shards) == 4 < len(many.shards) and not verify(earlier)
+
+    files, page = [p for p, data in contents(out).items() if data], ROOT / "docs/building.md"
+    uploads = re.findall(r"hf upload.* --(in|ex)clude '(.*)'", page.read_text())
+    for number, (kind, pattern) in enumerate(uploads):
+        key = "allow_patterns" if kind == "in" else "ignore_patterns"
+        repository = list(filter_repo_objects(files, **{key: pattern}))
+        assert 0 < len(repository) <= 10 * subfolders.MOST_ENTRIES
+        for path in repository:
+            (copy := out.with_name("download") / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(out / path, copy)
+        assert number or len(load(out.with_name("download"))) == len(load(out))
+    assert contents(out.with_name("download")) == contents(out)

@@ -36,6 +36,16 @@ def test_every_block_is_dealt_to_exactly_one_window(tokens, window_tokens, seed)
     assert max(map(len, hands)) - min(map(len, hands)) <= 1
 
 
+@pytest.mark.parametrize(("name", "copies"), [("bert", 10), ("ernie2", 1)])
+def test_a_hundred_terabytes_have_few_enough_shards_for_the_hub(name, copies):
+    recipe, corpus = load_recipe(name, {"copies": copies}), imagined_corpus(1, 25 * 10**12)
+    plan = WindowPlan.of(Path(), corpus, "train", Holdout(), recipe.window_tokens)
+    shards = plan_shards(recipe, next(iter(recipe.all_tasks)), plan)
+
+    assert 70_000 < len(shards) * len(recipe.all_tasks) <= 80_000
+    assert sum(len(shard.share.windows) for shard in shards) == copies * plan.windows
+
+
 def test_a_million_pieces_are_planned_without_reading_one():
     recipe = load_recipe("roberta")
     plan = WindowPlan.of(
