@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,8 +18,6 @@ from corpusforge.reading.order import SHARDS_IN_USE
 from corpusforge.store.files import File, atomically, write_bytes
 from corpusforge.store.locations import Url
 from corpusforge.store.manifest import MANIFEST, Manifest, read_manifest
-
-_REQUESTS_AT_ONCE = 16
 
 
 class RemoteFolder(Folder):
@@ -44,12 +41,11 @@ class RemoteFolder(Folder):
             self.mapped_shards = min(
                 max(cache_bytes // sizes[-1], SHARDS_IN_USE), Folder.mapped_shards
             )
-        self._cache, self._found = Cache(cache, cache_bytes), set[str]()
+        self._cache = Cache(cache, cache_bytes)
         for file in self.manifest.side_files:
             if file.problem_in(self.path):
                 with atomically(self.path / file.path) as partial:
                     self._download(file, partial)
-            self._found.add(file.path)
         self._read_manifest()  # one without a seal is checked against its tokenizer
 
     def _read_manifest(self) -> Manifest:
@@ -59,9 +55,7 @@ class RemoteFolder(Folder):
             raise CorpusforgeError(str(error).replace(str(self.path), self.name)) from None
 
     def require(self, files: Iterable[File]) -> None:
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            new = [file for file in files if file.path not in self._found]
-            list(pool.map(self._require_size, new))
+        """Each download is checked. Asking sooner would cost each rank a request per shard."""
 
     @contextmanager
     def holding(self, file: File) -> Iterator[Path]:
@@ -79,12 +73,6 @@ class RemoteFolder(Folder):
                     pass
 
         threading.Thread(target=fetch, name="corpusforge-download", daemon=True).start()
-
-    def _require_size(self, file: File) -> None:
-        size = self._reach(file.path, lambda files, path: files.size(path))
-        if size not in (file.size, None):  # a web server need not say
-            raise self._error(file.path, f"has {size:,} bytes, not {file.size:,}: copy it again")
-        self._found.add(file.path)
 
     def _download(self, file: File, target: Path) -> None:
         expect(self.name)  # though perhaps not in this process

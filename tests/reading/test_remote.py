@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import chain, islice
+from pathlib import Path
 
 import fsspec
 import pytest
@@ -31,7 +32,7 @@ class Handler(SimpleHTTPRequestHandler):
             super().copyfile(source, target)
 
     def log_message(self, *_):
-        pass
+        self.server.requests.append(self.path)
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ def server():
     folder = copy_of(many_shards())
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
         server.folder, server.url = folder, f"http://127.0.0.1:{server.server_port}"
-        server.downloads, server.stalls = [], False
+        server.requests, server.downloads, server.stalls = [], [], False
         server.stalled, server.released = threading.Event(), threading.Event()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
@@ -138,8 +139,6 @@ def test_after_a_kill_two_readers_share_the_cache_with_no_clean_up(server, tmp_p
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda folder: (folder / SHARD).unlink(), f"/{SHARD} is missing"),
-        (lambda folder: (folder / SHARD).write_bytes(b"cut"), f"/{SHARD} has 3 bytes"),
         (lambda folder: alter(folder / "tokenizer.json"), "/tokenizer.json does not match"),
         (
             lambda folder: (folder / "manifest.json").unlink(),
@@ -154,10 +153,19 @@ def test_damage_is_named_by_its_url_at_load(server, tmp_path, damage, message):
         load(server.url, cache=tmp_path)
 
 
-def test_an_altered_shard_is_named_and_not_kept(server, tmp_path):
-    alter(server.folder / SHARD)
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (alter, "does not match"),
+        (Path.unlink, "is missing"),
+        (lambda path: path.write_bytes(b"cut"), "has 3 bytes"),
+    ],
+)
+def test_a_damaged_shard_is_named_when_needed_and_not_kept(server, tmp_path, damage, message):
+    damage(server.folder / SHARD)
     data = load(server.url, cache=tmp_path)
-    with pytest.raises(CorpusforgeError, match=f"{server.url}/{SHARD} does not match"):
+    assert not [request for request in server.requests if "/train/" in request]
+    with pytest.raises(CorpusforgeError, match=f"{server.url}/{SHARD} {message}"):
         data.batch([data.shards[0].rows])
     assert not list(tmp_path.glob("shards/*"))
 
