@@ -89,6 +89,23 @@ def least_ahead(typing_context: Any, values: Any, start: Any, count: Any) -> Any
     return types.int32(values, types.int64, types.int32), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def add_ahead(typing_context: Any, data: Any, row: Any, target: Any, place: Any, term: Any) -> Any:
+    """Write the eight bytes of data[row], each plus `term`, to target[place] on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(context.get_value_type(target.dtype), 8)
+        start = builder.mul(arguments[1], cgutils.intp_t(8))
+        address = _address(context, builder, signature.args, [arguments[0], start])
+        found = builder.zext(_load(builder, address, ir.VectorType(cgutils.int8_t, 8)), kind)
+        address = _address(context, builder, signature.args[2:], arguments[2:])
+        sums = builder.add(found, _spread(builder, arguments[4], kind))
+        builder.store(sums, builder.bitcast(address, kind.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.void(data, types.int64, target, types.int64, target.dtype), generate
+
+
 def _bit_counter(instruction: str, *flags: Any) -> Any:
     @intrinsic  # type: ignore[untyped-decorator]
     def count(typing_context: Any, bits: Any) -> Any:

@@ -4,10 +4,11 @@ import numpy as np
 
 from corpusforge.jit import inline
 from corpusforge.kernels.arrays import Array, Bytes
-from corpusforge.simd import SCAN_BYTES, bytes_within, count_ones, trailing_zeros
+from corpusforge.simd import SCAN_BYTES, add_ahead, bytes_within, count_ones
 
 SPARE = SCAN_BYTES  # entries that may be read or written past the last
-_AT_ONCE = 16
+_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
+_PLACES = np.argsort(-_BITS, kind="stable").astype(np.uint8)  # by byte: of its set bits, and others
 
 
 @inline
@@ -24,12 +25,11 @@ def list_flags(
 @inline
 def list_bits(bits: np.uint64, origin: int, positions: Array, count: int) -> int:
     """Append `origin` plus the place of each set bit to positions[:count]; give the new count."""
-    place, total = np.uint64(count), count + count_ones(bits)
-    while bits:
-        for _ in range(_AT_ONCE):  # writing too many costs less than a branch on each
-            positions[place] = origin + trailing_zeros(bits)
-            bits, place = bits & (bits - np.uint64(1)), place + np.uint64(1)
-    return int(total)
+    for shift in range(0, 64, 8):  # writing too many costs less than a branch on each
+        byte = bits >> np.uint64(shift) & np.uint64(0xFF)
+        add_ahead(_PLACES, byte, positions, count, origin + shift)
+        count += count_ones(byte)
+    return count
 
 
 @inline

@@ -25,6 +25,7 @@ class CutRule(NamedTuple):
     leans: Bools  # by class: it may change the character before it, so no cut precedes that one
     indents: Bools  # by byte: whether to cut between two spaces before it
     ends_words: bool  # it cuts between any ASCII letter or digit and a space
+    parts_stops: bool  # ... and on both sides of a comma or period between those
     # For a tokenizer that treats the start of a text apart: a byte to put before any other piece
     # while it is tokenised, which every cut may follow. Otherwise -1.
     lead: int
@@ -39,8 +40,10 @@ class CutRule(NamedTuple):
             np.pad(leans, (0, 1)),
             np.pad(indents, (0, 128)),
         )
-        ends_words = all(cuts[code, 0x20] for code in range(128) if chr(code).isalnum())
-        return cls(classes.astype(np.uint16), *tables, ends_words, lead)
+        in_words, stops = [code for code in range(128) if chr(code).isalnum()], list(b",.")
+        ends_words = bool(cuts[in_words, 0x20].all())
+        parts_stops = bool(cuts[np.ix_(in_words, stops)].all() and cuts[stops, 0x20].all())
+        return cls(classes.astype(np.uint16), *tables, ends_words, parts_stops, lead)
 
 
 _NONE = np.zeros(128, np.bool_)
@@ -86,6 +89,9 @@ def _cuts_in(rule: CutRule, data: Bytes, block: int, limit: int, end: int) -> np
     edges = ~bytes_within(data, block - 1, 0x20, 0x20) | indents
     edges &= ~(after_word & _letters_and_digits(data, block)) & low_bits(limit - block)
     bits = after_word & spaces & edges if rule.ends_words else np.uint64(0)
+    if rule.parts_stops:
+        stops = _stops(data, block) & bytes_within(data, block + 1, 0, 0x7F)
+        bits |= (after_word & stops | _stops(data, block - 1) & spaces) & edges
     edges &= ~bits & ~bytes_within(data, block, 0x80, 0xBF)
     while edges:
         index, edges = trailing_zeros(edges), edges & (edges - one)
@@ -97,6 +103,11 @@ def _cuts_in(rule: CutRule, data: Bytes, block: int, limit: int, end: int) -> np
 def _letters_and_digits(data: Bytes, block: int) -> np.uint64:
     letters = bytes_within(data, block, 0x41, 0x5A) | bytes_within(data, block, 0x61, 0x7A)
     return np.uint64(letters | bytes_within(data, block, 0x30, 0x39))
+
+
+@inline
+def _stops(data: Bytes, block: int) -> np.uint64:
+    return np.uint64(bytes_within(data, block, 0x2C, 0x2C) | bytes_within(data, block, 0x2E, 0x2E))
 
 
 @inline
