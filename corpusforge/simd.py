@@ -67,6 +67,20 @@ def bytes_within(typing_context: Any, data: Any, position: Any, low: Any, high: 
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def bytes_equal(typing_context: Any, data: Any, position: Any, mask: Any, value: Any) -> Any:
+    """SCAN_BYTES bits, of which bit i says whether data[position + i] & mask == value."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(cgutils.int8_t, SCAN_BYTES)
+        found = _load(builder, _address(context, builder, signature.args, arguments), kind)
+        masks, values = (_spread(builder, byte, kind) for byte in arguments[2:])
+        equal = builder.icmp_unsigned("==", builder.and_(found, masks), values)
+        return builder.bitcast(equal, ir.IntType(SCAN_BYTES))
+
+    return types.uint64(data, types.int64, types.uint8, types.uint8), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def least_ahead(typing_context: Any, values: Any, start: Any, count: Any) -> Any:
     """The least of values[start + i] * LANES + i, for i below `count` and LANES.
 
@@ -119,6 +133,7 @@ def _bit_counter(instruction: str, *flags: Any) -> Any:
 
 count_ones = _bit_counter("ctpop")
 trailing_zeros = _bit_counter("cttz", cgutils.false_bit)
+leading_zeros = _bit_counter("ctlz", cgutils.false_bit)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

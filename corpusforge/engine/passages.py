@@ -22,7 +22,7 @@ from corpusforge.kernels.arrays import (
     offsets_of,
     ranges,
 )
-from corpusforge.kernels.gathering import gather
+from corpusforge.kernels.gathering import gather, gather_from
 from corpusforge.kernels.randomness import Rng, permutation
 from corpusforge.marks import SENTENCE
 from corpusforge.objectives.chunks import cut_inside_sentence, last_cut
@@ -106,26 +106,24 @@ class SplitText:
             return list(self._cut(number, io.BytesIO(stream.read()), block_lists))
 
     def join(self, by_part: Mapping[int, Passages], rng: Rng) -> Window:
-        parts, found = list(by_part), by_part.values()
-        ids, marks, turn_labels, table = map(np.concatenate, zip(*found, strict=True))
-        counts = [len(part.table) for part in found]
-        table[:, _DOCUMENT] += np.repeat(self.first_documents[parts], counts)
-        origins = np.repeat(offsets_of([len(part.ids) for part in found])[:-1], counts)
-        table[:, _START : _STOP + 1] += origins[:, None]
+        ids, marks, turn_labels, tables = zip(*by_part.values(), strict=True)
+        owners = np.repeat(np.arange(len(tables)), list(map(len, tables)))
+        table = np.concatenate(tables)
+        table[:, _DOCUMENT] += self.first_documents[list(by_part)][owners]
         table[:, _FIRST_TURN] = offsets_of(table[:, _TURNS])[:-1]
-        table = table[permutation(rng, len(table))].T.copy()
-        documents, hashes, starts, stops, is_first, is_last, first_turns, turns = table
-        for cuts, is_inside in (starts, is_first == 0), (stops, is_last == 0):
-            cuts[is_inside] = _move_to_sentences(marks, cuts[is_inside], self._reach)
+        order = permutation(rng, len(table))
+        documents, hashes, starts, stops, is_first, is_last, first_turns, turns = table[
+            order
+        ].T.copy()
         return Window(
-            gather(ids, starts, stops - starts),
-            gather(marks, starts, stops - starts),
+            gather_from(ids, owners[order], starts, stops - starts),
+            gather_from(marks, owners[order], starts, stops - starts),
             offsets_of(stops - starts),
             documents,
             hashes.view(np.uint64),
             is_last == 1,
             is_first == 1,
-            Lists(gather(turn_labels, first_turns, turns), offsets_of(turns)),
+            Lists(gather(np.concatenate(turn_labels), first_turns, turns), offsets_of(turns)),
         )
 
     @property
@@ -143,9 +141,10 @@ class SplitText:
                 part.offsets, part.hashes, turns, in_split, position, blocks, self.block
             )
             ids, marks = part.read_tokens(stream, *_plan_reads(table, self._reach))
+            _move_to_sentences(marks, table, self._reach)
             own = labels
             if len(labels):
-                own = gather(labels, table[:, _FIRST_TURN].copy(), table[:, _TURNS].copy())
+                own = gather(labels, table[:, _FIRST_TURN], table[:, _TURNS])
             yield Passages(ids, marks, own, table.copy())  # without its spare rows
 
 
@@ -200,10 +199,13 @@ def _plan_reads(table: Int64s, reach: int) -> tuple[Int64s, int]:
 
 
 @kernel
-def _move_to_sentences(marks: Bytes, cuts: Int64s, reach: int) -> Int64s:
-    """Move each cut back, by less than `reach`, to the start of a sentence or else of a word."""
-    for index, limit in enumerate(cuts):
-        cut = last_cut(marks, limit - reach, limit, SENTENCE)
-        found = cut > limit - reach
-        cuts[index] = cut if found else cut_inside_sentence(marks, limit - reach, limit)
-    return cuts
+def _move_to_sentences(marks: Bytes, table: Int64s, reach: int) -> None:
+    """Move each cut in a document back, by less than `reach`, to a sentence or else a word."""
+    for passage in range(len(table)):
+        for side in range(2):
+            if not table[passage, _IS_FIRST + side]:
+                limit = table[passage, _START + side]
+                cut = last_cut(marks, limit - reach, limit, SENTENCE)
+                if cut == limit - reach:
+                    cut = cut_inside_sentence(marks, limit - reach, limit)
+                table[passage, _START + side] = cut

@@ -1,24 +1,39 @@
 """Copying runs and counting values, without the int64 for each element that numpy would need."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from numba import carray
 
 from corpusforge.jit import kernel
-from corpusforge.kernels.arrays import Array, Int64s
+from corpusforge.kernels.arrays import Array, Bytes, Int64s
+from corpusforge.simd import pointer_to
+
+
+def gather(values: Array, starts: Int64s, lengths: Int64s) -> Array:
+    """values [a b c d], starts [2 0], lengths [2 1] -> [c d a]"""
+    return gather_from([values], 0, starts, lengths)
+
+
+def gather_from(
+    arrays: Sequence[Array], owners: Int64s | int, starts: Int64s, lengths: Int64s
+) -> Array:
+    """As `gather`, with run r taken from arrays[owners[r]]. They are flat, and of one type."""
+    arrays = list(map(np.ascontiguousarray, arrays))
+    gathered, width = np.empty(lengths.sum(), arrays[0].dtype), np.int64(arrays[0].itemsize)
+    origins = np.array([array.ctypes.data for array in arrays], np.int64)
+    _copy_runs(origins[owners] + width * starts, width * lengths, gathered.view(np.uint8))
+    return gathered
 
 
 @kernel
-def gather(values: Array, starts: Int64s, lengths: Int64s) -> Array:
-    """values [a b c d], starts [2 0], lengths [2 1] -> [c d a]"""
-    total = place = 0
-    for length in lengths:  # `sum` is slow to compile
-        total += length
-    gathered = np.empty(total, values.dtype)
-    for run, length in enumerate(lengths):
-        source, target = values[starts[run] :], gathered[place:]
-        for index in range(length):
+def _copy_runs(addresses: Int64s, sizes: Int64s, out: Bytes) -> None:
+    place = 0
+    for run, size in enumerate(sizes):
+        source, target = carray(pointer_to(addresses[run]), size, np.uint8), out[place:]
+        for index in range(size):
             target[index] = source[index]
-        place += length
-    return gathered
+        place += size
 
 
 @kernel

@@ -6,10 +6,11 @@ import numpy as np
 
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Array, Bytes, Int64s
+from corpusforge.kernels.bits import list_bits, low_bits
 from corpusforge.kernels.randomness import Rng, below, uniform
 from corpusforge.marks import IN_ENTITY, IN_PHRASE, SENTENCE, WORD
+from corpusforge.simd import SCAN_BYTES, bytes_equal, count_ones, leading_zeros, trailing_zeros
 
-_STRIDE = 64  # tokens that one vector instruction or two can count
 TOKEN = 0  # as a level of cutting, beside WORD and SENTENCE: anywhere
 
 
@@ -28,20 +29,38 @@ def can_cut(marks: Bytes, position: int, level: int) -> bool:
 
 
 @inline
+def _cuts_in(marks: Bytes, first: int, stop: int, level: int) -> np.uint64:
+    """`can_cut` as a bit for each of up to SCAN_BYTES positions. Marks have no padding."""
+    if first + SCAN_BYTES <= len(marks):
+        told = level | IN_PHRASE | IN_ENTITY if level != TOKEN else 0
+        return np.uint64(bytes_equal(marks, first, told, level) & low_bits(stop - first))
+    bits = np.uint64(0)
+    while stop > first:
+        stop -= 1
+        bits = bits << np.uint64(1) | np.uint64(can_cut(marks, stop, level))
+    return bits
+
+
+@inline
 def last_cut(marks: Bytes, start: int, limit: int, level: int) -> int:
     """The last cut in (start, limit], or `start`."""
-    while limit > start and not can_cut(marks, limit, level):
-        limit -= 1
+    while limit > start:
+        first = max(start + 1, limit + 1 - SCAN_BYTES)
+        bits = _cuts_in(marks, first, limit + 1, level)
+        if bits:
+            return int(first + SCAN_BYTES - 1 - leading_zeros(bits))
+        limit = first - 1
     return limit
 
 
 @inline
 def next_cut(marks: Bytes, start: int, stop: int, level: int) -> int:
     """The first cut in (start, stop), or `stop`."""
-    start += 1
-    while start < stop and not can_cut(marks, start, level):
-        start += 1
-    return min(start, stop)
+    for first in range(start + 1, stop, SCAN_BYTES):
+        bits = _cuts_in(marks, first, stop, level)
+        if bits:
+            return int(first + trailing_zeros(bits))
+    return stop
 
 
 @inline
@@ -115,19 +134,28 @@ def draw_splits(marks: Bytes, chunks: Chunks, rng: Rng) -> Int64s:
 @inline
 def _nth_cut(marks: Bytes, start: int, stop: int, level: int, number: int) -> int:
     """Counted from 0, among those in (start, stop)."""
-    while start + _STRIDE < stop:
-        passed = _count_cuts(marks, start, start + _STRIDE + 1, level)
-        if passed > number:
-            break
-        start, number = start + _STRIDE, number - passed
-    for _ in range(number + 1):
-        start = next_cut(marks, start, stop, level)
-    return start
+    for first in range(start + 1, stop, SCAN_BYTES):
+        bits = _cuts_in(marks, first, stop, level)
+        if number < count_ones(bits):
+            for _ in range(number):
+                bits &= bits - np.uint64(1)
+            return int(first + trailing_zeros(bits))
+        number -= count_ones(bits)
+    return stop
 
 
 @inline
 def _count_cuts(marks: Bytes, start: int, stop: int, level: int) -> int:
-    count, wanted, told = np.uint32(0), np.uint8(level), np.uint8(level | IN_PHRASE | IN_ENTITY)
-    for position in range(np.uint64(start + 1), np.uint64(stop)):  # unsigned, so it vectorises
-        count = np.uint32(count + (np.uint8(marks[position] & told) == wanted))
-    return stop - start - 1 if level == TOKEN else int(np.int64(count))
+    count = 0
+    for first in range(start + 1, stop, SCAN_BYTES):
+        count += count_ones(_cuts_in(marks, first, stop, level))
+    return count
+
+
+@inline
+def list_cuts(marks: Bytes, start: int, stop: int, level: int, cuts: Int64s) -> int:
+    """Put those in (start, stop) in `cuts`, and count them."""
+    count = 0
+    for first in range(start + 1, stop, SCAN_BYTES):
+        count = list_bits(_cuts_in(marks, first, stop, level), first, cuts, count)
+    return count

@@ -11,8 +11,9 @@ import numpy as np
 
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Bytes, Int64s, UInt64s
+from corpusforge.kernels.bits import SPARE
 from corpusforge.kernels.randomness import Rng, below
-from corpusforge.objectives.chunks import Chunks, can_cut
+from corpusforge.objectives.chunks import Chunks, list_cuts
 
 AS_DRAWN = -1  # as a level: only the split that the chunk has already
 SINGLE = -1  # as a partner
@@ -42,17 +43,19 @@ def couple(
             longest = max(longest, length)
     tops = np.full(2 * longest + 2, -1, np.int64)  # a stack for each shape
     waiting = np.empty((capacity, 3), np.int64)  # chunk, split, and the entry below
-    count = 0
+    cuts, count = np.empty(longest + SPARE, np.int64), 0
     for chunk in order:
         if partners[chunk] != SINGLE:
             continue
         start, stop = chunks.starts[chunk], chunks.stops[chunk]
-        low, choices = (splits[chunk], 1) if level == AS_DRAWN else (start + 1, stop - start - 1)
-        shift = below(rng, choices)
-        for choice in range(choices):
-            split = low + (choice + shift) % choices
-            if level != AS_DRAWN and not can_cut(marks, split, level):
-                continue
+        cuts[0], listed, passed = splits[chunk], 1, 0
+        drawn = start + 1 + below(rng, stop - start - 1)  # where the search begins
+        if level != AS_DRAWN:
+            listed = list_cuts(marks, start, stop, level, cuts)
+            while passed < listed and cuts[passed] < drawn:
+                passed += 1
+        for choice in range(passed, passed + listed):
+            split = cuts[choice - listed if choice >= listed else choice]
             wanted = shape_of(start, split, stop, mirrored) ^ mirrored
             while tops[wanted] >= 0 and partners[waiting[tops[wanted], 0]] != SINGLE:
                 tops[wanted] = waiting[tops[wanted], 2]
@@ -61,12 +64,12 @@ def couple(
                 partners[chunk], partners[other] = other, chunk
                 splits[chunk], splits[other] = split, waiting[tops[wanted], 1]
                 break
-        for split in range(low, low + choices if partners[chunk] == SINGLE else low):
-            if level == AS_DRAWN or can_cut(marks, split, level):
-                shape = shape_of(start, split, stop, mirrored)
-                waiting[count, 0], waiting[count, 1], waiting[count, 2] = chunk, split, tops[shape]
-                tops[shape] = count
-                count += 1
+        for choice in range(listed if partners[chunk] == SINGLE else 0):
+            split = cuts[choice]
+            shape = shape_of(start, split, stop, mirrored)
+            waiting[count, 0], waiting[count, 1], waiting[count, 2] = chunk, split, tops[shape]
+            tops[shape] = count
+            count += 1
 
 
 @inline
