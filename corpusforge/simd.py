@@ -53,6 +53,19 @@ def copy_ahead(typing_context: Any, source: Any, start: Any, target: Any, place:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def copy_from(typing_context: Any, address: Any, target: Any, place: Any, count: Any) -> Any:
+    """Copy `count` elements from memory at `address` to target[place] on, and no more."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        into = _address(context, builder, signature.args[1:], arguments[1:])
+        source = builder.inttoptr(arguments[0], into.type)
+        cgutils.raw_memcpy(builder, into, source, arguments[3], target.dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, target, types.int64, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def bytes_within(typing_context: Any, data: Any, position: Any, low: Any, high: Any) -> Any:
     """SCAN_BYTES bits, of which bit i says whether low <= data[position + i] <= high."""
 

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import carray
 
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bytes, Int64s
-from corpusforge.simd import pointer_to
+from corpusforge.simd import copy_from
 
 
 def gather(values: Array, starts: Int64s, lengths: Int64s) -> Array:
@@ -30,9 +29,7 @@ def gather_from(
 def _copy_runs(addresses: Int64s, sizes: Int64s, out: Bytes) -> None:
     place = 0
     for run, size in enumerate(sizes):
-        source, target = carray(pointer_to(addresses[run]), size, np.uint8), out[place:]
-        for index in range(size):
-            target[index] = source[index]
+        copy_from(addresses[run], out, place, size)
         place += size
 
 

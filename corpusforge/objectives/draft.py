@@ -10,6 +10,7 @@ from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bools, Ids, Int64s, Lists, offsets_of, ranges
 from corpusforge.marks import WORD
 from corpusforge.objectives.window import Context, Window
+from corpusforge.simd import copy_from
 
 NONE = -1  # no special token on this side of a segment
 
@@ -107,6 +108,7 @@ class Draft:
         ]
         positions = offsets_of(self.segment_lengths())
         laid_out = np.empty(positions[-1], values.dtype)
+        values = np.ascontiguousarray(values)
         _copy_segments(values, self.starts, self.stops, edges[0], edges[1], laid_out)
         return Lists(laid_out, positions[self.offsets])
 
@@ -148,10 +150,9 @@ def _copy_segments(
         if openers[segment] != NONE:
             out[at] = openers[segment]
             at += 1
-        source, target = values[starts[segment] : stops[segment]], out[at:]
-        for index in range(len(source)):
-            target[index] = source[index]
-        at += len(source)
+        length = stops[segment] - starts[segment]
+        copy_from(np.int64(values.ctypes.data) + starts[segment] * values.itemsize, out, at, length)
+        at += length
         if closers[segment] != NONE:
             out[at] = closers[segment]
             at += 1

@@ -12,7 +12,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bytes, Columns, Int64s, Lists, offsets_of
 from corpusforge.reading.folders import Folder
-from corpusforge.simd import pointer_to
+from corpusforge.simd import copy_from, pointer_to
 from corpusforge.store.files import map_arrow
 from corpusforge.store.manifest import Shard
 
@@ -129,9 +129,6 @@ def _gather(addresses: Int64s, column: int, places: Int64s, width: int) -> tuple
         offsets[row + 1] = offsets[row] + length
     data = np.empty(offsets[-1] * width, np.uint8)
     for row in range(len(places)):
-        target = data[offsets[row] * width : offsets[row + 1] * width]
-        address = addresses[row, column, 0] + starts[row] * width
-        source = carray(pointer_to(address), len(target), np.uint8)
-        for index in range(len(target)):
-            target[index] = source[index]
+        address, length = addresses[row, column, 0], offsets[row + 1] - offsets[row]
+        copy_from(address + starts[row] * width, data, offsets[row] * width, length * width)
     return data, offsets
