@@ -63,7 +63,7 @@ def main() -> None:
         common.write_text(common.read_text("utf-8") + "\n", "utf-8")  # so that it loads anew
         cases = {
             "rjieba's words": (Text(segmenter="rjieba"), chinese, 6),
-            "jieba's words": (Text(segmenter="jieba"), chinese, 1),
+            "jieba's words": (Text(segmenter="jieba"), chinese, 6),
             "jieba's names": (Text(entities="jieba"), chinese, 6),
             "100,000 terms": (Text(entities=f"terms:{common}"), english, 25),
             "a million terms": (Text(entities=f"terms:{runs}"), english, 25),

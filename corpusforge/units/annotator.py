@@ -43,6 +43,8 @@ class Annotator:
         }
         self._functions = _functions_in(options)
         self._packages = {"jieba", "rjieba"} & {options.segmenter or ""}
+        if self._packages:
+            require_package("jieba")  # whose tables both read
         self._packages |= {"rjieba"} if self._tagged else set()
         for package in self._packages:
             require_package(package)
@@ -68,9 +70,8 @@ class Annotator:
         }
 
         self.span_fields: list[str] = list(dict.fromkeys(self._fields.values()))
-        self.is_slow: bool = "jieba" in self._packages or bool(self._pipelines or self._functions)
-        # rjieba lets go of the GIL while it cuts, but spends half its time making strings.
-        self.holds_gil: bool = bool(self._packages or self.is_slow)
+        self.is_slow: bool = bool(self._pipelines or self._functions)
+        self.holds_gil: bool = bool(self._tagged or self.is_slow)
         self.holds_gil &= all(map(can_travel, self._functions.values()))  # else threads take turns
         found = self.fingerprint() if expected else {}
         self._differing = [key for key, value in (expected or {}).items() if found[key] != value]

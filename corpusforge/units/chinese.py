@@ -1,11 +1,9 @@
-"""Chinese words from rjieba or jieba, and names and idioms from jieba's part-of-speech tags."""
+"""Chinese words from a segmenter, and names and idioms from jieba's part-of-speech tags."""
 
 import re
-import warnings
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +15,7 @@ from corpusforge.text.records import Spans
 from corpusforge.units.matching import TermList
 from corpusforge.units.passages import character_starts
 from corpusforge.units.resources import once
+from corpusforge.units.segmenting import ENOUGH, flag_words, load_model
 
 _TAGS = {
     "entities": ("nr", "nrfg", "nrt", "ns", "nt", "nz"),  # people, places, bodies, other names
@@ -45,59 +44,29 @@ def _parse(dictionary: str) -> list[_Entry]:
     ]
 
 
-def _load_rjieba(entries: list[_Entry]) -> Any:
-    import rjieba
-
-    segmenter = rjieba.Jieba()
-    for entry in entries:
-        segmenter.add_word(*entry)
-    return segmenter
-
-
-def _load_jieba(entries: list[_Entry]) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # of its regular expressions and pkg_resources
-        import jieba  # type: ignore[import-untyped, unused-ignore]
-
-    # Its own `initialize` logs to the terminal, and trusts a cache in the shared temporary folder.
-    segmenter = jieba.Tokenizer()
-    segmenter.FREQ, segmenter.total = segmenter.gen_pfdict(segmenter.get_dict_file())
-    segmenter.initialized = True
-    for entry in entries:
-        if entry.frequency == 0:  # `add_word` would ban it for every segmenter in the process
-            segmenter.FREQ[entry.word] = 0
-        else:
-            segmenter.add_word(*entry)
-    return segmenter
-
-
 class Segmenter:
-    """One library with one user dictionary, given as the text of its file."""
+    """Finds words as bytes. A subclass gives `_cut`, or else `_flag`."""
 
-    def __init__(self, library: str, dictionary: str) -> None:
-        entries = _parse(dictionary)
-        self._library = (_load_rjieba if library == "rjieba" else _load_jieba)(entries)
-        self._look_up: Callable[[str], Iterable[str]] = partial(
-            self._library.cut, **{"hmm" if library == "rjieba" else "HMM": False}
-        )
-        self._banned = {entry.word for entry in entries if entry.frequency == 0}
-        self._unseen = _unseen_words(entry for entry in entries if entry.frequency != 0)
+    _unseen: TermList | None
+    _banned: set[str]
 
     def _cut(self, passage: str) -> Iterable[str]:
         """Words that spell out the passage."""
-        words: Iterable[str] = self._library.cut(passage)
-        return words
+        raise NotImplementedError
 
-    def joined(self, passages: Texts) -> Bools:
-        """For each byte, whether it lies in a Chinese word and is not that word's first."""
-        words: Iterable[str] = chain.from_iterable(
+    def _flag(self, passages: Texts, guesses: bool) -> Bools:
+        words = chain.from_iterable(
             self._cut(passage) if is_chinese else [passage]
             for passage, is_chinese in _flag_chinese(passages)
         )
-        if self._banned:
-            words = chain.from_iterable(w if w in self._banned else [w] for w in words)
         lengths = np.fromiter(map(len, words), np.int32)
         joined = np.zeros(len(passages.data), np.bool_)
         _join_chinese(passages.data, lengths, character_kinds(), joined)
+        return joined
+
+    def joined(self, passages: Texts) -> Bools:
+        """For each byte, whether it lies in a Chinese word and is not that word's first."""
+        joined = self._flag(passages, guesses=True)
         if self._unseen:
             _join(self._unseen.find(passages)[0], joined)
         return joined
@@ -107,11 +76,26 @@ class Segmenter:
         overrules = _are_chinese(
             terms.data, Spans(terms.offsets[:-1], terms.offsets[1:]), character_kinds()
         )
-        overrules[overrules] = [
-            len(term) >= _SURE_LENGTH and len(list(self._look_up(term))) > 1
-            for term in terms.take(np.flatnonzero(overrules)).strings()
-        ]
+        chinese = terms.take(np.flatnonzero(overrules))
+        characters, words = (
+            np.diff(np.searchsorted(starts, chinese.offsets))
+            for starts in (character_starts(chinese), np.flatnonzero(~self._flag(chinese, False)))
+        )
+        overrules[overrules] = (characters >= _SURE_LENGTH) & (words > 1)
         return overrules
+
+
+class Jieba(Segmenter):
+    """The words of jieba or rjieba with one user dictionary, given as the text of its file."""
+
+    def __init__(self, library: str, dictionary: str) -> None:
+        entries = _parse(dictionary)
+        frequencies = [ENOUGH if e.frequency is None else e.frequency for e in entries]
+        self._model = load_model(library == "rjieba", [e.word for e in entries], frequencies)
+        self._unseen = _unseen_words(entry for entry in entries if entry.frequency != 0)
+
+    def _flag(self, passages: Texts, guesses: bool) -> Bools:
+        return flag_words(self._model, passages, guesses)
 
 
 class Tagger:
@@ -121,8 +105,11 @@ class Tagger:
     """
 
     def __init__(self, dictionary: str) -> None:
-        entries = _parse(dictionary)
-        self._library = _load_rjieba(entries)
+        import rjieba
+
+        entries, self._library = _parse(dictionary), rjieba.Jieba()
+        for entry in entries:
+            self._library.add_word(*entry)
         # rjieba would keep the old tag of a word that it already knows.
         self._own_tags = {entry.word: entry.tag for entry in entries if entry.tag}
         self._unseen = {
@@ -152,7 +139,7 @@ class Tagger:
         return found
 
 
-load_segmenter = once(Segmenter)
+load_segmenter = once(Jieba)
 load_tagger = once(Tagger)
 
 

@@ -13,7 +13,7 @@ from corpusforge.marks import ENTITY, IN_ENTITY, IN_PHRASE, PHRASE, WORD
 from corpusforge.report.summary import summarise
 from tests.building import made_up_texts, shard_rows, term_lists, write_jsonl
 from tests.engine.support import build, contents
-from tests.units.marked import list_file, needs_jieba, needs_model
+from tests.units.marked import list_file, needs_model
 
 
 def marked_runs(folder, begins, continues):
@@ -45,15 +45,14 @@ def test_ernie2_with_its_own_spacy_pipeline_in_two_processes(tmp_path, out, monk
     assert "asmallapartment" in marked_runs(tmp_path / "ernie", PHRASE, IN_PHRASE)
 
 
-@pytest.mark.parametrize("segmenter", ["rjieba", pytest.param("jieba", marks=needs_jieba)])
-def test_a_dictionary_reaches_the_worker_processes(tmp_path, out, monkeypatch, segmenter):
-    for name in "PIECE_BYTES", "_SLOW_PIECE_BYTES":
-        monkeypatch.setattr(tokenising, name, 200)
+@pytest.mark.parametrize("names", [None, "jieba"], ids=["threads", "processes"])
+def test_a_dictionary_reaches_the_workers(tmp_path, out, monkeypatch, names):
+    monkeypatch.setattr(tokenising, "PIECE_BYTES", 200)
     monkeypatch.chdir(tmp_path)
     list_file(tmp_path, "量子退火")
     texts = [f"图书馆今天关门。我们做量子退火。第{n}天。" for n in range(8)]
     source = write_jsonl(tmp_path / "in.jsonl", texts)
-    settings = {"text.segmenter": segmenter, "text.dictionary": "list.txt", "rows.kind": "halves"}
+    settings = {"text.entities": names, "text.dictionary": "list.txt", "rows.kind": "halves"}
     manifest = corpusforge.build("bert-wwm-zh", source, out, workers=2, settings=settings)
     corpusforge.build("bert-wwm-zh", source, tmp_path / "one", workers=1, settings=settings)
 

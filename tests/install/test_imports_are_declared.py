@@ -31,5 +31,6 @@ def test_what_is_imported_is_what_is_declared():
     requirements = [text for needs in (PROJECT["dependencies"], *extras) for text in needs]
     homes = packages_distributions()
     used = {homes.get(name, [name])[0] for name in imported_by("corpusforge", "trainers")}
+    used.add("jieba")  # its files are read without importing it
     declared = {Requirement(text).name for text in requirements}
     assert set(map(canonicalize_name, used)) == set(map(canonicalize_name, declared))

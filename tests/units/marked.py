@@ -17,7 +17,6 @@ WORDPIECE, BPE, UNIGRAM, CHINESE = BERT, ROBERTA, ALBERT, BERT_CHINESE
 TOKENIZERS = [WORDPIECE, BPE, UNIGRAM]
 MODEL = "en_core_web_sm"
 needs_model = pytest.mark.skipif(not find_spec(MODEL), reason=f"needs spaCy's {MODEL}")
-needs_jieba = pytest.mark.skipif(not find_spec("jieba"), reason="needs jieba")
 
 
 def list_file(folder, *lines, name="list.txt"):

@@ -19,7 +19,7 @@ from corpusforge.units.annotator import Annotator
 from corpusforge.units.passages import LONGEST_PASSAGE, cut_passages
 from tests.shared import shared_texts
 from tests.text.support import encoder
-from tests.units.marked import CHINESE, Marked, list_file, needs_jieba
+from tests.units.marked import CHINESE, Marked, list_file
 
 
 def test_without_a_source_nothing_changes():
@@ -29,12 +29,12 @@ def test_without_a_source_nothing_changes():
     assert not (annotator.holds_gil or annotator.is_slow or annotator.fingerprint())
 
 
-@needs_jieba
 def test_no_analyser_is_imported_before_it_is_used():
     program = (
         "import sys; from corpusforge.text.settings import Text\n"
         "from corpusforge.units.annotator import Annotator\n"
-        "assert Annotator(Text(segmenter='jieba', entities='jieba')).is_slow\n"
+        "assert Annotator(Text(segmenter='jieba', entities='jieba')).holds_gil\n"
+        "Annotator(Text(segmenter='rjieba')).segmenter()\n"
         "assert not {'jieba', 'rjieba', 'spacy', 'torch', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
@@ -51,13 +51,14 @@ def test_no_analyser_is_imported_before_it_is_used():
         ({"segmenter": "rjieba", "dictionary": "empty.txt"}, "has no words"),
         ({"dictionary": "blank.txt"}, "--set text.segmenter=rjieba"),
         ({"segmenter": "jieba"}, "pip install jieba"),
+        ({"segmenter": "rjieba"}, "pip install jieba"),
         ({"entities": "spacy:xx_any"}, "pip install spacy"),
     ],
 )
 def test_what_is_missing_is_named_at_once(options, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "jieba", None)
-    monkeypatch.setitem(sys.modules, "spacy", None)
+    if message.startswith("pip install"):
+        monkeypatch.setitem(sys.modules, message.split()[-1], None)
     Path("blank.txt").write_text(" \n\t3\n")
     Path("empty.txt").write_text("\n")
     Path("gbk.txt").write_text("图书馆", "gbk")

@@ -1,7 +1,5 @@
 """Chinese words are whole units, and segmenting changes nothing else."""
 
-import subprocess
-import sys
 from collections import Counter
 from itertools import accumulate, pairwise
 
@@ -12,11 +10,9 @@ import tokenizers
 
 from corpusforge.marks import CAPITALISED, WORD
 from tests.shared import shared_records, shared_texts
-from tests.units.marked import BPE, CHINESE, TOKENIZERS, Marked, list_file, needs_jieba
+from tests.units.marked import BPE, CHINESE, TOKENIZERS, Marked, list_file
 
-every_segmenter = pytest.mark.parametrize(
-    "segmenter", ["rjieba", pytest.param("jieba", marks=needs_jieba)]
-)
+every_segmenter = pytest.mark.parametrize("segmenter", ["rjieba", "jieba"])
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +134,6 @@ def test_tags_give_names_and_idioms(dictionary):
     assert marked.phrases == ["一帆风顺"]
 
 
-@needs_jieba
 def test_names_are_nearly_those_of_jiebas_own_tagger():
     from jieba import posseg
 
@@ -148,10 +143,3 @@ def test_names_are_nearly_those_of_jiebas_own_tagger():
     expected = Counter(word for word, tag in tagged if tag.startswith(names) and len(word) > 1)
     found = Counter(Marked(texts, CHINESE, entities="jieba").entities)
     assert (expected & found).total() > 0.9 * max(expected.total(), found.total())
-
-
-@needs_jieba
-def test_jieba_prints_nothing():
-    program = "from corpusforge.units.chinese import Segmenter; Segmenter('jieba', '杭研 0')"
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
-    assert result.stdout + result.stderr == b""
