@@ -117,13 +117,14 @@ def least_ahead(typing_context: Any, values: Any, start: Any, count: Any) -> Any
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def add_ahead(typing_context: Any, data: Any, row: Any, target: Any, place: Any, term: Any) -> Any:
-    """Write the eight bytes of data[row], each plus `term`, to target[place] on."""
+def add_ahead(
+    typing_context: Any, data: Any, start: Any, target: Any, place: Any, term: Any
+) -> Any:
+    """Write the eight bytes from data.flat[start] on, each plus `term`, to target[place] on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.VectorType(context.get_value_type(target.dtype), 8)
-        start = builder.mul(arguments[1], cgutils.intp_t(8))
-        address = _address(context, builder, signature.args, [arguments[0], start])
+        address = _address(context, builder, signature.args, arguments)
         found = builder.zext(_load(builder, address, ir.VectorType(cgutils.int8_t, 8)), kind)
         address = _address(context, builder, signature.args[2:], arguments[2:])
         sums = builder.add(found, _spread(builder, arguments[4], kind))

@@ -4,7 +4,7 @@ import numpy as np
 
 from corpusforge.jit import inline
 from corpusforge.kernels.arrays import Array, Bytes
-from corpusforge.simd import SCAN_BYTES, add_ahead, bytes_within, count_ones
+from corpusforge.simd import SCAN_BYTES, add_ahead, bytes_equal, bytes_within, count_ones
 
 SPARE = SCAN_BYTES  # entries that may be read or written past the last
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
@@ -27,9 +27,21 @@ def list_bits(bits: np.uint64, origin: int, positions: Array, count: int) -> int
     """Append `origin` plus the place of each set bit to positions[:count]; give the new count."""
     for shift in range(0, 64, 8):  # writing too many costs less than a branch on each
         byte = bits >> np.uint64(shift) & np.uint64(0xFF)
-        add_ahead(_PLACES, byte, positions, count, origin + shift)
+        add_ahead(_PLACES, 8 * np.int64(byte), positions, count, origin + shift)
         count += count_ones(byte)
     return count
+
+
+@inline
+def bits_equal(data: Bytes, first: int, stop: int, mask: int, value: int) -> np.uint64:
+    """`bytes_equal` up to `stop`, for data without padding."""
+    if first + SCAN_BYTES <= len(data):
+        return np.uint64(bytes_equal(data, first, mask, value) & low_bits(stop - first))
+    bits = np.uint64(0)
+    while stop > first:
+        stop -= 1
+        bits = bits << np.uint64(1) | np.uint64(data[stop] & mask == value)
+    return bits
 
 
 @inline

@@ -6,10 +6,10 @@ import numpy as np
 
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Array, Bytes, Int64s
-from corpusforge.kernels.bits import list_bits, low_bits
+from corpusforge.kernels.bits import bits_equal, list_bits
 from corpusforge.kernels.randomness import Rng, below, uniform
 from corpusforge.marks import IN_ENTITY, IN_PHRASE, SENTENCE, WORD
-from corpusforge.simd import SCAN_BYTES, bytes_equal, count_ones, leading_zeros, trailing_zeros
+from corpusforge.simd import SCAN_BYTES, count_ones, leading_zeros, trailing_zeros
 
 TOKEN = 0  # as a level of cutting, beside WORD and SENTENCE: anywhere
 
@@ -30,15 +30,9 @@ def can_cut(marks: Bytes, position: int, level: int) -> bool:
 
 @inline
 def _cuts_in(marks: Bytes, first: int, stop: int, level: int) -> np.uint64:
-    """`can_cut` as a bit for each of up to SCAN_BYTES positions. Marks have no padding."""
-    if first + SCAN_BYTES <= len(marks):
-        told = level | IN_PHRASE | IN_ENTITY if level != TOKEN else 0
-        return np.uint64(bytes_equal(marks, first, told, level) & low_bits(stop - first))
-    bits = np.uint64(0)
-    while stop > first:
-        stop -= 1
-        bits = bits << np.uint64(1) | np.uint64(can_cut(marks, stop, level))
-    return bits
+    """`can_cut` as a bit for each of up to SCAN_BYTES positions."""
+    told = 0 if level == TOKEN else level | IN_PHRASE | IN_ENTITY
+    return bits_equal(marks, first, stop, told, level)
 
 
 @inline

@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from corpusforge.jit import inline
 from corpusforge.kernels.arrays import Bytes, Int32s
+from corpusforge.kernels.bits import bits_equal, list_bits, low_bits
 from corpusforge.kernels.randomness import Rng, below, uniform
 from corpusforge.marks import WORD
+from corpusforge.simd import SCAN_BYTES
 
 FREE, BARRED, CHOSEN = 0, 1, 2  # a token's state; a target's is CHOSEN plus its unit's number
 Odds = NDArray[np.float64]  # that a span has at most 1, 2, ... units
@@ -152,14 +154,12 @@ def _starts_unit(level: Level, marks: Bytes, position: int) -> bool:
 @inline
 def _list_units(level: Level, marks: Bytes, order: Int32s) -> int:
     """Put a position of each unit in `order`, and count them."""
-    listed = np.uint64(0)
-    for position in range(len(marks)):
-        order[listed] = position
-        if level.needs:
-            listed += np.uint64(marks[position] & level.needs != 0)
-        else:
-            listed += np.uint64(_starts_unit(level, marks, position))
-    return int(np.int64(listed))
+    listed, told = 0, level.needs or (0 if level.chosen == CHOSEN else WORD | level.joins)
+    for first in range(0, len(marks), SCAN_BYTES):
+        bits = bits_equal(marks, first, len(marks), told, 0 if level.needs else told & WORD)
+        bits = ~bits & low_bits(len(marks) - first) if level.needs else bits | np.uint64(first == 0)
+        listed = list_bits(bits, first, order, listed)
+    return listed
 
 
 @inline

@@ -13,6 +13,7 @@ from corpusforge.text.characters import character_kinds
 from corpusforge.text.cuts import NO_CUTS
 from corpusforge.text.long_pieces import ANY_ROOM
 from corpusforge.text.marking import count_characters, mark_starts
+from corpusforge.text.pieces import Pieces
 from corpusforge.text.records import Records
 from corpusforge.text.safe_cuts import derive_cut_rule
 from corpusforge.text.sentences import Starts, find_sentences
@@ -21,7 +22,7 @@ from corpusforge.text.splitting.pipeline import read_pipeline
 from corpusforge.text.tokenizer import Tokenizer
 from corpusforge.text.word_table import WordTable
 
-Annotate = Callable[[Records, Tokens, Int64s, Bytes], None]  # adds units to the marks
+Annotate = Callable[[Records, Pieces, Tokens, Bytes], None]  # adds units to the marks
 
 
 class Documents(NamedTuple):
@@ -66,11 +67,7 @@ class Encoder:
     ) -> Documents:
         """Text without a cut is refused if it needs more than `room` bytes of memory."""
         texts = records.texts
-        ids, marks, offsets, lost, tokens = self._mark(
-            texts, room, keep_tokens=annotate is not None
-        )
-        if annotate:
-            annotate(records, tokens, offsets, marks)
+        ids, marks, offsets, lost = self._mark(records, annotate, room)
         turn_labels = Lists(np.empty(0, np.uint8), np.zeros_like(offsets))
         documents = texts
         if records.turns is not None:
@@ -85,26 +82,31 @@ class Encoder:
         return Documents(ids, marks, offsets, hashes, turn_labels, characters, lost)
 
     def _mark(
-        self, texts: Texts, room: int, keep_tokens: bool
-    ) -> tuple[Array, Bytes, Int64s, int, Tokens]:
-        """The ids, their marks, each text's offset, the lost characters, and any kept tokens."""
+        self, records: Records, annotate: Annotate | None, room: int
+    ) -> tuple[Array, Bytes, Int64s, int]:
+        """The ids, their marks, each text's offset, and the lost characters."""
+        texts = records.texts
         kinds = character_kinds()
         sentences = find_sentences(texts, kinds, self._options.sentences == "lines")
         all_ids, all_marks = bytearray(), bytearray()  # they grow without a second copy
-        offsets, lost, tokens = np.zeros_like(texts.offsets), 0, []
-        for stretch in self._table().look_up(texts, room):
+        offsets, lost, tokens, parts = np.zeros_like(texts.offsets), 0, [], []
+        for stretch, pieces in self._table().look_up(texts, room):
             reached = mark_starts(texts.data, stretch, sentences, kinds)
             sentences = Starts(sentences.positions[reached:], sentences.marks[reached:])
             all_ids += stretch.ids.data
             all_marks += stretch.marks.data
             offsets += stretch.tokens_before(texts.offsets)
             lost += stretch.lost_characters
-            if keep_tokens:
+            if annotate:
+                parts.append(pieces)
                 tokens.append(stretch.tokens())
         ids = np.frombuffer(all_ids, self.tokenizer.vocabulary.dtype)
         marks = np.frombuffer(all_marks, np.uint8)
         marks[offsets[:-1][np.diff(offsets) > 0]] |= WORD | SENTENCE | PARAGRAPH
-        return ids, marks, offsets, lost, Tokens.join(tokens)
+        if annotate:
+            joined, tokens[:] = (Pieces.join(parts, texts), Tokens.join(tokens)), []
+            annotate(records, *joined, marks)
+        return ids, marks, offsets, lost
 
     def _table(self) -> WordTable:
         if not hasattr(self._thread, "table"):

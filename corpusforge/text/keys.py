@@ -41,8 +41,13 @@ class KeySet(NamedTuple):
     def enlarged(self) -> Self:
         """With the same keys under the same numbers, and more room."""
         larger = self.empty(_GROWTH * self.room, _GROWTH * (len(self.data) - PADDING))
-        add_keys(larger, self.data, self.offsets[: self.size[0] + 1])
+        add_keys(larger, *self.texts)
         return larger
+
+    @property
+    def texts(self) -> Texts:
+        """The keys so far, without a copy."""
+        return Texts(self.data, self.offsets[: self.size[0] + 1])  # type: ignore[arg-type]
 
     def since(self, first: int) -> Texts:
         """The keys from number `first` on."""
@@ -120,13 +125,6 @@ def _slot_of(keys: KeySet, data: Bytes, start: int, stop: int) -> np.uint64:
 def find_key(keys: KeySet, data: Bytes, start: int, stop: int) -> int:
     """The number of the key data[start:stop], or -1."""
     return int(keys.slots[_slot_of(keys, data, start, stop)] - 1)
-
-
-@inline
-def expect_key(keys: KeySet, data: Bytes, start: int, stop: int) -> None:
-    """Ask for the memory that `find_key` will need."""
-    slot = _first_slot(keys, _head_of(data, start, stop), data, start, stop)
-    prefetch(keys.heads, 2 * keys.slots[slot])
 
 
 @kernel

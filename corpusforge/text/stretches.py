@@ -7,13 +7,13 @@ import numpy as np
 
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Array, Bytes, Int32s, Int64s, enlarged
-from corpusforge.simd import COPY_BYTES, copy_ahead, prefetch
+from corpusforge.simd import COPY_BYTES, add_ahead, copy_ahead, prefetch
 from corpusforge.text.buffers import Texts, Tokens
 
 FIRST_ROW, _TOKENS, _LOST = range(3)  # the columns of an entry
 _COUNT, _IN_ROWS = COPY_BYTES - 1, 0xFF  # the last byte of a digest, and its value in a long word
 _AHEAD = 160  # pieces, between asking for memory and reading it
-_AT_ONCE = 3  # tokens of a piece that are placed whether it has them or not, to spare a branch
+_OUTLINED = 4  # tokens, at most, of a word with an outline
 
 
 class WordTokens(NamedTuple):
@@ -21,17 +21,19 @@ class WordTokens(NamedTuple):
 
     entries: Int32s  # by word
     digests: Bytes  # by word: a few ids, their marks and their count, which take one read
+    outlines: Bytes  # by word: the starts, then the stops of a few spans; or else _IN_ROWS
     ids: Array  # by row, as the rest
     marks: Bytes  # of words alone
     spans: Int32s  # start and stop, in bytes from the start of the piece
 
     @classmethod
     def empty(cls, dtype: type[np.generic]) -> Self:
-        by_word = np.empty((0, 3), np.int32), np.empty((0, COPY_BYTES), np.uint8)
+        digests, outlines = (np.empty((0, n), np.uint8) for n in (COPY_BYTES, 2 * _OUTLINED))
+        by_word = np.empty((0, 3), np.int32), digests, outlines
         return cls(*by_word, np.empty(0, dtype), np.empty(0, np.uint8), np.empty((0, 2), np.int32))
 
     def with_room(self, words: int, rows: int) -> Self:
-        sizes = 2 * [words + 1] + 3 * [rows + COPY_BYTES]
+        sizes = 3 * [words + 1] + 3 * [rows + COPY_BYTES]
         return type(self)(*starmap(enlarged, zip(self, sizes, strict=True)))
 
 
@@ -93,6 +95,11 @@ def write_words(
         for index in range(room):
             table.digests[number, room * table.ids.itemsize + index] = table.marks[first + index]
         table.digests[number, _COUNT] = _IN_ROWS if count > room or lost[word] else count
+        for index in range(_OUTLINED):
+            table.outlines[number, index] = table.spans[first + index, 0]
+            table.outlines[number, _OUTLINED + index] = table.spans[first + index, 1]
+        if count > _OUTLINED or words.offsets[word + 1] - words.offsets[word] >= _IN_ROWS:
+            table.outlines[number, 0] = _IN_ROWS
 
 
 @kernel
@@ -132,23 +139,18 @@ def _copy_into(words: Int32s, table: WordTokens, ids: Array, marks: Bytes, offse
 
 @kernel
 def _place_tokens(stretch: Stretch) -> tuple[Int32s, Int32s]:
-    words, offsets = stretch.words, stretch.offsets
-    entries, spans, last = stretch.table.entries, stretch.table.spans, len(words) - 1
-    size = offsets[-1] + _AT_ONCE
+    cuts, words, offsets, table = stretch.cuts, stretch.words, stretch.offsets, stretch.table
+    size, width = offsets[-1] + 2 * _OUTLINED, 2 * _OUTLINED
     starts, stops = np.empty(size, np.int32), np.empty(size, np.int32)
+    outlines, entries, spans = table.outlines, table.entries, table.spans
     for piece in range(len(words)):
-        prefetch(entries, 3 * words[np.uint64(min(piece + 2 * _AHEAD, last))])
-        later = np.uint32(words[np.uint64(min(piece + _AHEAD, last))])
-        prefetch(spans, 2 * entries[later, FIRST_ROW])
-        row, token = (
-            np.uint64(entries[np.uint32(words[piece]), FIRST_ROW]),
-            np.uint64(offsets[piece]),
-        )
-        cut, stop = stretch.cuts[piece], np.uint64(offsets[piece + 1])
-        while True:
-            for _ in range(_AT_ONCE):
+        prefetch(outlines, width * words[np.uint64(min(piece + _AHEAD, len(words) - 1))])
+        word, cut, first = np.uint32(words[piece]), cuts[piece], offsets[piece]
+        if outlines[word, 0] != _IN_ROWS:
+            add_ahead(outlines, width * np.int64(word), starts, first, cut)
+            add_ahead(outlines, width * np.int64(word) + _OUTLINED, stops, first, cut)
+        else:
+            for token in range(first, offsets[piece + 1]):
+                row = entries[word, FIRST_ROW] + token - first
                 starts[token], stops[token] = cut + spans[row, 0], cut + spans[row, 1]
-                row, token = row + np.uint64(1), token + np.uint64(1)
-            if token >= stop:
-                break
     return starts[: offsets[-1]], stops[: offsets[-1]]

@@ -1,6 +1,7 @@
 """The word table: each distinct piece of text is tokenised once, and looked up ever after."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from corpusforge.text.cuts import CutRule, cut_slices
 from corpusforge.text.keys import FIRST_ROOM, KeySet, add_keys_growing
 from corpusforge.text.long_pieces import ANY_ROOM, KERNEL_COST, LIBRARY_COST, require_room
 from corpusforge.text.marking import count_lost_characters, mark_words
+from corpusforge.text.pieces import Pieces
 from corpusforge.text.splitting.pipeline import Pipeline
 from corpusforge.text.splitting.words import DECLINED
 from corpusforge.text.stretches import Stretch, WordTokens, write_words
@@ -40,12 +42,12 @@ class WordTable:
 
     def _clear(self, words: int, least_bytes: int = 0) -> None:
         self._words = KeySet.empty(words, max(_WORD_BYTES * words, least_bytes))
-        self._row_count = 0
+        self._row_count, self._notes = 0, dict[Any, Any]()
 
     def encode(self, texts: Texts) -> Tokens:
-        return Tokens.join([stretch.tokens() for stretch in self.look_up(texts)])
+        return Tokens.join([stretch.tokens() for stretch, _ in self.look_up(texts)])
 
-    def look_up(self, texts: Texts, room: int = ANY_ROOM) -> Iterator[Stretch]:
+    def look_up(self, texts: Texts, room: int = ANY_ROOM) -> Iterator[tuple[Stretch, Pieces]]:
         """The texts, a stretch at a time, which bounds the memory for a long one.
 
         A stretch is good until the next is asked for. A piece may use `room` bytes of memory.
@@ -54,18 +56,20 @@ class WordTable:
             while len(cuts) > 1:
                 known = int(self._words.size[0])
                 try:
-                    self._words, words = add_keys_growing(
+                    self._words, numbers = add_keys_growing(
                         self._words, texts.data, cuts, self._max_words
                     )
+                    words = numbers
                     taken, cuts = cuts[: len(words) + 1], cuts[len(words) :]
                     self._learn(known, self._words.since(known), self._rule.lead, room)
                     if self._rule.lead >= 0:
-                        self._learn_openings(texts, taken, words, room)
+                        self._learn_openings(texts, taken, words := words.copy(), room)
                 except BaseException:
                     self._clear(self._words.room)  # or later calls would find words without tokens
                     raise
                 if len(words):
-                    yield Stretch.of(taken, words, self._known)
+                    pieces = Pieces(taken, numbers, self._words.texts, self._notes)
+                    yield Stretch.of(taken, words, self._known), pieces
                 if len(cuts) > 1:
                     self._clear(self._max_words, least_bytes=int(cuts[1] - cuts[0]))
 

@@ -8,11 +8,12 @@ import numpy as np
 import xxhash
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.kernels.arrays import Bools, Bytes, Int64s
+from corpusforge.kernels.arrays import Bools, Bytes
 from corpusforge.marks import ENTITY, IN_ENTITY, IN_PHRASE, PARAGRAPH, PHRASE, SENTENCE
 from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.characters import character_kinds
 from corpusforge.text.encoder import Annotate
+from corpusforge.text.pieces import Pieces
 from corpusforge.text.records import Records, Spans
 from corpusforge.text.settings import Function, Text
 from corpusforge.text.tokenizer import Tokenizer
@@ -112,8 +113,8 @@ class Annotator:
     def annotate(
         self,
         records: Records,
+        pieces: Pieces,
         tokens: Tokens,
-        token_offsets: Int64s,
         marks: Bytes,
         folding: Folding = _AS_WRITTEN,
     ) -> None:
@@ -123,7 +124,7 @@ class Annotator:
                 f"a worker's {self._differing[0]} and the build's differ: give every machine the "
                 "same term lists, dictionary and analysers, and leave them unchanged while it runs"
             )
-        if token_offsets[-1] == 0:
+        if not len(marks):
             return
         texts, kinds = records.texts, character_kinds()
         joined = None
@@ -136,7 +137,7 @@ class Annotator:
         }
         for kind in self._fields:
             split_words(texts.data, tokens, found[kind], kinds, marks)
-        for kind, spans in self._match(texts, tokens, marks, joined, folding).items():
+        for kind, spans in self._match(texts, pieces, tokens, marks, joined, folding).items():
             found[kind] = spans
             if joined is not None:
                 cuts = joined[spans.starts] | joined[spans.stops]
@@ -166,14 +167,20 @@ class Annotator:
         return found
 
     def _match(
-        self, texts: Texts, tokens: Tokens, marks: Bytes, joined: Bools | None, folding: Folding
+        self,
+        texts: Texts,
+        pieces: Pieces,
+        tokens: Tokens,
+        marks: Bytes,
+        joined: Bools | None,
+        folding: Folding,
     ) -> dict[str, Spans]:
         if not self._terms:
             return {}
         barrier = SENTENCE if self._by_line else PARAGRAPH
         paragraphs = cut_at(texts, tokens.starts[np.flatnonzero(marks & barrier != 0)])
         return {
-            kind: load_terms(listed, folding, self.segmenter()).find(paragraphs, joined)[0]
+            kind: load_terms(listed, folding, self.segmenter()).find(paragraphs, joined, pieces)[0]
             for kind, listed in self._terms.items()
         }
 

@@ -33,22 +33,19 @@ class Folding(NamedTuple):
         pairs = ["A a", "é e", "é e\u0301", "ａ a", "a\u00ada aa"]
         return cls(*(len(set(map(tokenizer.normalize, pair.split()))) == 1 for pair in pairs))
 
-    def fold(self, texts: Texts, joined: Bools | None = None) -> "Folded":
-        """`joined` has a flag for each byte, which moves along with it."""
+    def fold(self, texts: Texts) -> "Folded":
         changes, forms = _table(self)
         positions, codes = _find_changes(texts, changes)
         widths = (codes >= 0x800).astype(np.int32) + (codes >= 0x10000) + 2
         growth = offsets_of(forms.offsets[codes + 1] - forms.offsets[codes] - widths)
-        flags = np.zeros(0, np.bool_) if joined is None else joined
         size = int(texts.offsets[-1] + growth[-1])
-        data, flags = _splice(texts, flags, positions, codes, forms, size, self.case)
+        data = _splice(texts, positions, codes, forms, size, self.case)
         offsets = texts.offsets + growth[np.searchsorted(positions, texts.offsets)]
-        return Folded(Texts(data, offsets), flags, positions + widths + growth[1:], growth)
+        return Folded(Texts(data, offsets), positions + widths + growth[1:], growth)
 
 
 class Folded(NamedTuple):
     texts: Texts
-    joined: Bools
     ends: Int64s  # of each replaced character
     growth: Int64s  # in bytes, after none of them, one, two and so on
 
@@ -94,25 +91,20 @@ def _find_changes(texts: Texts, changes: Bools) -> tuple[Int32s, Int32s]:
 
 @kernel
 def _splice(
-    texts: Texts, flags: Bools, places: Int32s, codes: Int32s, forms: Lists, size: int, lower: bool
-) -> tuple[Bytes, Bools]:
-    """The text with a form in place of each of these characters, and the flags moved to match."""
+    texts: Texts, places: Int32s, codes: Int32s, forms: Lists, size: int, lower: bool
+) -> Bytes:
+    """The text with a form in place of each of these characters."""
     data, folded = texts.data, np.zeros(size + PADDING, np.uint8)
-    moved = np.zeros(len(folded) if len(flags) else 0, np.bool_)
     case_bit, source, target = np.uint8(0x20 * lower), 0, 0
     for change in range(len(places) + 1):
         stop = places[change] if change < len(places) else texts.offsets[-1]
         old, new = data[source:stop], folded[target:]
         for index in range(len(old)):
             new[index] = old[index] | (case_bit if np.uint8(old[index] - 0x41) < 26 else 0)
-        for index in range(len(old) if len(flags) else 0):
-            moved[target + index] = flags[source + index]
         target += len(old)
         if change < len(places):
             for index in range(forms.offsets[codes[change]], forms.offsets[codes[change] + 1]):
                 folded[target] = forms.values[index]
-                if len(flags):
-                    moved[target] = flags[stop]
                 target += 1
             source = after(data, stop)
-    return folded, moved
+    return folded

@@ -5,23 +5,24 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from corpusforge.jit import inline, kernel
-from corpusforge.kernels.arrays import Bools, Bytes, Int32s, Int64s
-from corpusforge.kernels.bits import list_flags
+from corpusforge.kernels.arrays import Bools, Bytes, Int32s, Int64s, UInt64s
+from corpusforge.kernels.bits import SPARE, list_flags
 from corpusforge.kernels.randomness import GOLDEN
 from corpusforge.simd import prefetch
-from corpusforge.text.buffers import Texts, eight_bytes
+from corpusforge.text.buffers import Texts
 from corpusforge.text.characters import Kinds, character_kinds
-from corpusforge.text.keys import KeySet, expect_key, find_key, number_distinct
+from corpusforge.text.keys import KeySet, find_key, number_distinct
+from corpusforge.text.pieces import Pieces
 from corpusforge.text.records import Spans
-from corpusforge.units.openings import Openings, add_opening, flag_openings
-from corpusforge.units.words import WordSpans, cut_words, find_words, room_for_words
+from corpusforge.units.folding import Folding
+from corpusforge.units.lexicon import START, STOP, UNLISTED, UNSURE, WORD, Lexicon
+from corpusforge.units.words import cut_words, find_words, room_for_words
 
 _FREE = -1
 _IS_TERM, _HAS_EDGES, _CUTS_WORDS = 1, 2, 4  # a node's flags
 _HALF = np.uint64(32)
-
-Trail = np.uint64  # a hash of a run of words, known before any of them is looked up
-_NO_WORDS = np.uint64(0)
+_BATCH = 1024  # pieces
+_AT_ONCE = 64  # candidates whose cache misses overlap
 
 
 class TermList(NamedTuple):
@@ -31,9 +32,9 @@ class TermList(NamedTuple):
     """
 
     words: KeySet
-    edges: Int64s  # open addressing by trail; each packs a node, a word, and any space between
+    edges: Int64s  # open addressing; each packs a node, a word, and any space between
     flags: Bytes  # by node
-    openings: Openings
+    openings: UInt64s  # a Bloom filter of the terms' first two words
 
     @classmethod
     def numbered(cls, terms: Texts) -> tuple[Self, Int64s]:
@@ -45,7 +46,7 @@ class TermList(NamedTuple):
         most_edges = np.count_nonzero(terms.data[cuts[:-1]] != 0x20) - count
         edges = np.full(2 << int(most_edges).bit_length(), _FREE)  # at most half full
         flags = np.zeros(words.size[0] + len(edges), np.uint8)
-        trie = cls(words, edges, flags, Openings.empty(int(words.size[0]), count))
+        trie = cls(words, edges, flags, np.zeros(1 << (count // 4).bit_length(), np.uint64))
         return trie, _add_terms(trie, terms, kinds)
 
     @classmethod
@@ -58,40 +59,62 @@ class TermList(NamedTuple):
     def let_cut_words(self, nodes: Int64s) -> None:
         self.flags[nodes] |= _CUTS_WORDS
 
-    def find(self, texts: Texts, joined: Bools | None = None) -> tuple[Spans, Int64s]:
-        """The matches in order, and their nodes. None cuts at a `joined` byte, unless let to."""
+    def find(
+        self,
+        texts: Texts,
+        joined: Bools | None = None,
+        pieces: Pieces | None = None,
+        folding: Folding | None = None,
+    ) -> tuple[Spans, Int64s]:
+        """The matches in order, and their nodes. None cuts at a `joined` byte, unless let to.
+
+        Any `pieces` cut the same bytes in another way, and keep what is learnt of them.
+        """
+        cuts, numbers, distinct, notes = pieces or Pieces.of(texts)
+        _, known = notes.get(id(self), (self, Lexicon.empty()))
+        alone = self.flags[: self.words.size[0]] & _IS_TERM != 0
+        lexicon = known.extended(distinct, folding, self.words, alone)
+        notes[id(self)] = self, lexicon  # so that no other list gets its id
+        candidates = _list_candidates(self.openings, lexicon.leads, numbers)
         joined = np.zeros(0, np.bool_) if joined is None else joined
-        return _find(self, texts, joined, character_kinds())
+        text = _Text(cuts, numbers, lexicon.offsets, lexicon.rows, joined)
+        return _find(self, text, lexicon.leads, candidates, texts.offsets)
+
+
+class _Text(NamedTuple):
+    """Of `Pieces`, and of their `Lexicon`."""
+
+    cuts: Int32s
+    numbers: Int32s
+    offsets: Int32s
+    rows: Int32s
+    joined: Bools
 
 
 @inline
-def _extend(trail: Trail, data: Bytes, start: int, stop: int) -> Trail:
-    """By a word. Up to sixteen bytes take the same steps, which spares a branch."""
-    position = int(np.int64(start))
-    while True:
-        trail = (trail ^ trail >> _HALF ^ eight_bytes(data, position, stop)) * GOLDEN
-        position += 8
-        if position + 8 >= stop:
-            return (trail ^ trail >> _HALF ^ eight_bytes(data, max(start, stop - 8), stop)) * GOLDEN
+def _hash(node: int, word: int) -> np.uint64:
+    return np.uint64(node << 32 | word) * GOLDEN
 
 
 @inline
-def _home(edges: Int64s, trail: Trail) -> int:
-    return int(np.int64((trail >> _HALF) * np.uint64(len(edges)) >> _HALF))
+def _home(table: Int64s | UInt64s, state: np.uint64) -> np.uint64:
+    return (state >> _HALF) * np.uint64(len(table)) >> _HALF
 
 
 @inline
-def _edge(node: int, word: int, spaced: bool) -> int:
-    return node << 32 | word << 1 | spaced
+def _bits(state: np.uint64) -> np.uint64:
+    """Its two in a Bloom filter."""
+    one, place = np.uint64(1), np.uint64(63)
+    return one << (state >> _HALF & place) | one << (state >> np.uint64(26) & place)
 
 
 @inline
-def _slot_of(edges: Int64s, trail: Trail, edge: int) -> int:
-    """The slot that holds the edge at the end of this trail, or the free slot where it belongs."""
-    slot = _home(edges, trail)
-    while edges[slot] != edge and edges[slot] != _FREE:
+def _slot_of(edges: Int64s, node: int, step: int) -> int:
+    """Of the edge from this node, or else the free slot where it belongs. `step` is a row's WORD."""
+    slot = np.int64(_home(edges, _hash(node, step >> 1)))
+    while edges[slot] != node << 32 | step and edges[slot] != _FREE:
         slot = (slot + 1) & (len(edges) - 1)
-    return slot
+    return int(slot)
 
 
 @kernel
@@ -101,15 +124,15 @@ def _add_terms(trie: TermList, terms: Texts, kinds: Kinds) -> Int64s:
     starts, stops = words = room_for_words(terms)
     for term in range(len(nodes)):
         total = find_words(data, offsets[term], offsets[term + 1], kinds, words)
-        add_opening(trie.openings, data, words, total)
         node = find_key(trie.words, data, starts[0], stops[0])
-        trail = _extend(_NO_WORDS, data, starts[0], stops[0])
         for word in range(1, total):
-            trail = _extend(trail, data, starts[word], stops[word])
             number = find_key(trie.words, data, starts[word], stops[word])
-            edge = _edge(node, number, starts[word] > stops[word - 1])
-            slot = _slot_of(trie.edges, trail, edge)
-            trie.edges[slot] = edge
+            if word == 1:
+                state = _hash(node, number)
+                trie.openings[_home(trie.openings, state)] |= _bits(state)
+            step = 2 * number + (starts[word] > stops[word - 1])
+            slot = _slot_of(trie.edges, node, step)
+            trie.edges[slot] = node << 32 | step
             trie.flags[node] |= _HAS_EDGES
             node = trie.words.size[0] + slot
         nodes[term] = node
@@ -118,50 +141,82 @@ def _add_terms(trie: TermList, terms: Texts, kinds: Kinds) -> Int64s:
 
 
 @kernel
-def _find(trie: TermList, texts: Texts, joined: Bools, kinds: Kinds) -> tuple[Spans, Int64s]:
-    data, offsets = texts
-    words = room_for_words(texts)
-    candidates, flags = np.empty_like(words.starts), np.empty(len(words.starts), np.uint8)
-    found, count = np.empty((0, 3), np.int64), 0
-    for text in range(len(offsets) - 1):
-        total, free = find_words(data, offsets[text], offsets[text + 1], kinds, words), 0
-        listed = _list_candidates(trie, data, words, total, flags, candidates)
-        if count + listed > len(found):
-            found = _enlarged(found, count, 2 * count + listed)
-        for index in range(listed):
-            first = int(np.int64(candidates[index]))
-            if first >= free:
-                node, last = _longest_term(trie, data, words, first, total, joined)
-                if node >= 0:
-                    found[count, 0], found[count, 1] = words.starts[first], words.stops[last]
-                    found[count, 2], count, free = node, count + 1, last + 1
-    return Spans(found[:count, 0].copy(), found[:count, 1].copy()), found[:count, 2].copy()
+def _list_candidates(openings: UInt64s, leads: Int32s, numbers: Int32s) -> Int32s:
+    """The pieces in which a term may start."""
+    candidates, count = np.empty(len(numbers) + SPARE, np.int32), 0
+    own, flags = np.empty(_BATCH + 1, np.int32), np.empty(_BATCH + SPARE, np.uint8)
+    homes, wanted = np.empty(_BATCH, np.uint32), np.empty(_BATCH, np.uint64)
+    for first in range(0, len(numbers), _BATCH):
+        batch = numbers[first : first + _BATCH + 1]
+        for piece in range(len(batch)):
+            own[piece] = leads[np.uint32(batch[piece])]
+        if len(batch) <= _BATCH:
+            own[len(batch)] = UNLISTED
+        size = min(len(batch), _BATCH)
+        for piece in range(size):
+            state = _hash(own[piece], own[piece + 1])
+            homes[piece], wanted[piece] = _home(openings, state), _bits(state)
+        for piece in range(size):
+            wanted[piece] &= ~openings[homes[piece]]
+        for piece in range(size):
+            opens = (wanted[piece] == 0) | (own[piece + 1] == UNSURE)
+            flags[piece] = (own[piece] == UNSURE) | (own[piece] >= 0) & opens
+        count = list_flags(flags, size, 1, first, candidates, count)
+    return candidates[:count]
 
 
 @kernel
-def _enlarged(rows: Int64s, used: int, size: int) -> Int64s:
-    larger = np.empty((size, 3), np.int64)
-    for row in range(used):
-        larger[row, 0], larger[row, 1], larger[row, 2] = rows[row, 0], rows[row, 1], rows[row, 2]
-    return larger
+def _find(
+    trie: TermList, text: _Text, leads: Int32s, candidates: Int32s, barriers: Int64s
+) -> tuple[Spans, Int64s]:
+    most = count = free = passed = 0
+    for piece in candidates:
+        most += _rows_of(text, piece)[1] - _rows_of(text, piece)[0]
+    starts, stops = np.empty(most, np.int64), np.empty(most, np.int64)
+    nodes = np.empty(most, np.int64)
+    for first in range(0, len(candidates), _AT_ONCE):
+        batch = candidates[first : first + _AT_ONCE]
+        for piece in batch:
+            _expect(trie, text, leads, piece)
+        for piece in batch:
+            low, high = _rows_of(text, piece)
+            for row in range(low, high):
+                step, start, _ = _word_at(text, piece, row)
+                if start >= free and step >= 0:
+                    while barriers[passed] <= start:
+                        passed += 1
+                    node, stop = _longest_term(trie, text, piece, row, barriers[passed])
+                    if node >= 0:
+                        starts[count], stops[count], nodes[count] = start, stop, node
+                        count, free = count + 1, stop
+    return Spans(starts[:count], stops[:count]), nodes[:count]
+
+
+# Unsigned indices spare numba's check for negative ones.
+@inline
+def _rows_of(text: _Text, piece: int) -> tuple[int, int]:
+    number = np.uint64(text.numbers[np.uint64(piece)])
+    return int(np.int64(text.offsets[number])), int(np.int64(text.offsets[number + np.uint64(1)]))
 
 
 @inline
-def _list_candidates(
-    trie: TermList, data: Bytes, words: WordSpans, total: int, flags: Bytes, candidates: Int32s
-) -> int:
-    """List and count the words at which a term may start, and ask for the memory that will say."""
-    starts, stops = words
-    flag_openings(trie.openings, data, words, total, flags)
-    count = list_flags(flags, total, 1, 0, candidates, 0)
-    for index in range(count):
-        trail, first = _NO_WORDS, int(np.int64(candidates[index]))
-        for word in np.uint64(first), np.uint64(min(first + 1, total - 1)):
-            expect_key(trie.words, data, starts[word], stops[word])
-            trail = _extend(trail, data, starts[word], stops[word])
-        prefetch(trie.edges, _home(trie.edges, trail))
-        prefetch(trie.flags, trie.words.size[0] + _home(trie.edges, trail))
-    return count
+def _word_at(text: _Text, piece: int, row: int) -> tuple[int, int, int]:
+    """Its WORD, and its START and STOP in the text."""
+    cut, at = np.int64(text.cuts[np.uint64(piece)]), np.uint64(row)
+    return int(np.int64(text.rows[at, WORD])), cut + text.rows[at, START], cut + text.rows[at, STOP]
+
+
+@inline
+def _expect(trie: TermList, text: _Text, leads: Int32s, piece: int) -> None:
+    """Ask for the memory that a term of two words needs here."""
+    one = np.uint32(text.numbers[piece])
+    other = np.uint32(text.numbers[min(piece + 1, len(text.numbers) - 1)])
+    prefetch(text.rows, 3 * text.offsets[one])
+    prefetch(text.rows, 3 * text.offsets[other])
+    prefetch(text.cuts, piece)
+    slot = np.int64(_home(trie.edges, _hash(leads[one], leads[other])))
+    prefetch(trie.edges, slot)
+    prefetch(trie.flags, trie.words.size[0] + slot)
 
 
 @inline
@@ -170,25 +225,31 @@ def _is_edge(joined: Bools, position: int) -> bool:
 
 
 @inline
-def _longest_term(
-    trie: TermList, data: Bytes, words: WordSpans, word: int, total: int, joined: Bools
-) -> tuple[int, int]:
-    """The node and the last word of the longest term that starts at this word, or -1 twice."""
-    starts, stops = words
-    longest, node = (-1, -1), find_key(trie.words, data, starts[word], stops[word])
-    trail = _extend(_NO_WORDS, data, starts[word], stops[word])
-    opens = _is_edge(joined, starts[word])
-    while node >= 0:
-        flags = trie.flags[node]
-        if flags & _IS_TERM and (flags & _CUTS_WORDS or (opens and _is_edge(joined, stops[word]))):
-            longest = (node, word)
-        word += 1
-        if word == total or not flags & _HAS_EDGES:
-            break
-        number = find_key(trie.words, data, starts[word], stops[word])
-        if number < 0:
-            break
-        trail = _extend(trail, data, starts[word], stops[word])
-        slot = _slot_of(trie.edges, trail, _edge(node, number, starts[word] > stops[word - 1]))
-        node = -1 if trie.edges[slot] == _FREE else trie.words.size[0] + slot
-    return longest
+def _longest_term(trie: TermList, text: _Text, piece: int, row: int, limit: int) -> tuple[int, int]:
+    """The node and the stop of the longest term that starts with this word, or -1 twice."""
+    step, start, stop = _word_at(text, piece, row)
+    longest, node, opens, end = (
+        (-1, -1),
+        step >> 1,
+        _is_edge(text.joined, start),
+        _rows_of(text, piece)[1],
+    )
+    while True:
+        flags = trie.flags[np.uint64(node)]
+        if flags & _IS_TERM and (flags & _CUTS_WORDS or (opens and _is_edge(text.joined, stop))):
+            longest = (node, stop)
+        if not flags & _HAS_EDGES:
+            return longest
+        row, covered = row + 1, stop
+        while row == end:
+            piece += 1
+            if piece == len(text.numbers):
+                return longest
+            row, end = _rows_of(text, piece)
+        step, start, stop = _word_at(text, piece, row)
+        if start >= limit or step < 0:
+            return longest
+        slot = _slot_of(trie.edges, node, step | (start > covered))
+        if trie.edges[slot] == _FREE:
+            return longest
+        node = trie.words.size[0] + slot

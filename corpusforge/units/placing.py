@@ -80,24 +80,25 @@ def mark_units(tokens: Tokens, spans: Spans, begins: int, continues: int, marks:
 
     Two spans that touch the same word become one unit, and a paragraph start begins a new one.
     """
-    first = marked = 0
+    first = marked = np.uint64(0)  # unsigned, to spare numba's check for negative indices
+    one, total = np.uint64(1), np.uint64(len(marks))
     for span in range(len(spans.starts)):
-        while first < len(marks) and tokens.stops[first] <= spans.starts[span]:
-            first += 1
-        stop = spans.stops[span]
-        if first == len(marks) or tokens.starts[first] >= stop:
+        start, stop = spans.starts[span], spans.stops[span]
+        while first < total and tokens.stops[first] <= start:
+            first += one
+        if first == total or tokens.starts[first] >= stop:
             continue  # the tokenizer dropped these characters
         token = marked
         if first >= marked:
             token = first
             while not marks[token] & WORD:
-                token -= 1
+                token -= one
             marks[token] |= begins
-            token += 1
-        while token < len(marks) and (tokens.starts[token] < stop or not marks[token] & WORD):
+            token += one
+        while token < total and (tokens.starts[token] < stop) | (marks[token] & WORD == 0):
             if marks[token] & PARAGRAPH:
                 marks[token] |= begins
             else:
                 marks[token] = marks[token] & ~SENTENCE | continues
-            token += 1
+            token += one
         marked = token

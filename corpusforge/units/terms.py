@@ -1,9 +1,8 @@
 """Terms as a build finds them: in folded text, and among the words of any segmenter."""
 
-import numpy as np
-
 from corpusforge.kernels.arrays import Bools, Int64s
 from corpusforge.text.buffers import Texts
+from corpusforge.text.pieces import Pieces
 from corpusforge.text.records import Spans
 from corpusforge.units.chinese import Segmenter
 from corpusforge.units.folding import Folding
@@ -21,11 +20,8 @@ class Terms:
         if segmenter:
             self.trie.let_cut_words(self.nodes[segmenter.overruled_by(folded)])
 
-    def find(self, texts: Texts, joined: Bools | None = None) -> tuple[Spans, Int64s]:
+    def find(
+        self, texts: Texts, joined: Bools | None = None, pieces: Pieces | None = None
+    ) -> tuple[Spans, Int64s]:
         """The matches in order, and their nodes in the trie."""
-        folded = self._folding.fold(texts, joined)
-        spans, nodes = self.trie.find(folded.texts, folded.joined)
-        # A match takes in the removed characters after it, but not those of the next text.
-        limits = texts.offsets[np.searchsorted(folded.texts.offsets, spans.stops)]
-        stops = np.minimum(folded.unfold(spans.stops), limits)
-        return Spans(folded.unfold(spans.starts), stops), nodes
+        return self.trie.find(texts, joined, pieces, self._folding)

@@ -42,11 +42,11 @@ class Marked:
         self.tokens = tokens = plain.tokenize(texts)
         self.offsets, self.plain = tokens.offsets_in(texts), plain.encode(texts).marks
 
-        self.marks, ids = self.plain.copy(), tokens.ids.copy()
         fields = {field: byte_spans(strings, given) for field, given in (spans or {}).items()}
         annotate = Annotator(options).for_tokenizer(plain.tokenizer)
-        annotate(Records(texts, None, fields), tokens, self.offsets, self.marks)
-        assert np.array_equal(tokens.ids, ids)
+        documents = plain.encode_records(Records(texts, None, fields), annotate)
+        self.marks = documents.marks
+        assert np.array_equal(documents.ids, tokens.ids)
         check_invariants(self.marks, self.plain)
 
     def text(self, first, last):

@@ -83,7 +83,7 @@ def _draw_targets(
     for row in range(len(masked)):
         longest = max(longest, ids.offsets[row + 1] - ids.offsets[row])
     states, rng = np.empty(longest + SPARE, np.uint8), np.empty(1, np.uint64)
-    order = np.empty(longest + 1, np.int32)
+    order = np.empty(longest + SPARE, np.int32)
     for row in range(len(masked)):
         first = count = offsets[row]
         if masked[row]:

@@ -1,0 +1,80 @@
+"""The words of each distinct piece of text, by their numbers in a term list."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from corpusforge.jit import kernel
+from corpusforge.kernels.arrays import Bools, Int32s, enlarged
+from corpusforge.text.buffers import Texts
+from corpusforge.text.characters import Kinds, character_kinds
+from corpusforge.text.keys import KeySet, find_key
+from corpusforge.units.folding import Folding
+from corpusforge.units.words import find_words, room_for_words
+
+WORD, START, STOP = range(3)  # the columns of a row
+UNLISTED, UNSURE = -1, -2
+
+
+class Lexicon(NamedTuple):
+    # By piece: its word's number or UNLISTED; UNSURE if that is a term, or it has not just one.
+    leads: Int32s
+    offsets: Int32s  # piece p has rows offsets[p]:offsets[p + 1]
+    rows: Int32s  # twice a word's number, plus one after a space; its bytes in the piece
+    size: int  # pieces
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.empty(0, np.int32), np.zeros(1, np.int32), np.empty((0, 3), np.int32), 0)
+
+    def extended(self, pieces: Texts, folding: Folding | None, words: KeySet, alone: Bools) -> Self:
+        """With those of the `pieces` that it lacks. `alone` says which of the words are terms."""
+        size = len(pieces.offsets) - 1
+        new = pieces.between(self.size, size)
+        new = Texts(new.data, new.offsets.astype(np.int64))
+        folded = folding.fold(new) if folding else None
+        leads, counts, rows = _read(
+            folded.texts if folded else new, words, alone, character_kinds()
+        )
+        origins, ends = new.offsets[:-1].repeat(counts), new.offsets[1:].repeat(counts)
+        for side, last in (START, ends - 1), (STOP, ends):
+            # A word takes in the removed characters after it, but not those of the next piece.
+            places = folded.unfold(rows[:, side]) if folded else rows[:, side]
+            rows[:, side] = np.minimum(places, last) - origins
+        used = self.offsets[self.size]
+        grown = type(self)(
+            enlarged(self.leads, size),
+            enlarged(self.offsets, size + 1),
+            enlarged(self.rows, used + len(rows)),
+            size,
+        )
+        grown.leads[self.size : size] = leads
+        grown.offsets[self.size + 1 : size + 1] = used + np.cumsum(counts)
+        grown.rows[used : used + len(rows)] = rows
+        return grown
+
+
+@kernel
+def _read(
+    pieces: Texts, words: KeySet, alone: Bools, kinds: Kinds
+) -> tuple[Int32s, Int32s, Int32s]:
+    """The leads, the counts of rows, and rows whose bytes are those of `pieces`."""
+    data, offsets = pieces
+    leads, counts = np.empty(len(offsets) - 1, np.int32), np.empty(len(offsets) - 1, np.int32)
+    rows, count = np.empty((offsets[-1], 3), np.int32), 0
+    starts, stops = spans = room_for_words(pieces)
+    for piece in range(len(leads)):
+        covered = offsets[piece]
+        counts[piece] = find_words(data, covered, offsets[piece + 1], kinds, spans)
+        for word in range(counts[piece]):
+            rows[count, WORD] = starts[word] > covered
+            rows[count, START], rows[count, STOP] = starts[word], stops[word]
+            count, covered = count + 1, stops[word]
+    for row in range(count):  # a loop of its own, in which the cache misses overlap
+        rows[row, WORD] += 2 * find_key(words, data, rows[row, START], rows[row, STOP])
+    row = 0
+    for piece in range(len(leads)):
+        number = rows[row, WORD] >> 1 if counts[piece] == 1 else UNSURE
+        leads[piece] = UNSURE if number >= 0 and alone[number] else number
+        row += counts[piece]
+    return leads, counts, rows[:count]
