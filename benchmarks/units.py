@@ -10,6 +10,7 @@ import json
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 from benchmarks.peers import write_terms
 from corpusforge.text.buffers import Texts
@@ -43,11 +44,16 @@ def measure(options: Text, strings: list[str]) -> tuple[float, float]:
     (annotator := Annotator(options)).load(encoder.tokenizer)
     annotate = annotator.for_tokenizer(encoder.tokenizer)
     loading = time.process_time() - started
-    for texts in map(Texts.from_strings, (strings[:1], strings)):  # the first loads kernels
-        plain, tokens = encoder.encode(texts), encoder.tokenize(texts)
+    seconds = []
+
+    def timed(*arguments: Any) -> None:
         started = time.process_time()
-        annotate(Records(texts), tokens, plain.offsets, plain.marks)
-    return loading, texts.offsets[-1] / 1e6 / (time.process_time() - started)
+        annotate(*arguments)
+        seconds.append(time.process_time() - started)
+
+    for texts in map(Texts.from_strings, (strings[:1], strings)):  # the first loads kernels
+        encoder.encode_records(Records(texts), timed)
+    return loading, texts.offsets[-1] / 1e6 / seconds[-1]
 
 
 def main() -> None:

@@ -59,7 +59,7 @@ class Texts(NamedTuple):
     def groups(self, size: int) -> Iterator[tuple[int, int]]:
         """Ranges of the texts, each of about `size` bytes, or more if its last text is long."""
         firsts = np.searchsorted(self.offsets, np.arange(0, self.offsets[-1], size))
-        return pairwise(np.unique([*firsts, len(self.offsets) - 1]).tolist())
+        return pairwise(np.unique([0, *firsts, len(self.offsets) - 1]).tolist())
 
     def strings(self, first: int = 0, last: int | None = None) -> list[str]:
         offsets = self.offsets[first : None if last is None else last + 1].tolist()

@@ -104,7 +104,8 @@ class Encoder:
         marks = np.frombuffer(all_marks, np.uint8)
         marks[offsets[:-1][np.diff(offsets) > 0]] |= WORD | SENTENCE | PARAGRAPH
         if annotate:
-            joined, tokens[:] = (Pieces.join(parts, texts), Tokens.join(tokens)), []
+            joined = Pieces.join(parts, texts), Tokens.join(tokens)
+            del parts, tokens  # which are as large again
             annotate(records, *joined, marks)
         return ids, marks, offsets, lost
 

@@ -29,5 +29,5 @@ class Pieces(NamedTuple):
             return parts[0] if parts else cls.of(texts)
         cuts = np.concatenate([parts[0].cuts[:1], *(part.cuts[1:] for part in parts)])
         if parts[0].notes is not parts[-1].notes:  # the table has started afresh
-            return cls.of(Texts(texts.data, cuts))
+            return cls.of(Texts(texts.data, cuts.astype(np.int64)))
         return parts[-1]._replace(cuts=cuts, numbers=np.concatenate([p.numbers for p in parts]))

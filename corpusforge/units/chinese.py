@@ -1,7 +1,8 @@
 """Chinese words from a segmenter, and names and idioms from jieba's part-of-speech tags."""
 
 import re
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import NamedTuple
 
@@ -44,25 +45,14 @@ def _parse(dictionary: str) -> list[_Entry]:
     ]
 
 
-class Segmenter:
-    """Finds words as bytes. A subclass gives `_cut`, or else `_flag`."""
+class Segmenter(ABC):
+    """Finds words as bytes."""
 
-    _unseen: TermList | None
-    _banned: set[str]
+    _unseen: TermList | None = None
 
-    def _cut(self, passage: str) -> Iterable[str]:
-        """Words that spell out the passage."""
-        raise NotImplementedError
-
+    @abstractmethod
     def _flag(self, passages: Texts, guesses: bool) -> Bools:
-        words = chain.from_iterable(
-            self._cut(passage) if is_chinese else [passage]
-            for passage, is_chinese in _flag_chinese(passages)
-        )
-        lengths = np.fromiter(map(len, words), np.int32)
-        joined = np.zeros(len(passages.data), np.bool_)
-        _join_chinese(passages.data, lengths, character_kinds(), joined)
-        return joined
+        """As `joined`. Without `guesses`, only the words that it knows count."""
 
     def joined(self, passages: Texts) -> Bools:
         """For each byte, whether it lies in a Chinese word and is not that word's first."""
@@ -141,6 +131,17 @@ class Tagger:
 
 load_segmenter = once(Jieba)
 load_tagger = once(Tagger)
+
+
+def flag_by(cut: Callable[[str], Iterable[str]], passages: Texts) -> Bools:
+    """As `Segmenter.joined`, from a function whose words spell out a passage."""
+    words = chain.from_iterable(
+        cut(passage) if is_chinese else [passage] for passage, is_chinese in _flag_chinese(passages)
+    )
+    lengths = np.fromiter(map(len, words), np.int32)
+    joined = np.zeros(len(passages.data), np.bool_)
+    _join_chinese(passages.data, lengths, character_kinds(), joined)
+    return joined
 
 
 def _unseen_words(entries: Iterable[_Entry]) -> TermList | None:

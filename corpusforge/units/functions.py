@@ -12,10 +12,11 @@ import numpy as np
 import xxhash
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.kernels.arrays import Bools
 from corpusforge.text.buffers import Texts
 from corpusforge.text.records import Spans
 from corpusforge.text.settings import Function
-from corpusforge.units.chinese import Segmenter
+from corpusforge.units.chinese import Segmenter, flag_by
 from corpusforge.units.passages import character_starts
 
 _ONE_AT_A_TIME = threading.RLock()  # MeCab and its like cannot be shared among threads
@@ -23,8 +24,10 @@ _ONE_AT_A_TIME = threading.RLock()  # MeCab and its like cannot be shared among 
 
 class OwnSegmenter(Segmenter):
     def __init__(self, function: Function) -> None:
-        self._function, self._look_up = function, self._cut
-        self._banned, self._unseen = set(), None
+        self._function = function
+
+    def _flag(self, passages: Texts, guesses: bool) -> Bools:
+        return flag_by(self._cut, passages)
 
     def _cut(self, passage: str) -> Iterator[str]:
         """The function's words, and each character that it leaves out."""

@@ -14,6 +14,7 @@ from corpusforge.units.words import find_words, room_for_words
 
 WORD, START, STOP = range(3)  # the columns of a row
 UNLISTED, UNSURE = -1, -2
+_GROUP_BYTES = 1 << 18  # of pieces that are read together
 
 
 class Lexicon(NamedTuple):
@@ -29,9 +30,13 @@ class Lexicon(NamedTuple):
 
     def extended(self, pieces: Texts, folding: Folding | None, words: KeySet, alone: Bools) -> Self:
         """With those of the `pieces` that it lacks. `alone` says which of the words are terms."""
-        size = len(pieces.offsets) - 1
-        new = pieces.between(self.size, size)
-        new = Texts(new.data, new.offsets.astype(np.int64))
+        lexicon, new = self, pieces.between(self.size, len(pieces.offsets) - 1)
+        for first, last in new.groups(_GROUP_BYTES):
+            lexicon = lexicon._with(new.between(first, last), folding, words, alone)
+        return lexicon
+
+    def _with(self, new: Texts, folding: Folding | None, words: KeySet, alone: Bools) -> Self:
+        new, size = Texts(new.data, new.offsets.astype(np.int64)), self.size + len(new.offsets) - 1
         folded = folding.fold(new) if folding else None
         leads, counts, rows = _read(
             folded.texts if folded else new, words, alone, character_kinds()

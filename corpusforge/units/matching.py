@@ -110,7 +110,7 @@ def _bits(state: np.uint64) -> np.uint64:
 
 @inline
 def _slot_of(edges: Int64s, node: int, step: int) -> int:
-    """Of the edge from this node, or else the free slot where it belongs. `step` is a row's WORD."""
+    """Of the edge from this node by a row's WORD, or else the free slot where it belongs."""
     slot = np.int64(_home(edges, _hash(node, step >> 1)))
     while edges[slot] != node << 32 | step and edges[slot] != _FREE:
         slot = (slot + 1) & (len(edges) - 1)

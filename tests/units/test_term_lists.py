@@ -2,16 +2,25 @@
 
 import re
 from collections import Counter
+from copy import copy
+from functools import partial
+from unittest.mock import patch
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from corpusforge.text import cuts
+from corpusforge.text import encoder as encoding
 from corpusforge.text.buffers import Texts
+from corpusforge.text.records import Records
+from corpusforge.text.word_table import WordTable
 from corpusforge.units.folding import Folding
 from corpusforge.units.matching import TermList
 from corpusforge.units.terms import Terms
 from tests.shared import shared_texts
+from tests.text.support import encoder
 from tests.units.marked import BPE, CHINESE, TOKENIZERS, UNIGRAM, WORDPIECE, Marked, list_file
 
 
@@ -115,10 +124,33 @@ small_texts = st.lists(
 @given(st.lists(small_texts, min_size=1, max_size=3), st.data())
 def test_the_kernel_agrees_with_a_regular_expression(strings, data):
     whole = "".join(strings)
-    cuts = st.lists(st.tuples(st.integers(0, len(whole)), st.integers(1, 20)), max_size=10)
-    terms = [whole[start : start + length] for start, length in data.draw(cuts)]
+    spans = st.lists(st.tuples(st.integers(0, len(whole)), st.integers(1, 20)), max_size=10)
+    terms = [whole[start : start + length] for start, length in data.draw(spans)]
     terms = [term for term in [*terms, "a b"] if term.strip()]
     assert matches(terms, strings) == matches_by_regex(terms, strings, "[a-zé]")
+
+
+@pytest.mark.parametrize("tokenizer", [*TOKENIZERS, CHINESE])
+@settings(max_examples=60)
+@given(st.lists(small_texts, min_size=1, max_size=3), st.integers(1, 40), st.data())
+def test_the_word_table_finds_the_matches_of_the_text_however_it_is_sliced_or_filled(
+    tokenizer, strings, size, data
+):
+    strings = [*strings, "Ça’s a\u00adb, A B"]
+    whole, texts, found = "".join(strings), Texts.from_strings(strings), []
+    spans = st.lists(st.tuples(st.integers(0, len(whole)), st.integers(1, 20)), max_size=10)
+    listed = [whole[start : start + length] for start, length in data.draw(spans)]
+    terms = Terms([term for term in [*listed, "a b"] if term.strip()], Folding(*[True] * 5), None)
+    table = partial(WordTable, max_words=data.draw(st.sampled_from([2, 8, 1 << 10])))
+
+    def annotate(records, pieces, tokens, marks):
+        found.append(np.array(terms.find(texts, pieces=pieces)[0]))
+
+    own = copy(encoder(tokenizer))
+    with patch.object(cuts, "_SLICE_BYTES", size), patch.object(encoding, "WordTable", table):
+        for _ in range(2):  # the second time, the table knows the pieces
+            own.encode_records(Records(texts), annotate)
+    np.testing.assert_array_equal(found, 2 * [terms.find(texts)[0]])
 
 
 def test_it_agrees_on_real_text():
