@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from corpusforge.engine.executors import Cluster
 from corpusforge.engine.memory import Needs
 from corpusforge.engine.runner import Job, StageRunner
 from corpusforge.kernels.arrays import Array, Bools, UInt64s
@@ -107,8 +108,8 @@ def _scan(
     parts = corpus.parts
     jobs = [Job(parts[n : n + _PARTS_PER_JOB]) for n in range(0, len(parts), _PARTS_PER_JOB)]
     work = partial(_look_at, runner.stage.folder, look)
-    if len(jobs) == 1:  # too quick to be worth workers, or a mention
-        return iter(work(parts))
+    if len(jobs) == 1 and not isinstance(runner.pool.executor, Cluster):
+        return iter(work(parts))  # too quick to be worth workers, or a mention
     return chain.from_iterable(runner.pool.map(title, len(jobs), work, jobs, Needs()))
 
 
