@@ -49,7 +49,7 @@ class _Handler(BaseHTTPRequestHandler):
             start, last = (int(n or len(data)) for n in wanted.removeprefix("bytes=").split("-"))
             last = min(last, len(data) - 1)
             headers["Content-Range"] = f"bytes {start}-{last}/{len(data)}"
-            status, data = 206, data[start : last + 1]
+            status, data = 206 if start < len(data) else 416, data[start : last + 1]
         self.send_response(status)
         for header in (headers | {"Content-Length": len(data)}).items():
             self.send_header(*header)

@@ -128,7 +128,7 @@ class PatientFile(io.RawIOBase):
     def __init__(self, place: str, connect: Callable[[], IO[bytes]], has_ranges: bool) -> None:
         self._place, self._connect, self._has_ranges = place, connect, has_ranges
         self._stream: IO[bytes] | None = None
-        self._position = 0
+        self._position = self._reached = 0  # the reader's, and the stream's
         self._use(lambda stream: None)
 
     def readable(self) -> bool:
@@ -141,13 +141,17 @@ class PatientFile(io.RawIOBase):
         return self._position
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = self._use(lambda stream: stream.seek(offset, whence))
+        """Only a read moves the stream. At Google each seek is a request, and fails at the end."""
+        if not self._has_ranges:
+            raise io.UnsupportedOperation("seek")
+        self._position = offset + (self._use(_size) if whence == 2 else self._position * whence)
         return self._position
 
     def read(self, size: int | None = -1) -> bytes:
         sizes = [] if size is None or size < 0 else [size]
-        data = self._use(lambda stream: stream.read(*sizes))
+        data = self._use(lambda stream: stream.read(*sizes) if self._catch_up(stream) else b"")
         self._position += len(data)
+        self._reached += len(data)
         return data
 
     def readinto(self, buffer: Any) -> int:
@@ -164,8 +168,7 @@ class PatientFile(io.RawIOBase):
         def attempt() -> Result:
             try:
                 if self._stream is None:
-                    self._stream = self._connect()
-                    self._catch_up(self._stream)
+                    self._stream, self._reached = self._connect(), 0
                 return action(self._stream)
             except Exception:
                 self._disconnect()
@@ -173,15 +176,30 @@ class PatientFile(io.RawIOBase):
 
         return patiently(self._place, attempt)
 
-    def _catch_up(self, stream: IO[bytes]) -> None:
-        if self._has_ranges:
+    def _catch_up(self, stream: IO[bytes]) -> bool:
+        """False if there is nothing to read."""
+        if self._has_ranges and self._reached != self._position:
+            if self._position >= _size(stream):
+                return False
             stream.seek(self._position)
-        while (left := self._position - stream.tell()) > 0:
-            if not stream.read(min(left, 1 << 22)):
+            self._reached = self._position
+        while (left := self._position - self._reached) > 0:
+            if not (skipped := len(stream.read(min(left, 1 << 22)))):
                 raise OSError(f"{self._place} became shorter while it was read")
+            self._reached += skipped
+        return True
 
     def _disconnect(self) -> None:
         stream, self._stream = self._stream, None
         if stream is not None:
             with suppress(OSError):
                 stream.close()
+
+
+def _size(stream: Any) -> int:
+    if callable(size := getattr(stream, "size", None)):  # pyarrow's; fsspec's is a number
+        return int(size())
+    if size is None:
+        place, size = stream.tell(), stream.seek(0, 2)
+        stream.seek(place)
+    return int(size)

@@ -29,11 +29,16 @@ def redact(text: str) -> str:
     return _QUERY.sub("", _WEB_QUERY.sub(r"\1", _USER.sub("", text)))
 
 
-def file_system(url: str) -> tuple[Any, str]:
-    """An fsspec file system, and the path that `url` has in it."""
+def file_system(url: str, is_built: bool = False) -> tuple[Any, str]:
+    """An fsspec file system, and the path that `url` has in it.
+
+    A built folder is read as it was written, by pyarrow, unless fsspec's package can take its URL.
+    """
     from fsspec.core import url_to_fs
 
-    if url.startswith("s3://"):
+    is_written = is_built and url.startswith(OBJECT_STORES)
+    package = "adlfs" if url.startswith("abfs") else "gcsfs"
+    if url.startswith("s3://") or (is_written and (redact(url) != url or not find_spec(package))):
         client, path = object_store(url)
         return _listing_whole()(client, skip_instance_cache=True), path
     options = {}

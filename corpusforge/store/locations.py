@@ -64,7 +64,7 @@ class Url:
         """`request` is given fsspec's file system and the path, found anew to survive a fork."""
 
         def attempt() -> Result:
-            files, root = file_system(self.root)
+            files, root = file_system(self.root, is_built=True)
             return request(files, "/".join([root.rstrip("/"), *self.below]))
 
         try:

@@ -115,6 +115,9 @@ def test_other_clouds_keep_work_wait_and_replace(scheme, status, source, out, wr
         build(source, out, validation=0)
         found = store.objects().items()
         assert {key[4:]: data for key, data in found if key[-1] != "/"} == files_of(out)
+        assert not verify(store.out)
+        there = load(store.out, cache=out.with_name("cache"))
+        assert there.batch([0])["input_ids"].tolist() == load(out).batch([0])["input_ids"].tolist()
 
         Url(store.out.replace("/out", "/mine/thesis/one.tex")).upload(io.BytesIO(b"mine"))
         with pytest.raises(CorpusforgeError, match="holds thesis"):
