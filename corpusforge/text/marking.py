@@ -21,7 +21,7 @@ from corpusforge.text.characters import (
     skip,
 )
 from corpusforge.text.sentences import Starts
-from corpusforge.text.stretches import FIRST_ROW, Stretch
+from corpusforge.text.stretches import Stretch, span_of
 
 _STRIDE = 64  # cuts that a few vector instructions compare
 
@@ -77,33 +77,36 @@ def mark_starts(data: Bytes, stretch: Stretch, starts: Starts, kinds: Kinds) -> 
 
     Says how many of the starts have their first token in this stretch.
     """
-    cuts, offsets, marks = stretch.cuts, stretch.offsets, stretch.marks
-    entries, spans = stretch.table.entries, stretch.table.spans
+    cuts, words, table, _, marks, offsets, _ = stretch
     edges, pieces = np.empty_like(starts.positions), np.empty_like(starts.positions)
-    count = piece = token = row = 0
+    count = piece = start = 0
     for position in starts.positions:
         edges[count] = edge = position - (data[position - 1] == 0x20)
         if edge >= cuts[-1]:
             break
+        prefetch(cuts, piece + 4 * _STRIDE)
+        prefetch(cuts, piece + 4 * _STRIDE + 16)
         pieces[count] = piece = _piece_at(cuts, piece, edge)
         count += 1
     for index in range(count):
         further, next_piece = pieces[min(index + 16, count - 1)], pieces[min(index + 8, count - 1)]
-        prefetch(entries, 3 * stretch.words[further])
-        prefetch(spans, 2 * entries[stretch.words[next_piece], FIRST_ROW])
+        prefetch(words, further)
+        prefetch(offsets, further)
+        prefetch(cuts, further)
+        prefetch(table.outlines, table.outlines.shape[1] * words[next_piece])
         prefetch(marks, offsets[next_piece])
         edge, piece = edges[index], pieces[index]
         token = offsets[piece]
         while token < len(marks):
             while offsets[piece + 1] <= token:
                 piece += 1
-            row = entries[stretch.words[piece], FIRST_ROW] + token - offsets[piece]
-            if cuts[piece] + spans[row, 1] > edge:
+            start, stop = span_of(table, words[piece], token - offsets[piece])
+            if cuts[piece] + stop > edge:
                 break
             token += 1
         if token == len(marks):
             return index
-        initial = skip(data, cuts[piece] + spans[row, 0], edge, SPACE, kinds)
+        initial = skip(data, cuts[piece] + start, edge, SPACE, kinds)
         if marks[token] & WORD and initial >= edge:
             marks[token] |= starts.marks[index]
     return count

@@ -8,7 +8,7 @@ from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Bytes, Int32s, UInt64s
 from corpusforge.kernels.bits import low_bits
 from corpusforge.marks import PARAGRAPH, SENTENCE
-from corpusforge.simd import SCAN_BYTES, bytes_within, count_ones, trailing_zeros
+from corpusforge.simd import SCAN_BYTES, bytes_within, count_ones, leading_zeros, trailing_zeros
 from corpusforge.text.buffers import Texts, eight_bytes
 from corpusforge.text.characters import (
     CLOSER,
@@ -273,6 +273,8 @@ def _period_ends_sentence(
     """Whether the lone period at `end` is more than part of an abbreviation or a list's number."""
     following = kind_at(data, start, kinds)
     word = end
+    if end >= first + SCAN_BYTES:  # most words, without a branch for each letter
+        word -= leading_zeros(~bytes_within(data, end - SCAN_BYTES, 0x61, 0x7A))
     while word > first and (
         data[word - 1] == _PERIOD or kind_at(data, before(data, word), kinds) & LETTER
     ):

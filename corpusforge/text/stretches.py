@@ -10,7 +10,7 @@ from corpusforge.kernels.arrays import Array, Bytes, Int32s, Int64s, enlarged
 from corpusforge.simd import COPY_BYTES, add_ahead, copy_ahead, prefetch
 from corpusforge.text.buffers import Texts, Tokens
 
-FIRST_ROW, _TOKENS, _LOST = range(3)  # the columns of an entry
+_FIRST_ROW, _TOKENS, _LOST = range(3)  # the columns of an entry
 _COUNT, _IN_ROWS = COPY_BYTES - 1, 0xFF  # the last byte of a digest, and its value in a long word
 _AHEAD = 160  # pieces, between asking for memory and reading it
 _OUTLINED = 4  # tokens, at most, of a word with an outline
@@ -66,6 +66,16 @@ def _digest_room(table: WordTokens) -> int:
     return int(_COUNT // (table.ids.itemsize + 1))
 
 
+@inline
+def span_of(table: WordTokens, word: int, index: int) -> tuple[int, int]:
+    """Of a word's token, in bytes from the start of the piece."""
+    outline, at = table.outlines[np.uint64(word)], np.uint64(index)
+    if outline[0] != _IN_ROWS:
+        return int(np.int64(outline[at])), int(np.int64(outline[at + np.uint64(_OUTLINED)]))
+    span = table.spans[table.entries[word, _FIRST_ROW] + index]
+    return int(np.int64(span[0])), int(np.int64(span[1]))
+
+
 @kernel
 def write_words(
     table: WordTokens,
@@ -89,7 +99,7 @@ def write_words(
     for word in range(len(numbers)):
         number, first = np.uint64(numbers[word]), first_row + offsets[word]
         count = offsets[word + 1] - offsets[word]
-        table.entries[number, FIRST_ROW], table.entries[number, _TOKENS] = first, count
+        table.entries[number, _FIRST_ROW], table.entries[number, _TOKENS] = first, count
         table.entries[number, _LOST] = lost[word]
         copy_ahead(table.ids, first, table.digests, COPY_BYTES * numbers[word])
         for index in range(room):
@@ -128,7 +138,7 @@ def _copy_into(words: Int32s, table: WordTokens, ids: Array, marks: Bytes, offse
             copy_ahead(digests, COPY_BYTES * np.int64(word), ids, min(token, last))
             copy_ahead(digests, COPY_BYTES * np.int64(word) + marks_at, marks, min(token, last))
         else:
-            row, count = entries[word, FIRST_ROW], int(np.int64(entries[word, _TOKENS]))
+            row, count = entries[word, _FIRST_ROW], int(np.int64(entries[word, _TOKENS]))
             lost += entries[word, _LOST]
             for step in range(0, count, COPY_BYTES // ids.itemsize):
                 copy_ahead(table.ids, row + step, ids, min(token + step, last))
@@ -142,7 +152,7 @@ def _place_tokens(stretch: Stretch) -> tuple[Int32s, Int32s]:
     cuts, words, offsets, table = stretch.cuts, stretch.words, stretch.offsets, stretch.table
     size, width = offsets[-1] + 2 * _OUTLINED, 2 * _OUTLINED
     starts, stops = np.empty(size, np.int32), np.empty(size, np.int32)
-    outlines, entries, spans = table.outlines, table.entries, table.spans
+    outlines = table.outlines
     for piece in range(len(words)):
         prefetch(outlines, width * words[np.uint64(min(piece + _AHEAD, len(words) - 1))])
         word, cut, first = np.uint32(words[piece]), cuts[piece], offsets[piece]
@@ -151,6 +161,6 @@ def _place_tokens(stretch: Stretch) -> tuple[Int32s, Int32s]:
             add_ahead(outlines, width * np.int64(word) + _OUTLINED, stops, first, cut)
         else:
             for token in range(first, offsets[piece + 1]):
-                row = entries[word, FIRST_ROW] + token - first
-                starts[token], stops[token] = cut + spans[row, 0], cut + spans[row, 1]
+                start, stop = span_of(table, word, token - first)
+                starts[token], stops[token] = cut + start, cut + stop
     return starts[: offsets[-1]], stops[: offsets[-1]]
