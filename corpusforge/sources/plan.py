@@ -11,10 +11,9 @@ from itertools import accumulate, pairwise, starmap
 from pathlib import Path
 from typing import Any
 
-import xxhash
-
 from corpusforge.errors import CorpusforgeError
 from corpusforge.locations.urls import redact
+from corpusforge.sources.checksums import checksum_of
 from corpusforge.sources.columnar import arrow_portions, parquet_portions
 from corpusforge.sources.csv_records import csv_portions
 from corpusforge.sources.dataset_objects import Indexed, Spooled, open_dataset
@@ -24,7 +23,6 @@ from corpusforge.sources.files import InputFile, Spread, find_files
 from corpusforge.sources.json_records import JsonReader
 from corpusforge.sources.locations import (
     InputLocation,
-    require_listed_size,
     storable,
     stored_version,
 )
@@ -43,7 +41,6 @@ from corpusforge.sources.plain_text import TextReader
 from corpusforge.sources.settings import Input
 from corpusforge.sources.shapes import Shape
 from corpusforge.sources.turns import Dialogues, GradedPairs
-from corpusforge.sources.unpacking import CHUNK_BYTES
 from corpusforge.sources.wikiextractor import WikiExtractorReader
 
 __all__ = ["MAX_THREADS", "Fingerprint", "Piece", "Sources", "open_sources", "require_used"]
@@ -311,17 +308,11 @@ def _fingerprint(version_of: Callable[[InputLocation], str | None], item: Item) 
         return known | {"xxh3_128": item.checksum()}
     if location.stored.commit:
         known["commit"] = location.stored.commit
-    digest = xxhash.xxh3_128()
     try:
-        if version := version_of(location.stored):
-            return known | {"version": version}
-        with location.open() as stream:
-            while data := stream.read(PIECE_BYTES if location.url else CHUNK_BYTES):
-                digest.update(data)
-            require_listed_size(location, stream.tell() if location.has_ranges else None)
+        version = version_of(location.stored)
+        return known | ({"version": version} if version else checksum_of(location))
     except Exception as cause:
         raise location.error(cause) from None
-    return known | {"xxh3_128": digest.hexdigest()}
 
 
 def _codec_name(encoding: str) -> str:

@@ -161,6 +161,6 @@ def _place_tokens(stretch: Stretch) -> tuple[Int32s, Int32s]:
             add_ahead(outlines, width * np.int64(word) + _OUTLINED, stops, first, cut)
         else:
             for token in range(first, offsets[piece + 1]):
-                start, stop = span_of(table, word, token - first)
+                start, stop = span_of(table, words[piece], token - first)
                 starts[token], stops[token] = cut + start, cut + stop
     return starts[: offsets[-1]], stops[: offsets[-1]]

@@ -1,0 +1,45 @@
+"""An input file's checksum. A large file's is made of its blocks', so that all cores take part."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import IO
+
+import xxhash
+
+from corpusforge.sources.locations import InputLocation, require_listed_size
+from corpusforge.sources.pieces import MAX_THREADS, PIECE_BYTES
+from corpusforge.sources.unpacking import CHUNK_BYTES
+
+_BLOCK_BYTES = 16 << 20
+
+
+def checksum_of(location: InputLocation) -> dict[str, str]:
+    starts = range(0, max(location.size, 1), _BLOCK_BYTES)
+    if len(starts) > 1 and location.has_ranges:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+            digests = list(pool.map(partial(_digest_at, location), starts))
+    else:
+        with location.open() as stream:
+            digests = [_digest(location, stream, start) for start in starts]
+    if len(digests) == 1:
+        return {"xxh3_128": digests[0]}
+    return {"xxh3_128_of_blocks": xxhash.xxh3_128_hexdigest("".join(digests).encode())}
+
+
+def _digest_at(location: InputLocation, start: int) -> str:
+    with location.open() as stream:
+        stream.seek(start)
+        return _digest(location, stream, start)
+
+
+def _digest(location: InputLocation, stream: IO[bytes], start: int) -> str:
+    """The last block goes on to the end, whatever size was listed."""
+    digest, is_last = xxhash.xxh3_128(), start + _BLOCK_BYTES >= location.size
+    step, left = PIECE_BYTES if location.url else CHUNK_BYTES, _BLOCK_BYTES
+    while data := stream.read(step if is_last else min(step, left)):
+        digest.update(data)
+        left -= len(data)
+    if is_last and location.has_ranges:
+        require_listed_size(location, stream.tell())
+    return digest.hexdigest()

@@ -1,0 +1,40 @@
+"""A large input is checksummed in blocks."""
+
+import zipfile
+
+import pytest
+import xxhash
+
+from corpusforge.errors import CorpusforgeError
+from corpusforge.sources import checksums
+from corpusforge.sources.plan import open_sources
+from corpusforge.sources.settings import Input
+
+TEXT = b"The tide came in at six.\n" * 12
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(checksums, "_BLOCK_BYTES", 100)
+
+
+@pytest.mark.parametrize("size", [101, 200, 300])
+def test_blocks_read_side_by_side_or_in_order_give_one_checksum(tmp_path, size):
+    (tmp_path / "tide.txt").write_bytes(TEXT[:size])
+    with zipfile.ZipFile(tmp_path / "tide.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("tide.txt", TEXT[:size])
+    blocks = [xxhash.xxh3_128_hexdigest(TEXT[:size][at : at + 100]) for at in range(0, size, 100)]
+
+    for name in "tide.txt", "tide.zip":
+        [found] = open_sources([tmp_path / name], Input()).fingerprints()
+        assert found["xxh3_128_of_blocks"] == xxhash.xxh3_128_hexdigest("".join(blocks).encode())
+
+
+@pytest.mark.parametrize("size", [50, 199, 201, 300])
+def test_a_file_that_has_grown_or_shrunk_since_it_was_listed_is_refused(tmp_path, size):
+    (path := tmp_path / "tide.txt").write_bytes(TEXT[:200])
+    sources = open_sources([path], Input())
+    path.write_bytes(TEXT[:size])
+
+    with pytest.raises(CorpusforgeError, match="changed during the build"):
+        sources.fingerprints()
