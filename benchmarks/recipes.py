@@ -18,8 +18,6 @@ from benchmarks.peers import write_terms
 from corpusforge import build, load
 from corpusforge.recipes.files import bundled_recipes, load_recipe
 
-DIALOGUE_REPEATS = 16  # collections of dialogues are small, and fixed costs would hide the speed
-
 
 def stock_collator_speed(folder: Path) -> float:
     data = load(folder)
@@ -43,7 +41,9 @@ def main() -> None:
         scratch = Path(name)
         terms = f"terms:{write_terms(options.corpus, scratch / 'terms.txt')}"
         dialogues = scratch / "dialogues.jsonl"
-        dialogues.write_bytes(options.dialogues.read_bytes() * DIALOGUE_REPEATS)
+        # Collections of dialogues are small, and fixed costs would hide the speed.
+        repeats = -(-options.corpus.stat().st_size // options.dialogues.stat().st_size)
+        dialogues.write_bytes(options.dialogues.read_bytes() * repeats)
         build("bert", options.corpus, scratch / "stock", settings={"text.max_unknown": 1})
         print("| Recipe | M tokens/s | Range | Over the stock collator | Bytes a token |")
         print("|---|--:|--:|--:|--:|")

@@ -2,13 +2,25 @@
 
 import numpy as np
 
-from corpusforge.jit import inline
-from corpusforge.kernels.arrays import Array, Bytes
+from corpusforge.jit import inline, kernel
+from corpusforge.kernels.arrays import Array, Bytes, Int64s
 from corpusforge.simd import SCAN_BYTES, add_ahead, bytes_equal, bytes_within, count_ones
 
 SPARE = SCAN_BYTES  # entries that may be read or written past the last
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
 _PLACES = np.argsort(-_BITS, kind="stable").astype(np.uint8)  # by byte: of its set bits, and others
+
+
+@kernel
+def places_with(marks: Bytes, mark: int) -> Int64s:
+    """`np.flatnonzero(marks & mark)`, for one bit."""
+    count = 0
+    for first in range(0, len(marks), SCAN_BYTES):
+        count += count_ones(bits_equal(marks, first, len(marks), mark, mark))
+    places, count = np.empty(count + SPARE, np.int64), 0
+    for first in range(0, len(marks), SCAN_BYTES):
+        count = list_bits(bits_equal(marks, first, len(marks), mark, mark), first, places, count)
+    return places[:count]
 
 
 @inline

@@ -126,8 +126,7 @@ class Draft:
 
     def covered_tokens(self) -> int:
         """How many tokens of the window are in at least one row."""
-        order = np.argsort(self.starts)
-        starts, reach = self.starts[order], np.maximum.accumulate(self.stops[order])
+        starts, reach = np.sort(self.starts), np.sort(self.stops)  # the same union, sorted faster
         return int((reach - np.maximum(starts, np.concatenate([[0], reach])[:-1])).sum())
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bools, Bytes, Int64s, Lists, UInt64s
 from corpusforge.text.pairs import PairForm
 
@@ -22,11 +23,23 @@ class Window(NamedTuple):
     turn_labels: Lists  # by passage: one for each PARAGRAPH mark of a dialogue or pair
 
     def passages_at(self, positions: Array) -> Int64s:
-        return np.searchsorted(self.offsets, positions, "right") - 1
+        flat = np.ravel(positions).astype(np.int64, copy=False)
+        return _last_up_to(self.offsets, flat).reshape(np.shape(positions))
 
     @property
     def is_document(self) -> Bools:
         return self.starts_document & self.ends_document
+
+
+@kernel
+def _last_up_to(offsets: Int64s, positions: Int64s) -> Int64s:
+    """A binary search for all at once. numpy's branches, which is slow in random order."""
+    places, width = np.zeros(len(positions), np.int64), len(offsets)
+    while width > 1:
+        half, width = width // 2, width - width // 2
+        for index in range(len(places)):
+            places[index] += half * (offsets[np.uint64(places[index] + half)] <= positions[index])
+    return places
 
 
 class Context(NamedTuple):

@@ -9,6 +9,7 @@ import xxhash
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Bools, Bytes
+from corpusforge.kernels.bits import places_with
 from corpusforge.marks import ENTITY, IN_ENTITY, IN_PHRASE, PARAGRAPH, PHRASE, SENTENCE
 from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.characters import character_kinds
@@ -178,7 +179,7 @@ class Annotator:
         if not self._terms:
             return {}
         barrier = SENTENCE if self._by_line else PARAGRAPH
-        paragraphs = cut_at(texts, tokens.starts[np.flatnonzero(marks & barrier != 0)])
+        paragraphs = cut_at(texts, tokens.starts[places_with(marks, barrier)])
         return {
             kind: load_terms(listed, folding, self.segmenter()).find(paragraphs, joined, pieces)[0]
             for kind, listed in self._terms.items()

@@ -6,6 +6,7 @@ import numpy as np
 
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Ids, Int64s, UInt64s, offsets_of, ranges
+from corpusforge.kernels.bits import places_with
 from corpusforge.kernels.randomness import Rng, permutation, uniform
 from corpusforge.marks import PARAGRAPH
 from corpusforge.objectives.builder import RowBuilder
@@ -107,7 +108,7 @@ def fit_pair(a: Int64s, b: Int64s, room: int) -> tuple[Int64s, Int64s]:
 
 
 def _turn_offsets(window: Window) -> Int64s:
-    return np.append(np.flatnonzero(window.marks & PARAGRAPH != 0), len(window.marks))
+    return np.append(places_with(window.marks, PARAGRAPH), len(window.marks))
 
 
 @kernel

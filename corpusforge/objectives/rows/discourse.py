@@ -14,6 +14,7 @@ from pydantic import Field
 
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Ids, Int32s, Int64s, Lists
+from corpusforge.kernels.bits import places_with
 from corpusforge.kernels.randomness import Rng
 from corpusforge.marks import SENTENCE
 from corpusforge.objectives.builder import CorpusView, Fit, RowBuilder
@@ -77,7 +78,7 @@ def _count_connectives(window: Window, spellings: Lists) -> Counter[str]:
 
 def _openings(window: Window, spellings: Lists) -> tuple[Int64s, list[str], Int32s]:
     """Sentences with an early comma; the distinct texts before it; and which text each has."""
-    sentences = np.append(np.flatnonzero(window.marks & SENTENCE != 0), len(window.marks))
+    sentences = np.append(places_with(window.marks, SENTENCE), len(window.marks))
     bounds = _find_early_commas(window.ids, sentences, spellings)
     bounds = bounds[window.passages_at(bounds[:, 0]) == window.passages_at(bounds[:, 3] - 1)]
     starts, stops = bounds[:, 1].copy(), bounds[:, 2].copy()
@@ -91,15 +92,18 @@ def _openings(window: Window, spellings: Lists) -> tuple[Int64s, list[str], Int3
 def _find_early_commas(ids: Ids, sentences: Int64s, spellings: Lists) -> Int64s:
     """Rows of (start of the sentence before, start, the token after the comma, stop)."""
     bounds = np.empty((len(sentences), 4), np.int64)
-    count = 0
+    sizes, count = np.diff(spellings.offsets), 0
+    tails = np.zeros(len(sizes), np.int32)
+    for token in range(len(sizes)):
+        for index in range(spellings.offsets[token], spellings.offsets[token + 1]):
+            tails[token] = (tails[token] << 8 | spellings.values[index]) & 0xFFFFFF
     for sentence in range(1, len(sentences) - 1):
         start, stop = sentences[sentence], sentences[sentence + 1]
         tail = size = 0  # the last three bytes: a byte-level tokenizer may split a comma
         for position in range(start, stop - 1):
             token = ids[position]
-            for index in range(spellings.offsets[token], spellings.offsets[token + 1]):
-                tail = (tail << 8 | spellings.values[index]) & 0xFFFFFF
-                size += 1
+            tail = (tail << 8 * min(sizes[token], 3) | tails[token]) & 0xFFFFFF
+            size += sizes[token]
             if size > _MOST_BYTES:
                 break
             if tail & 0xFF == _COMMA or tail & 0xFFFF == _ARABIC_COMMA or tail == _WIDE_COMMA:

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bytes, Ids, Int32s, Int64s, Lists
+from corpusforge.kernels.bits import places_with
 from corpusforge.kernels.gathering import count_values
 from corpusforge.kernels.randomness import Rng
 from corpusforge.marks import SENTENCE, WORD
@@ -65,7 +66,7 @@ class Words(RowBuilder):
     def build(self, window: Window, context: Context, rng: Rng) -> Draft:
         spellings, vocabulary = context.state
         texts, numbers, marks, offsets = _read_words(window, spellings)
-        sentences = np.append(np.flatnonzero(marks & SENTENCE != 0), len(marks))
+        sentences = np.append(places_with(marks, SENTENCE), len(marks))
         rooms = np.full(len(sentences) - 1, context.max_length - 2)
         rows = cut_chunks(marks, sentences, rooms, 0.0, False, rng)
 
