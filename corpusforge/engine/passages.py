@@ -7,6 +7,7 @@ of one split, and a passage belongs to the block in which it starts.
 import io
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -95,14 +96,14 @@ class SplitText:
         parts = parts[self.first_tokens[parts + 1] > self.first_tokens[parts]]
 
         def read_part(number: int) -> tuple[int, Passages]:
-            with open_part(self.folder / self.paths[number]) as stream:
+            with open_part(self._locations[number]) as stream:
                 return number, next(self._cut(number, stream, [blocks]))
 
         return self.join(dict(map_requests(self.folder, read_part, parts.tolist())), rng)
 
     def cut_part(self, number: int, block_lists: Iterable[Int64s]) -> list[Passages]:
         """Its passages for each of several windows, in one read."""
-        with open_part(self.folder / self.paths[number]) as stream:
+        with open_part(self._locations[number]) as stream:
             return list(self._cut(number, io.BytesIO(stream.read()), block_lists))
 
     def join(self, by_part: Mapping[int, Passages], rng: Rng) -> Window:
@@ -112,12 +113,11 @@ class SplitText:
         table[:, _DOCUMENT] += self.first_documents[list(by_part)][owners]
         table[:, _FIRST_TURN] = offsets_of(table[:, _TURNS])[:-1]
         order = permutation(rng, len(table))
-        documents, hashes, starts, stops, is_first, is_last, first_turns, turns = table[
-            order
-        ].T.copy()
+        table, owners = table[order].T.copy(), owners[order]
+        documents, hashes, starts, stops, is_first, is_last, first_turns, turns = table
         return Window(
-            gather_from(ids, owners[order], starts, stops - starts),
-            gather_from(marks, owners[order], starts, stops - starts),
+            gather_from(ids, owners, starts, stops - starts),
+            gather_from(marks, owners, starts, stops - starts),
             offsets_of(stops - starts),
             documents,
             hashes.view(np.uint64),
@@ -125,6 +125,10 @@ class SplitText:
             is_first == 1,
             Lists(gather(np.concatenate(turn_labels), first_turns, turns), offsets_of(turns)),
         )
+
+    @cached_property
+    def _locations(self) -> list[Location]:
+        return [self.folder / path for path in self.paths]
 
     @property
     def _reach(self) -> int:
