@@ -37,7 +37,7 @@ from pytest import MonkeyPatch
 
 from benchmarks.scaling import real_documents, up_to
 from corpusforge import CorpusforgeError, build
-from corpusforge.engine import regrouping, tokenising
+from corpusforge.engine import copies, regrouping, tokenising
 from corpusforge.engine.build import open_executor
 from corpusforge.locations import outages
 from corpusforge.store import locks
@@ -247,6 +247,8 @@ def main() -> None:
     options, patch, wrong = parser.parse_args(), MonkeyPatch(), 0
     patch.setattr(tokenising, "PIECE_BYTES", 1 << 16)
     patch.setattr(regrouping, "_JOB_BYTES", 1 << 18)
+    patch.setattr(copies, "_KEYS_PER_JOB", (256, 256))
+    patch.setattr(copies, "_MOST_MERGES", 4)
     patch.setattr(locks, "RENEWAL_SECONDS", 0.5)
     patch.setattr(outages, "PATIENCE_SECONDS", 120)
     patch.setenv("TOKENIZERS_PARALLELISM", "false")  # its threads would not survive a fork

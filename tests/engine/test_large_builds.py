@@ -6,10 +6,12 @@ import shutil
 import pytest
 from huggingface_hub.utils import filter_repo_objects
 
+from benchmarks.store_requests import units_at_scale
 from corpusforge import load
 from corpusforge.engine import regrouping, sharding, tokenising
 from corpusforge.engine.passages import SplitText
 from corpusforge.engine.verify import verify
+from corpusforge.recipes.files import load_recipe
 from corpusforge.store import subfolders, workspace
 from tests.building import ROOT, made_up_texts, shard_bytes, write_jsonl
 from tests.engine.support import After, build, contents, flip_a_bit, interrupt
@@ -39,6 +41,14 @@ def test_regrouping_changes_no_byte(recipe, settings, groups, tmp_path, out, mon
     flip_a_bit(out / "train/shard-00001.arrow")
     build(source, out, recipe, settings, dedup="exact")
     assert contents(out) == contents(tmp_path / "direct")
+
+
+def test_a_terabyte_with_near_copies_is_planned_in_few_reads(source, out, monkeypatch):
+    monkeypatch.undo()  # the pieces have their usual size
+    manifest = build(source, out, dedup="near", validation=0.01)
+    size = 4 * manifest.corpus.total("tokens")
+    units = units_at_scale(manifest, size, load_recipe("bert").window_tokens, 2000)
+    assert units["range"] < 160_000 and units["scratch file"] < 3000
 
 
 def test_a_large_input_has_larger_parts_and_the_same_shards(source, out, monkeypatch):
