@@ -1,8 +1,10 @@
 """A built folder at any fsspec URL, read through the cache."""
 
 import os
+import posixpath
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,12 +14,15 @@ import xxhash
 from corpusforge.errors import CorpusforgeError
 from corpusforge.locations.outages import expect
 from corpusforge.locations.paths import local_path
+from corpusforge.locations.urls import is_web
 from corpusforge.reading.cache import Cache
 from corpusforge.reading.folders import Folder
 from corpusforge.reading.order import SHARDS_IN_USE
 from corpusforge.store.files import File, atomically, write_bytes
 from corpusforge.store.locations import Url
 from corpusforge.store.manifest import MANIFEST, Manifest, read_manifest
+
+_REQUESTS_AT_ONCE = 16
 
 
 class RemoteFolder(Folder):
@@ -41,11 +46,12 @@ class RemoteFolder(Folder):
             self.mapped_shards = min(
                 max(cache_bytes // sizes[-1], SHARDS_IN_USE), Folder.mapped_shards
             )
-        self._cache = Cache(cache, cache_bytes)
+        self._cache, self._found = Cache(cache, cache_bytes), set[str]()
         for file in self.manifest.side_files:
             if file.problem_in(self.path):
                 with atomically(self.path / file.path) as partial:
                     self._download(file, partial)
+            self._found.add(file.path)
         self._read_manifest()  # one without a seal is checked against its tokenizer
 
     def _read_manifest(self) -> Manifest:
@@ -55,7 +61,13 @@ class RemoteFolder(Folder):
             raise CorpusforgeError(str(error).replace(str(self.path), self.name)) from None
 
     def require(self, files: Iterable[File]) -> None:
-        """Each download is checked. Asking sooner would cost each rank a request per shard."""
+        """A listing vouches for a thousand files in one request. Any others are asked about."""
+        new = [file for file in files if file.path not in self._found]
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            folders = {posixpath.dirname(file.path) for file in new}
+            listed = set[tuple[str, int]]().union(*pool.map(self._list, folders))
+            list(pool.map(self._require_size, [f for f in new if (f.path, f.size) not in listed]))
+        self._found.update(file.path for file in new)
 
     @contextmanager
     def holding(self, file: File) -> Iterator[Path]:
@@ -73,6 +85,19 @@ class RemoteFolder(Folder):
                     pass
 
         threading.Thread(target=fetch, name="corpusforge-download", daemon=True).start()
+
+    def _list(self, folder: str) -> set[tuple[str, int]]:
+        """Paths and sizes. A web server has no listing, and a reader may lack the right to one."""
+        if not is_web(self._url.root):
+            with suppress(CorpusforgeError):
+                entries = self._reach(folder, lambda files, path: files.ls(path, detail=True))
+                return {(f"{folder}/{posixpath.basename(e['name'])}", e["size"]) for e in entries}
+        return set()
+
+    def _require_size(self, file: File) -> None:
+        size = self._reach(file.path, lambda files, path: files.size(path))
+        if size not in (file.size, None):  # a web server need not say
+            raise self._error(file.path, f"has {size:,} bytes, not {file.size:,}: copy it again")
 
     def _download(self, file: File, target: Path) -> None:
         expect(self.name)  # though perhaps not in this process

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import chain, islice
-from pathlib import Path
+from unittest.mock import Mock
 
 import fsspec
 import pytest
@@ -32,7 +32,7 @@ class Handler(SimpleHTTPRequestHandler):
             super().copyfile(source, target)
 
     def log_message(self, *_):
-        self.server.requests.append(self.path)
+        pass
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def server():
     folder = copy_of(many_shards())
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
         server.folder, server.url = folder, f"http://127.0.0.1:{server.server_port}"
-        server.requests, server.downloads, server.stalls = [], [], False
+        server.downloads, server.stalls = [], False
         server.stalled, server.released = threading.Event(), threading.Event()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
@@ -72,6 +72,25 @@ def test_a_small_cache_gives_the_local_batches_and_keeps_to_its_limit(tmp_path):
     assert (data.folder / "tokenizer.json").is_file()
     with pytest.raises(CorpusforgeError, match=f"raise cache_bytes to {least_room():,}"):
         load(url, cache=tmp_path, cache_bytes=least_room() - 1)
+
+
+@pytest.mark.parametrize("may_list", [True, False])
+def test_a_listing_spares_a_request_for_each_shard(tmp_path, monkeypatch, may_list):
+    url, store, asked = f"memory://{tmp_path.name}", fsspec.filesystem("memory"), []
+    store.put(str(many_shards()), url, recursive=True)
+    size = type(store).size
+    monkeypatch.setattr(type(store), "size", lambda *given: asked.append(given) or size(*given))
+    if not may_list:
+        monkeypatch.setattr(type(store), "ls", Mock(side_effect=PermissionError))
+
+    shards = load(url, cache=tmp_path).shards
+    assert len(asked) == (0 if may_list else len(shards))
+    store.pipe(f"{url}/{SHARD}", b"cut")
+    with pytest.raises(CorpusforgeError, match=f"{SHARD} has 3 bytes"):
+        load(url, cache=tmp_path)
+    store.rm_file(f"{url}/{SHARD}")
+    with pytest.raises(CorpusforgeError, match=f"{SHARD} is missing"):
+        load(url, cache=tmp_path)
 
 
 def test_a_shard_is_downloaded_once_unless_its_copy_is_damaged(server, tmp_path, monkeypatch):
@@ -139,6 +158,8 @@ def test_after_a_kill_two_readers_share_the_cache_with_no_clean_up(server, tmp_p
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
+        (lambda folder: (folder / SHARD).unlink(), f"/{SHARD} is missing"),
+        (lambda folder: (folder / SHARD).write_bytes(b"cut"), f"/{SHARD} has 3 bytes"),
         (lambda folder: alter(folder / "tokenizer.json"), "/tokenizer.json does not match"),
         (
             lambda folder: (folder / "manifest.json").unlink(),
@@ -153,19 +174,10 @@ def test_damage_is_named_by_its_url_at_load(server, tmp_path, damage, message):
         load(server.url, cache=tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (alter, "does not match"),
-        (Path.unlink, "is missing"),
-        (lambda path: path.write_bytes(b"cut"), "has 3 bytes"),
-    ],
-)
-def test_a_damaged_shard_is_named_when_needed_and_not_kept(server, tmp_path, damage, message):
-    damage(server.folder / SHARD)
+def test_an_altered_shard_is_named_and_not_kept(server, tmp_path):
+    alter(server.folder / SHARD)
     data = load(server.url, cache=tmp_path)
-    assert not [request for request in server.requests if "/train/" in request]
-    with pytest.raises(CorpusforgeError, match=f"{server.url}/{SHARD} {message}"):
+    with pytest.raises(CorpusforgeError, match=f"{server.url}/{SHARD} does not match"):
         data.batch([data.shards[0].rows])
     assert not list(tmp_path.glob("shards/*"))
 
