@@ -24,7 +24,8 @@ def checksum_of(location: InputLocation) -> dict[str, str]:
             digests = [_digest(location, stream, start) for start in starts]
     if len(digests) == 1:
         return {"xxh3_128": digests[0]}
-    return {"xxh3_128_of_blocks": xxhash.xxh3_128_hexdigest("".join(digests).encode())}
+    # Under the same key, which every release looks for to tell inputs apart.
+    return {"xxh3_128": "blocks:" + xxhash.xxh3_128_hexdigest("".join(digests).encode())}
 
 
 def _digest_at(location: InputLocation, start: int) -> str:

@@ -5,6 +5,7 @@ import zipfile
 import pytest
 import xxhash
 
+from corpusforge.engine.benchmarks import Benchmarks
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources import checksums
 from corpusforge.sources.plan import open_sources
@@ -27,7 +28,14 @@ def test_blocks_read_side_by_side_or_in_order_give_one_checksum(tmp_path, size):
 
     for name in "tide.txt", "tide.zip":
         [found] = open_sources([tmp_path / name], Input()).fingerprints()
-        assert found["xxh3_128_of_blocks"] == xxhash.xxh3_128_hexdigest("".join(blocks).encode())
+        assert found["xxh3_128"] == "blocks:" + xxhash.xxh3_128_hexdigest("".join(blocks).encode())
+
+
+def test_large_benchmarks_of_one_size_are_told_apart(tmp_path):
+    (tmp_path / "tide.txt").write_bytes(TEXT)
+    (tmp_path / "loud.txt").write_bytes(TEXT.upper())
+
+    assert len({Benchmarks([path], Input()).fingerprint for path in tmp_path.iterdir()}) == 2
 
 
 @pytest.mark.parametrize("size", [50, 199, 201, 300])
