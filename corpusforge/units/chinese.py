@@ -18,6 +18,7 @@ from corpusforge.units.passages import character_starts
 from corpusforge.units.resources import once
 from corpusforge.units.segmenting import ENOUGH, flag_words, load_model
 
+_GROUP_BYTES = 1 << 20  # of passages that are searched together, which bounds the memory
 _TAGS = {
     "entities": ("nr", "nrfg", "nrt", "ns", "nt", "nz"),  # people, places, bodies, other names
     "phrases": ("i", "l"),  # idioms and set phrases
@@ -58,7 +59,9 @@ class Segmenter(ABC):
         """For each byte, whether it lies in a Chinese word and is not that word's first."""
         joined = self._flag(passages, guesses=True)
         if self._unseen:
-            _join(self._unseen.find(passages)[0], joined)
+            for first, last in passages.groups(_GROUP_BYTES):
+                spans, _ = self._unseen.find(passages.between(first, last))
+                _join(spans, joined[passages.offsets[first] :])
         return joined
 
     def overruled_by(self, terms: Texts) -> Bools:

@@ -28,9 +28,9 @@ class Lexicon(NamedTuple):
     def empty(cls) -> Self:
         return cls(np.empty(0, np.int32), np.zeros(1, np.int32), np.empty((0, 3), np.int32), 0)
 
-    def extended(self, pieces: Texts, folding: Folding | None, words: KeySet, alone: Bools) -> Self:
-        """With those of the `pieces` that it lacks. `alone` says which of the words are terms."""
-        lexicon, new = self, pieces.between(self.size, len(pieces.offsets) - 1)
+    def extended(self, new: Texts, folding: Folding | None, words: KeySet, alone: Bools) -> Self:
+        """With these pieces after its own. `alone` says which of the words are terms."""
+        lexicon = self
         for first, last in new.groups(_GROUP_BYTES):
             lexicon = lexicon._with(new.between(first, last), folding, words, alone)
         return lexicon
@@ -42,10 +42,10 @@ class Lexicon(NamedTuple):
             folded.texts if folded else new, words, alone, character_kinds()
         )
         origins, ends = new.offsets[:-1].repeat(counts), new.offsets[1:].repeat(counts)
-        for side, last in (START, ends - 1), (STOP, ends):
+        for side in START, STOP:
             # A word takes in the removed characters after it, but not those of the next piece.
             places = folded.unfold(rows[:, side]) if folded else rows[:, side]
-            rows[:, side] = np.minimum(places, last) - origins
+            rows[:, side] = np.minimum(places, ends) - origins
         used = self.offsets[self.size]
         grown = type(self)(
             enlarged(self.leads, size),

@@ -70,11 +70,14 @@ class TermList(NamedTuple):
 
         Any `pieces` cut the same bytes in another way, and keep what is learnt of them.
         """
-        cuts, numbers, distinct, notes = pieces or Pieces.of(texts)
+        _, _, distinct, notes = pieces = pieces or Pieces.of(texts)
         _, known = notes.get(id(self), (self, Lexicon.empty()))
         alone = self.flags[: self.words.size[0]] & _IS_TERM != 0
-        lexicon = known.extended(distinct, folding, self.words, alone)
-        notes[id(self)] = self, lexicon  # so that no other list gets its id
+        new = distinct.between(known.size, len(distinct.offsets) - 1)
+        known = known.extended(new, folding, self.words, alone)
+        notes[id(self)] = self, known  # so that no other list gets its id
+        cuts, numbers, parts = pieces.parted_as(texts)
+        lexicon = known.extended(parts, folding, self.words, alone)
         candidates = _list_candidates(self.openings, lexicon.leads, numbers)
         joined = np.zeros(0, np.bool_) if joined is None else joined
         text = _Text(cuts, numbers, lexicon.offsets, lexicon.rows, joined)
@@ -181,15 +184,21 @@ def _find(
         for piece in batch:
             low, high = _rows_of(text, piece)
             for row in range(low, high):
-                step, start, _ = _word_at(text, piece, row)
-                if start >= free and step >= 0:
-                    while barriers[passed] <= start:
+                step, start, stop = _word_at(text, piece, row)
+                if _rank(piece, row) >= free and step >= 0:
+                    while barriers[passed] < stop:
                         passed += 1
-                    node, stop = _longest_term(trie, text, piece, row, barriers[passed])
+                    node, stop, last = _longest_term(trie, text, piece, row, barriers[passed])
                     if node >= 0:
                         starts[count], stops[count], nodes[count] = start, stop, node
-                        count, free = count + 1, stop
+                        count, free = count + 1, last + 1
     return Spans(starts[:count], stops[:count]), nodes[:count]
+
+
+@inline
+def _rank(piece: int, row: int) -> int:
+    """It orders words. Their bytes would not, since one character may fold to several words."""
+    return piece << 32 | row
 
 
 # Unsigned indices spare numba's check for negative ones.
@@ -225,19 +234,17 @@ def _is_edge(joined: Bools, position: int) -> bool:
 
 
 @inline
-def _longest_term(trie: TermList, text: _Text, piece: int, row: int, limit: int) -> tuple[int, int]:
-    """The node and the stop of the longest term that starts with this word, or -1 twice."""
+def _longest_term(
+    trie: TermList, text: _Text, piece: int, row: int, limit: int
+) -> tuple[int, int, int]:
+    """Of the longest term that starts with this word: its node or -1, its stop and last rank."""
     step, start, stop = _word_at(text, piece, row)
-    longest, node, opens, end = (
-        (-1, -1),
-        step >> 1,
-        _is_edge(text.joined, start),
-        _rows_of(text, piece)[1],
-    )
+    longest, node = (-1, -1, -1), step >> 1
+    opens, end = _is_edge(text.joined, start), _rows_of(text, piece)[1]
     while True:
         flags = trie.flags[np.uint64(node)]
         if flags & _IS_TERM and (flags & _CUTS_WORDS or (opens and _is_edge(text.joined, stop))):
-            longest = (node, stop)
+            longest = (node, stop, _rank(piece, row))
         if not flags & _HAS_EDGES:
             return longest
         row, covered = row + 1, stop
@@ -247,7 +254,7 @@ def _longest_term(trie: TermList, text: _Text, piece: int, row: int, limit: int)
                 return longest
             row, end = _rows_of(text, piece)
         step, start, stop = _word_at(text, piece, row)
-        if start >= limit or step < 0:
+        if stop > limit or step < 0:
             return longest
         slot = _slot_of(trie.edges, node, step | (start > covered))
         if trie.edges[slot] == _FREE:

@@ -59,6 +59,19 @@ def test_a_term_crosses_a_wrapped_line_but_no_paragraph_or_text(tokenizer, tmp_p
     assert Marked(wrapped, tokenizer, entities=source, sentences="lines").entities == ["York"]
 
 
+@pytest.mark.parametrize("bullet", ["\uf0b7", "\ufffd\ufffd"])
+def test_a_term_opens_a_text_after_letters_that_the_tokenizer_drops(bullet, tmp_path):
+    source = "terms:" + list_file(tmp_path, "New York", "Oslo")
+    texts = [f"{bullet}New York", f"{bullet}Oslo", f"{bullet}Rome, Oslo"]
+    assert Marked(texts, entities=source).entities == ["New York", "Oslo", "Oslo"]
+
+
+def test_a_character_that_folds_to_several_words_is_matched_once_and_to_its_end():
+    terms = Terms(["株式会社", "会社人"], Folding(compatibility=True), None)
+    spans, _ = terms.find(Texts.from_strings(["㍿", "㍿人"]))
+    assert np.column_stack(spans).tolist() == [[0, 3], [3, 6]]
+
+
 @pytest.mark.parametrize("tokenizer", [CHINESE, BPE])
 def test_chinese_terms_keep_to_the_words_of_the_segmenter(tokenizer, tmp_path):
     source = "terms:" + list_file(tmp_path, "和服", "量子退火")
@@ -151,6 +164,18 @@ def test_the_word_table_finds_the_matches_of_the_text_however_it_is_sliced_or_fi
         for _ in range(2):  # the second time, the table knows the pieces
             own.encode_records(Records(texts), annotate)
     np.testing.assert_array_equal(found, 2 * [terms.find(texts)[0]])
+
+
+def test_a_text_that_overfills_the_word_table_still_shares_its_pieces():
+    texts, found = Texts.from_strings(["a b c " * 500 + "d e f " * 500]), []
+    with patch.object(encoding, "WordTable", partial(WordTable, max_words=5)):
+        copy(encoder(WORDPIECE)).encode_records(Records(texts), lambda *given: found.extend(given))
+    pieces = found[1]
+
+    assert len(pieces.distinct.offsets) < 15  # a term list keeps the words of each
+    assert (
+        pieces.distinct.take(pieces.numbers).strings() == Texts(texts.data, pieces.cuts).strings()
+    )
 
 
 def test_it_agrees_on_real_text():
