@@ -73,6 +73,8 @@ class Draft:
         if self.labels is not None and np.shape(self.labels) != (len(self),):
             return "labels that are not one for each row"
         edges = self.window.offsets
+        if min(len(self.window.ids), len(self.window.marks)) < edges[-1]:
+            return "a window with fewer ids or marks than its offsets say"
         if ((self.starts < 0) | (self.starts > self.stops) | (self.starts >= edges[-1])).any():
             return "a segment outside its window"
         if (self.stops > edges[self.window.passages_at(self.starts) + 1]).any():

@@ -24,7 +24,7 @@ class Window(NamedTuple):
 
     def passages_at(self, positions: Array) -> Int64s:
         flat = np.ravel(positions).astype(np.int64, copy=False)
-        return _last_up_to(self.offsets, flat).reshape(np.shape(positions))
+        return _last_up_to(self.offsets, flat).reshape(np.shape(positions))[()]
 
     @property
     def is_document(self) -> Bools:
@@ -33,8 +33,8 @@ class Window(NamedTuple):
 
 @kernel
 def _last_up_to(offsets: Int64s, positions: Int64s) -> Int64s:
-    """A binary search for all at once. numpy's branches, which is slow in random order."""
-    places, width = np.zeros(len(positions), np.int64), len(offsets)
+    """`np.searchsorted(..., "right") - 1` without branches, which are slow in random order."""
+    places, width = np.full(len(positions), -1, np.int64), len(offsets) + 1
     while width > 1:
         half, width = width // 2, width - width // 2
         for index in range(len(places)):

@@ -1,11 +1,14 @@
 """Row makers on arbitrary marks: odd shapes may give few rows, but never wrong ones."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.objectives.windows import draft_of, uses, windows
+from corpusforge.marks import WORD
+from tests.objectives.windows import draft_of, uses, window_of, windows
 
 MAKERS = [
     ("bert", "main"),
@@ -28,6 +31,23 @@ def test_segments_lie_in_one_passage_and_rows_fit(recipe, task, window, length):
     assert (draft.stops - draft.starts >= (recipe != "xlnet")).all()
     assert (np.diff(draft.lay_out(draft.window.ids).offsets) <= length).all()
     assert draft.covered_tokens() == np.count_nonzero(uses(draft))
+
+
+@given(windows())
+def test_positions_of_any_shape_find_their_passages(window):
+    positions = np.arange(-1, len(window.ids) + 1, dtype=np.int32)
+    for asked in positions, positions[::-2, None], 0:
+        found, expected = window.passages_at(asked), window.offsets.searchsorted(asked, "right") - 1
+        assert type(found) is type(expected)
+        assert np.array_equal(found, expected)
+
+
+@pytest.mark.parametrize("name", ["ids", "marks"])
+def test_a_window_that_is_shorter_than_it_says_is_a_fault(name):
+    draft = draft_of("albert", window := window_of([[WORD] * 9]), 16)
+    short = window._replace(**{name: getattr(window, name)[:-1]})
+    assert draft.fault(16) is None
+    assert "fewer ids or marks" in replace(draft, window=short).fault(16)
 
 
 @settings(max_examples=100)

@@ -24,7 +24,7 @@ from tests.objectives.windows import FIRST_ID, ROLES
 SIZES = [1, 1, 2, 1, 3, 1, 1, 1, 2, 1] * 9  # of words: 126 tokens
 
 
-def draw(name, marks, rows, settings=None, stage=0):
+def draw(name, marks, rows, settings=None, stage=0, mark_type=np.uint8):
     """Targets for that many copies of [CLS] marks [SEP]."""
     recipe = load_recipe(name, settings)
     row = [ROLES["cls"], *range(FIRST_ID, FIRST_ID + len(marks)), ROLES["sep"]]
@@ -32,7 +32,7 @@ def draw(name, marks, rows, settings=None, stage=0):
     selectable = np.arange(1000) >= FIRST_ID
     corrupter = recipe.corrupter(TokenTable(ROLES, selectable, selectable.astype(np.int64)))
     keys = RowKeys(np.full(rows, 7), np.arange(rows), np.zeros(rows, np.int64))
-    all_marks = np.tile(np.array([WORD, *marks, WORD], np.uint8), rows)
+    all_marks = np.tile(np.array([WORD, *marks, WORD], mark_type), rows)
     segments = Lists(np.full(rows, len(row), np.uint16), np.arange(rows + 1))
     columns = {
         "input_ids": ids,
@@ -50,6 +50,11 @@ def marks_of(sizes):
 def positions_of(sizes):
     ends = np.cumsum(sizes) + 1
     return [list(range(end - size, end)) for size, end in zip(sizes, ends, strict=True)]
+
+
+def test_a_plugin_may_hand_on_marks_of_a_wider_type():
+    marks = [WORD, WORD | ENTITY, IN_ENTITY, WORD, WORD | PHRASE, WORD | IN_PHRASE] * 30
+    assert draw("ernie", marks, 5, mark_type=np.int64) == draw("ernie", marks, 5)
 
 
 def features(rows):

@@ -42,7 +42,7 @@ def draw_targets(
         tokens.roles.get("mask", 0),
         tokens.replacements,
     )
-    marks = rows["marks"].values
+    marks = np.ascontiguousarray(rows["marks"].values, np.uint8)  # they are read 64 at a time
     positions = np.empty(len(marks) + SPARE, rows["segment_lengths"].values.dtype)
     # As positions among all the tokens, with one past them all to end on.
     spared = offsets_of(rows["segment_lengths"].values) if spare_first else np.array([len(marks)])
