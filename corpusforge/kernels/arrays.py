@@ -50,6 +50,23 @@ def enlarged(array: Array, length: int) -> Array:
     return larger
 
 
+class Growing:
+    """Joins arrays as they come, so that they are never held twice. A lone one is not copied."""
+
+    def __init__(self, dtype: type[np.generic]) -> None:
+        self._earlier, self._last = bytearray(), np.empty(0, dtype)
+
+    def add(self, array: Array) -> None:
+        self._earlier += self._last.data
+        self._last = array
+
+    def joined(self) -> Array:
+        if not self._earlier:
+            return self._last
+        self.add(np.empty(0, self._last.dtype))
+        return np.frombuffer(self._earlier, self._last.dtype)
+
+
 # These go through raw buffers because pyarrow's own conversions import pandas.
 def to_arrow(column: Array | Lists) -> pa.Array:
     if isinstance(column, Lists):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corpusforge.kernels.arrays import Array, Bytes, Int64s, Lists, UInt64s, offsets_of
+from corpusforge.kernels.arrays import Array, Bytes, Growing, Int64s, Lists, UInt64s, offsets_of
 from corpusforge.marks import PARAGRAPH, SENTENCE, WORD
 from corpusforge.text.buffers import Texts, Tokens, hash_texts
 from corpusforge.text.characters import character_kinds
@@ -89,7 +89,8 @@ class Encoder:
         kinds = character_kinds()
         sentences = find_sentences(texts, kinds, self._options.sentences == "lines")
         all_ids, all_marks = bytearray(), bytearray()  # they grow without a second copy
-        offsets, lost, tokens, parts = np.zeros_like(texts.offsets), 0, [], []
+        offsets, lost, parts = np.zeros_like(texts.offsets), 0, []
+        starts, stops = Growing(np.int32), Growing(np.int32)
         for stretch, pieces in self._table().look_up(texts, room):
             reached = mark_starts(texts.data, stretch, sentences, kinds)
             sentences = Starts(sentences.positions[reached:], sentences.marks[reached:])
@@ -99,14 +100,16 @@ class Encoder:
             lost += stretch.lost_characters
             if annotate:
                 parts.append(pieces)
-                tokens.append(stretch.tokens())
-        ids = np.frombuffer(all_ids, self.tokenizer.vocabulary.dtype)
+                tokens = stretch.tokens()
+                starts.add(tokens.starts)
+                stops.add(tokens.stops)
+        ids: Array = np.frombuffer(all_ids, self.tokenizer.vocabulary.dtype)
         marks = np.frombuffer(all_marks, np.uint8)
         marks[offsets[:-1][np.diff(offsets) > 0]] |= WORD | SENTENCE | PARAGRAPH
         if annotate:
-            joined = Pieces.join(parts, texts), Tokens.join(tokens)
-            del parts, tokens  # which are as large again
-            annotate(records, *joined, marks)
+            pieces = Pieces.join(parts, texts)
+            del parts  # which are as large again
+            annotate(records, pieces, Tokens(ids, starts.joined(), stops.joined()), marks)
         return ids, marks, offsets, lost
 
     def _table(self) -> WordTable:

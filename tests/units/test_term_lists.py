@@ -170,8 +170,9 @@ def test_a_text_that_overfills_the_word_table_still_shares_its_pieces():
     texts, found = Texts.from_strings(["a b c " * 500 + "d e f " * 500]), []
     with patch.object(encoding, "WordTable", partial(WordTable, max_words=5)):
         copy(encoder(WORDPIECE)).encode_records(Records(texts), lambda *given: found.extend(given))
-    pieces = found[1]
+    _, pieces, tokens, _ = found
 
+    np.testing.assert_array_equal(tokens, encoder(WORDPIECE).tokenize(texts))
     assert len(pieces.distinct.offsets) < 15  # a term list keeps the words of each
     assert (
         pieces.distinct.take(pieces.numbers).strings() == Texts(texts.data, pieces.cuts).strings()
