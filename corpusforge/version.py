@@ -1,3 +1,3 @@
 """The release. A manifest records it, since another one may give other shards."""
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"

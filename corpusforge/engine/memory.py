@@ -21,7 +21,7 @@ _ANALYSER = 700 * MB
 _PER_TOKENIZER_BYTE, _SMALL_TOKENIZER = 50, 2 * MB  # of its file
 _PER_WINDOW_TOKEN = 50
 _PER_TEXT_BYTE = 12  # of a piece that is one very long document; most of it is the JSON reader's
-_PER_ANALYSED_BYTE = 20
+_PER_ANALYSED_BYTE = 26
 _MACHINE_SHARE = 0.8
 _CGROUPS = Path("/sys/fs/cgroup")
 

@@ -109,9 +109,13 @@ def _overlap(one: Manifest, other: Manifest) -> bool:
 
 
 def _share_files(*corpora: Corpus) -> bool:
-    ours, theirs = (
-        {(file.get("xxh3_128") or file.get("version"), int(file["size"])) for file in corpus.inputs}
-        for corpus in corpora
-    )
-    shared, *sizes = (sum(size for _, size in files) for files in (ours & theirs, ours, theirs))
+    """A checksum of blocks cannot be compared with an earlier release's, so there sizes decide."""
+    files = [
+        {(str(file.get("xxh3_128") or file.get("version")), int(file["size"])) for file in c.inputs}
+        for c in corpora
+    ]
+    one, other = ({size for name, size in own if name.startswith("blocks:")} for own in files)
+    by_size = one ^ other
+    ours, theirs = ({(size in by_size or name, size) for name, size in own} for own in files)
+    shared, *sizes = (sum(size for _, size in own) for own in (ours & theirs, ours, theirs))
     return shared > _LEAST_OVERLAP * min(sizes)

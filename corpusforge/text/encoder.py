@@ -88,14 +88,14 @@ class Encoder:
         texts = records.texts
         kinds = character_kinds()
         sentences = find_sentences(texts, kinds, self._options.sentences == "lines")
-        all_ids, all_marks = bytearray(), bytearray()  # they grow without a second copy
         offsets, lost, parts = np.zeros_like(texts.offsets), 0, []
-        starts, stops = Growing(np.int32), Growing(np.int32)
+        dtypes = self.tokenizer.vocabulary.dtype, np.uint8, np.int32, np.int32
+        all_ids, all_marks, starts, stops = map(Growing, dtypes)
         for stretch, pieces in self._table().look_up(texts, room):
             reached = mark_starts(texts.data, stretch, sentences, kinds)
             sentences = Starts(sentences.positions[reached:], sentences.marks[reached:])
-            all_ids += stretch.ids.data
-            all_marks += stretch.marks.data
+            all_ids.add(stretch.ids)
+            all_marks.add(stretch.marks)
             offsets += stretch.tokens_before(texts.offsets)
             lost += stretch.lost_characters
             if annotate:
@@ -103,8 +103,7 @@ class Encoder:
                 tokens = stretch.tokens()
                 starts.add(tokens.starts)
                 stops.add(tokens.stops)
-        ids: Array = np.frombuffer(all_ids, self.tokenizer.vocabulary.dtype)
-        marks = np.frombuffer(all_marks, np.uint8)
+        ids, marks = all_ids.joined(), all_marks.joined()
         marks[offsets[:-1][np.diff(offsets) > 0]] |= WORD | SENTENCE | PARAGRAPH
         if annotate:
             pieces = Pieces.join(parts, texts)

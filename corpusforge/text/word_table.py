@@ -59,11 +59,9 @@ class WordTable:
                     self._words, numbers = add_keys_growing(
                         self._words, texts.data, cuts, self._max_words
                     )
-                    words = numbers
-                    taken, cuts = cuts[: len(words) + 1], cuts[len(words) :]
+                    taken, cuts = cuts[: len(numbers) + 1], cuts[len(numbers) :]
                     self._learn(known, self._words.since(known), self._rule.lead, room)
-                    if self._rule.lead >= 0:
-                        self._learn_openings(texts, taken, words := words.copy(), room)
+                    words = self._with_openings(texts, taken, numbers, room)
                 except BaseException:
                     self._clear(self._words.room)  # or later calls would find words without tokens
                     raise
@@ -73,13 +71,17 @@ class WordTable:
                 if len(cuts) > 1:
                     self._clear(self._max_words, least_bytes=int(cuts[1] - cuts[0]))
 
-    def _learn_openings(self, texts: Texts, cuts: Int32s, words: Int32s, room: int) -> None:
-        """Point the first piece of each text at an entry of its own, which lasts for a stretch."""
+    def _with_openings(self, texts: Texts, cuts: Int32s, words: Int32s, room: int) -> Int32s:
+        """With a `lead`, each text's first piece gets an entry of its own, for this stretch."""
+        if self._rule.lead < 0:
+            return words
+        words = words.copy()
         starts = texts.offsets[slice(*np.searchsorted(texts.offsets, cuts[[0, -1]]))]
         pieces = np.unique(np.searchsorted(cuts, starts.astype(np.int32)))
         first, used = int(self._words.size[0]), self._row_count
         self._learn(first, texts.spans(cuts[pieces], cuts[pieces + 1]), -1, room)
         words[pieces], self._row_count = np.arange(first, first + len(pieces)), used
+        return words
 
     def _learn(self, first: int, words: Texts, lead: int, room: int) -> None:
         """Tokenise these into the entries from number `first` on."""

@@ -10,6 +10,8 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.sources import checksums
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
+from corpusforge.store.leaks import _share_files
+from corpusforge.store.manifest import Corpus
 
 TEXT = b"The tide came in at six.\n" * 12
 
@@ -29,6 +31,21 @@ def test_blocks_read_side_by_side_or_in_order_give_one_checksum(tmp_path, size):
     for name in "tide.txt", "tide.zip":
         [found] = open_sources([tmp_path / name], Input()).fingerprints()
         assert found["xxh3_128"] == "blocks:" + xxhash.xxh3_128_hexdigest("".join(blocks).encode())
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "is_shared"),
+    [
+        (("blocks:a", 300), ("blocks:a", 300), True),
+        (("blocks:a", 300), ("blocks:b", 300), False),
+        (("blocks:a", 300), ("whole", 300), True),
+        (("blocks:a", 300), ("whole", 301), False),
+        (("whole", 300), ("another", 300), False),
+    ],
+)
+def test_the_leak_check_knows_a_file_that_an_earlier_release_checksummed(ours, theirs, is_shared):
+    inputs = ([{"xxh3_128": checksum, "size": size}] for checksum, size in (ours, theirs))
+    assert _share_files(*(Corpus.model_construct(inputs=own) for own in inputs)) == is_shared
 
 
 def test_large_benchmarks_of_one_size_are_told_apart(tmp_path):
