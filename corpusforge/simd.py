@@ -1,5 +1,6 @@
 """What kernels need of the processor, and numba has no word for."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -65,32 +66,30 @@ def copy_from(typing_context: Any, address: Any, target: Any, place: Any, count:
     return types.void(types.int64, target, types.int64, types.int64), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def bytes_within(typing_context: Any, data: Any, position: Any, low: Any, high: Any) -> Any:
-    """SCAN_BYTES bits, of which bit i says whether low <= data[position + i] <= high."""
+def _byte_test(test: Callable[..., Any]) -> Any:
+    """Of (data, position, two bytes): SCAN_BYTES bits, of which bit i tests data[position + i]."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.VectorType(cgutils.int8_t, SCAN_BYTES)
-        found = _load(builder, _address(context, builder, signature.args, arguments), kind)
-        lows, highs = (_spread(builder, bound, kind) for bound in arguments[2:])
-        within = builder.icmp_unsigned("<=", builder.sub(found, lows), builder.sub(highs, lows))
-        return builder.bitcast(within, ir.IntType(SCAN_BYTES))
+    @intrinsic  # type: ignore[untyped-decorator]
+    def scan(typing_context: Any, data: Any, position: Any, one: Any, other: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            kind = ir.VectorType(cgutils.int8_t, SCAN_BYTES)
+            found = _load(builder, _address(context, builder, signature.args, arguments), kind)
+            passed = test(builder, found, *(_spread(builder, byte, kind) for byte in arguments[2:]))
+            return builder.bitcast(passed, ir.IntType(SCAN_BYTES))
 
-    return types.uint64(data, types.int64, types.uint8, types.uint8), generate
+        return types.uint64(data, types.int64, types.uint8, types.uint8), generate
+
+    return scan
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def bytes_equal(typing_context: Any, data: Any, position: Any, mask: Any, value: Any) -> Any:
-    """SCAN_BYTES bits, of which bit i says whether data[position + i] & mask == value."""
+@_byte_test
+def bytes_within(builder: Any, byte: Any, low: Any, high: Any) -> Any:
+    return builder.icmp_unsigned("<=", builder.sub(byte, low), builder.sub(high, low))
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.VectorType(cgutils.int8_t, SCAN_BYTES)
-        found = _load(builder, _address(context, builder, signature.args, arguments), kind)
-        masks, values = (_spread(builder, byte, kind) for byte in arguments[2:])
-        equal = builder.icmp_unsigned("==", builder.and_(found, masks), values)
-        return builder.bitcast(equal, ir.IntType(SCAN_BYTES))
 
-    return types.uint64(data, types.int64, types.uint8, types.uint8), generate
+@_byte_test
+def bytes_equal(builder: Any, byte: Any, mask: Any, value: Any) -> Any:
+    return builder.icmp_unsigned("==", builder.and_(byte, mask), value)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
