@@ -178,7 +178,8 @@ def store_trial(case: Case, other: Case, out: Path, rng: random.Random) -> tuple
 
     faults: list[str] = []
     for is_killed in [True] * rng.randint(0, 1) + [False]:
-        moments = sorted(rng.sample(range(0, case.events, 12), 3))
+        # Not at the very start: an address that never answered is refused, not waited for.
+        moments = sorted(rng.sample(range(12, case.events, 12), 3))
         kinds = [rng.choice([503, 503, 500, "drop", "cut", "unanswered"]) for _ in moments]
         kinds[-1] = "kill" if is_killed else kinds[-1]
         plan = {
