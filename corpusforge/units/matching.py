@@ -7,6 +7,7 @@ import numpy as np
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Bools, Bytes, Int32s, Int64s, UInt64s
 from corpusforge.kernels.bits import SPARE, list_flags
+from corpusforge.kernels.hashing import bloom_bits, place_among
 from corpusforge.kernels.randomness import GOLDEN
 from corpusforge.simd import prefetch
 from corpusforge.text.buffers import Texts
@@ -20,7 +21,6 @@ from corpusforge.units.words import cut_words, find_words, room_for_words
 
 _FREE = -1
 _IS_TERM, _HAS_EDGES, _CUTS_WORDS = 1, 2, 4  # a node's flags
-_HALF = np.uint64(32)
 _BATCH = 1024  # pieces
 _AT_ONCE = 64  # candidates whose cache misses overlap
 
@@ -100,21 +100,9 @@ def _hash(node: int, word: int) -> np.uint64:
 
 
 @inline
-def _home(table: Int64s | UInt64s, state: np.uint64) -> np.uint64:
-    return (state >> _HALF) * np.uint64(len(table)) >> _HALF
-
-
-@inline
-def _bits(state: np.uint64) -> np.uint64:
-    """Its two in a Bloom filter."""
-    one, place = np.uint64(1), np.uint64(63)
-    return one << (state >> _HALF & place) | one << (state >> np.uint64(26) & place)
-
-
-@inline
 def _slot_of(edges: Int64s, node: int, step: int) -> int:
     """Of the edge from this node by a row's WORD, or else the free slot where it belongs."""
-    slot = np.int64(_home(edges, _hash(node, step >> 1)))
+    slot = np.int64(place_among(_hash(node, step >> 1), len(edges)))
     while edges[slot] != node << 32 | step and edges[slot] != _FREE:
         slot = (slot + 1) & (len(edges) - 1)
     return int(slot)
@@ -132,7 +120,7 @@ def _add_terms(trie: TermList, terms: Texts, kinds: Kinds) -> Int64s:
             number = find_key(trie.words, data, starts[word], stops[word])
             if word == 1:
                 state = _hash(node, number)
-                trie.openings[_home(trie.openings, state)] |= _bits(state)
+                trie.openings[place_among(state, len(trie.openings))] |= bloom_bits(state)
             step = 2 * number + (starts[word] > stops[word - 1])
             slot = _slot_of(trie.edges, node, step)
             trie.edges[slot] = node << 32 | step
@@ -158,7 +146,7 @@ def _list_candidates(openings: UInt64s, leads: Int32s, numbers: Int32s) -> Int32
         size = min(len(batch), _BATCH)
         for piece in range(size):
             state = _hash(own[piece], own[piece + 1])
-            homes[piece], wanted[piece] = _home(openings, state), _bits(state)
+            homes[piece], wanted[piece] = place_among(state, len(openings)), bloom_bits(state)
         for piece in range(size):
             wanted[piece] &= ~openings[homes[piece]]
         for piece in range(size):
@@ -223,7 +211,7 @@ def _expect(trie: TermList, text: _Text, leads: Int32s, piece: int) -> None:
     prefetch(text.rows, 3 * text.offsets[one])
     prefetch(text.rows, 3 * text.offsets[other])
     prefetch(text.cuts, piece)
-    slot = np.int64(_home(trie.edges, _hash(leads[one], leads[other])))
+    slot = np.int64(place_among(_hash(leads[one], leads[other]), len(trie.edges)))
     prefetch(trie.edges, slot)
     prefetch(trie.flags, trie.words.size[0] + slot)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from corpusforge.jit import inline
 from corpusforge.kernels.arrays import Array, Bytes, Int32s, UInt64s
+from corpusforge.kernels.hashing import bloom_bits, place_among
 from corpusforge.kernels.randomness import GOLDEN
 from corpusforge.simd import prefetch
 from corpusforge.text.buffers import Texts
@@ -14,7 +15,6 @@ from corpusforge.text.buffers import Texts
 CODE_BITS, CODES = 18, 0x30000
 NODE = np.dtype([("edge", np.int64), ("weight", np.float64)])
 NO_WORD, BANNED = -math.inf, -1e300  # as weights; those of words are 0 or more
-_HALF = np.uint64(32)
 
 
 class WordTrie(NamedTuple):
@@ -49,10 +49,8 @@ class Room(NamedTuple):
 def hash_edge(trie: WordTrie, node: int, code: int) -> tuple[int, np.uint64, np.uint64]:
     """An edge's first place among the nodes, its row of the sieve, and its two bits there."""
     hashed = np.uint64(node << CODE_BITS | code) * GOLDEN
-    high, one = hashed >> _HALF, np.uint64(1)
-    bits = one << (high & np.uint64(63)) | one << (high >> np.uint64(6) & np.uint64(63))
-    home = CODES + int(np.int64(high * np.uint64(len(trie.nodes) - CODES) >> _HALF))
-    return home, high * np.uint64(len(trie.sieve)) >> _HALF, bits
+    home = CODES + int(np.int64(place_among(hashed, len(trie.nodes) - CODES)))
+    return home, place_among(hashed, len(trie.sieve)), bloom_bits(hashed)
 
 
 @inline
