@@ -14,13 +14,26 @@ _PLACES = np.argsort(-_BITS, kind="stable").astype(np.uint8)  # by byte: of its 
 @kernel
 def places_with(marks: Bytes, mark: int) -> Int64s:
     """`np.flatnonzero(marks & mark)`, for one bit."""
+    places = np.empty(count_equal(marks, 0, len(marks), mark, mark) + SPARE, np.int64)
+    return places[: list_equal(marks, 0, len(marks), mark, mark, places)]
+
+
+@inline
+def count_equal(data: Bytes, start: int, stop: int, mask: int, value: int) -> int:
+    """How many of data[start:stop] have this `value` under the `mask`."""
     count = 0
-    for first in range(0, len(marks), SCAN_BYTES):
-        count += count_ones(bits_equal(marks, first, len(marks), mark, mark))
-    places, count = np.empty(count + SPARE, np.int64), 0
-    for first in range(0, len(marks), SCAN_BYTES):
-        count = list_bits(bits_equal(marks, first, len(marks), mark, mark), first, places, count)
-    return places[:count]
+    for first in range(start, stop, SCAN_BYTES):
+        count += count_ones(bits_equal(data, first, stop, mask, value))
+    return count
+
+
+@inline
+def list_equal(data: Bytes, start: int, stop: int, mask: int, value: int, places: Array) -> int:
+    """As `count_equal`, and put their positions in `places`."""
+    count = 0
+    for first in range(start, stop, SCAN_BYTES):
+        count = list_bits(bits_equal(data, first, stop, mask, value), first, places, count)
+    return count
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Array, Bytes, Int64s
-from corpusforge.kernels.bits import bits_equal, list_bits
+from corpusforge.kernels.bits import bits_equal, count_equal, list_equal
 from corpusforge.kernels.randomness import Rng, below, uniform
 from corpusforge.marks import IN_ENTITY, IN_PHRASE, SENTENCE, WORD
 from corpusforge.simd import SCAN_BYTES, count_ones, leading_zeros, trailing_zeros
@@ -23,16 +23,21 @@ class Chunks(NamedTuple):
 
 
 @inline
+def _telling(level: int) -> int:
+    """The marks that must equal `level` at a cut."""
+    return 0 if level == TOKEN else level | IN_PHRASE | IN_ENTITY
+
+
+@inline
 def can_cut(marks: Bytes, position: int, level: int) -> bool:
     """Whether a sentence or word starts here, outside any phrase or entity."""
-    return level == TOKEN or marks[np.uint64(position)] & (level | IN_PHRASE | IN_ENTITY) == level
+    return bool(marks[np.uint64(position)] & _telling(level) == level)
 
 
 @inline
 def _cuts_in(marks: Bytes, first: int, stop: int, level: int) -> np.uint64:
     """`can_cut` as a bit for each of up to SCAN_BYTES positions."""
-    told = 0 if level == TOKEN else level | IN_PHRASE | IN_ENTITY
-    return bits_equal(marks, first, stop, told, level)
+    return bits_equal(marks, first, stop, _telling(level), level)
 
 
 @inline
@@ -118,7 +123,7 @@ def draw_splits(marks: Bytes, chunks: Chunks, rng: Rng) -> Int64s:
         start, stop = chunks.starts[chunk], chunks.stops[chunk]
         splits[chunk] = stop
         for level in (SENTENCE, WORD, TOKEN):
-            count = _count_cuts(marks, start, stop, level)
+            count = count_equal(marks, start + 1, stop, _telling(level), level)
             if count:
                 splits[chunk] = _nth_cut(marks, start, stop, level, below(rng, count))
                 break
@@ -139,17 +144,6 @@ def _nth_cut(marks: Bytes, start: int, stop: int, level: int, number: int) -> in
 
 
 @inline
-def _count_cuts(marks: Bytes, start: int, stop: int, level: int) -> int:
-    count = 0
-    for first in range(start + 1, stop, SCAN_BYTES):
-        count += count_ones(_cuts_in(marks, first, stop, level))
-    return count
-
-
-@inline
 def list_cuts(marks: Bytes, start: int, stop: int, level: int, cuts: Int64s) -> int:
     """Put those in (start, stop) in `cuts`, and count them."""
-    count = 0
-    for first in range(start + 1, stop, SCAN_BYTES):
-        count = list_bits(_cuts_in(marks, first, stop, level), first, cuts, count)
-    return count
+    return list_equal(marks, start + 1, stop, _telling(level), level, cuts)
