@@ -5,13 +5,14 @@ of one split, and a passage belongs to the block in which it starts.
 """
 
 import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import IO, NamedTuple
 
 import numpy as np
 
+from corpusforge.engine.sparse_indexes import SparseIndex, SparseIndexes
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import (
     Array,
@@ -37,26 +38,7 @@ from corpusforge.store.verdicts import Verdicts
 
 _LONG_BLOCKS = 4  # a document of more blocks than this is cut, unless it is made of turns
 _NEAR_TOKENS = 1 << 13  # passages that are no further apart take one read
-_KEPT_INDEX_BYTES = 16 << 20
 _DOCUMENT, _HASH, _START, _STOP, _IS_FIRST, _IS_LAST, _FIRST_TURN, _TURNS = range(8)  # of a table
-
-
-class _Indexes:
-    """Many windows read each part, so the first parts' indexes are kept."""
-
-    def __init__(self) -> None:
-        self._kept: dict[int, tuple[PartIndex, Bools]] = {}
-        self._size = 0
-
-    def of(self, text: "SplitText", number: int, stream: IO[bytes]) -> tuple[PartIndex, Bools]:
-        """And which documents are in the split."""
-        if (found := self._kept.get(number)) is None:
-            index = PartIndex.read(stream)
-            verdicts = Verdicts.of(index, text.holdout, text.folder, text.verdicts[number])
-            found = index, verdicts.in_split(text.split)
-            if self._size + index.size < _KEPT_INDEX_BYTES:
-                self._kept[number], self._size = found, self._size + index.size
-        return found
 
 
 class Passages(NamedTuple):
@@ -82,7 +64,7 @@ class SplitText:
     holdout: Holdout
     verdicts: list[File | None]  # by part
     block: int  # tokens
-    indexes: _Indexes = field(default_factory=_Indexes)
+    _indexes: SparseIndexes = field(default_factory=SparseIndexes)
 
     @property
     def tokens(self) -> int:
@@ -97,14 +79,17 @@ class SplitText:
 
         def read_part(number: int) -> tuple[int, Passages]:
             with open_part(self._locations[number]) as stream:
-                return number, next(self._cut(number, stream, [blocks]))
+                if (index := self._indexes.get(number)) is None:
+                    self._indexes.offer(number, index := self._read_index(number, stream))
+                return number, self._cut(index, stream, blocks)
 
         return self.join(dict(map_requests(self.folder, read_part, parts.tolist())), rng)
 
     def cut_part(self, number: int, block_lists: Iterable[Int64s]) -> list[Passages]:
         """Its passages for each of several windows, in one read."""
         with open_part(self._locations[number]) as stream:
-            return list(self._cut(number, io.BytesIO(stream.read()), block_lists))
+            index = self._read_index(number, whole := io.BytesIO(stream.read()))
+            return [self._cut(index, whole, blocks) for blocks in block_lists]
 
     def join(self, by_part: Mapping[int, Passages], rng: Rng) -> Window:
         ids, marks, turn_labels, tables = zip(*by_part.values(), strict=True)
@@ -135,21 +120,24 @@ class SplitText:
         """No stretch of a long document is shorter."""
         return _LONG_BLOCKS * self.block // 2
 
-    def _cut(
-        self, number: int, stream: IO[bytes], block_lists: Iterable[Int64s]
-    ) -> Iterator[Passages]:
-        part, in_split = self.indexes.of(self, number, stream)
-        (labels, turns), position = part.turn_labels, self.first_tokens[number]
-        for blocks in block_lists:
-            table = _find_passages(
-                part.offsets, part.hashes, turns, in_split, position, blocks, self.block
-            )
-            ids, marks = part.read_tokens(stream, *_plan_reads(table, self._reach))
-            _move_to_sentences(marks, table, self._reach)
-            own = labels
-            if len(labels):
-                own = gather(labels, table[:, _FIRST_TURN], table[:, _TURNS])
-            yield Passages(ids, marks, own, table.copy())  # without its spare rows
+    def _cut(self, index: SparseIndex, stream: IO[bytes], blocks: Int64s) -> Passages:
+        first, position, in_split = index.documents_in(blocks, self.block)
+        part, last = index.layout, first + len(in_split)
+        offsets = part.offsets.read(stream, first, last + 1)
+        hashes = part.hashes.read(stream, first, last)
+        labels, turns = part.read_turns(stream, first, last)
+        table = _find_passages(offsets, hashes, turns, in_split, position, blocks, self.block)
+        table[:, _DOCUMENT] += first
+        ids, marks = part.read_tokens(stream, *_plan_reads(table, self._reach))
+        _move_to_sentences(marks, table, self._reach)
+        if len(labels):
+            labels = gather(labels, table[:, _FIRST_TURN], table[:, _TURNS])
+        return Passages(ids, marks, labels, table.copy())  # without its spare rows
+
+    def _read_index(self, number: int, stream: IO[bytes]) -> SparseIndex:
+        part = PartIndex.read(stream)
+        verdicts = Verdicts.of(part, self.holdout, self.folder, self.verdicts[number])
+        return SparseIndex.of(part, verdicts.in_split(self.split), self.first_tokens[number])
 
 
 @kernel
@@ -162,9 +150,9 @@ def _find_passages(
     blocks: Int64s,
     block: int,
 ) -> Int64s:
-    """The table of the passages in `blocks`, of a part at `position`."""
+    """The table of the passages in `blocks`, among documents from `position` on."""
     longest, count, index = _LONG_BLOCKS * block, 0, 0
-    table = np.empty((len(in_split) + offsets[-1] // longest, _TURNS + 1), np.int64)
+    table = np.empty((len(in_split) + (offsets[-1] - offsets[0]) // longest, _TURNS + 1), np.int64)
     for document in range(len(in_split)):
         first, length = offsets[document], offsets[document + 1] - np.int64(offsets[document])
         if not (length and in_split[document]):

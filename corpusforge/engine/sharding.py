@@ -10,6 +10,7 @@ from corpusforge.engine.memory import window_needs
 from corpusforge.engine.passages import SplitText
 from corpusforge.engine.regrouping import Share, pays, regrouped
 from corpusforge.engine.runner import Job, StageRunner
+from corpusforge.engine.sparse_indexes import index_memory
 from corpusforge.engine.windows import WindowPlan
 from corpusforge.kernels.arrays import Columns
 from corpusforge.kernels.randomness import derive_key, generator
@@ -67,7 +68,9 @@ def write_shards(
         ]
         needs, fetched = window_needs(plan.window_tokens), [share.memory for share in shares]
         seconds = sum(len(s.share.windows) for s in shards) * plan.window_tokens / _TOKENS_A_SECOND
-        needs = needs._replace(memory=needs.memory + max(fetched, default=0), seconds=seconds)
+        indexes = index_memory(len(plan.text.paths), int(plan.text.first_documents[-1]))
+        memory = needs.memory + (max(fetched, default=0) or indexes)
+        needs = needs._replace(memory=memory, seconds=seconds)
         return runner.write(title, len(jobs), write, jobs, needs)
 
 

@@ -3,9 +3,9 @@
 On a disk, too, this is quicker than to map the file for the sake of a few ranges.
 """
 
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from typing import IO, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +16,6 @@ from corpusforge.store.corpus import view_buffer
 from corpusforge.store.locations import Location
 
 _EDGE_BYTES = 1 << 14  # at each end of a part, these say where its columns lie
-_OBJECT_BYTES = 1000  # what an index takes of memory beside its numbers
 
 
 @contextmanager
@@ -28,57 +27,85 @@ def open_part(path: Location) -> Iterator[IO[bytes]]:
         raise OSError(f"{path} was damaged during the build") from None
 
 
+class Column(NamedTuple):
+    """Where an array lies in a file."""
+
+    dtype: np.dtype[np.generic]
+    start: int
+    length: int
+
+    def read(self, stream: IO[bytes], first: int, last: int) -> Array:
+        values = np.empty(last - first, self.dtype)
+        self.read_into(values, stream, first)
+        return values
+
+    def read_into(self, target: Array, stream: IO[bytes], first: int) -> None:
+        _read_into(target, stream, self.start + first * target.itemsize)
+
+
+class PartLayout(NamedTuple):
+    ids: Column
+    marks: Column
+    offsets: Column
+    hashes: Column
+    turn_labels: Column
+    turn_offsets: Column
+
+    def read_tokens(self, stream: IO[bytes], ranges: Int64s, total: int) -> tuple[Array, Bytes]:
+        """The ids and marks in these rows of start and stop, which have `total` tokens."""
+        ids, marks, place = np.empty(total, self.ids.dtype), np.empty(total, np.uint8), 0
+        for start, stop in ranges.tolist():
+            end = place + stop - start
+            self.ids.read_into(ids[place:end], stream, start)
+            self.marks.read_into(marks[place:end], stream, start)
+            place = end
+        return ids, marks
+
+    def read_turns(self, stream: IO[bytes], first: int, last: int) -> Lists:
+        """The turns' labels of documents first:last."""
+        if not self.turn_labels.length:
+            return Lists(np.empty(0, np.uint8), np.zeros(last - first + 1, np.int32))
+        offsets = self.turn_offsets.read(stream, first, last + 1)
+        return Lists(
+            self.turn_labels.read(stream, *offsets[[0, -1]].tolist()), offsets - offsets[0]
+        )
+
+
 class PartIndex(NamedTuple):
-    """All of a part but its tokens, and the bytes at which those start."""
+    """The lengths and hashes of a part's documents, and where the rest lies."""
 
     offsets: Array
     hashes: UInt64s
     id_hashes: UInt64s
-    turn_labels: Lists
-    id_type: np.dtype[np.generic]
-    ids_at: int
-    marks_at: int
+    layout: PartLayout
 
     @classmethod
     def read(cls, stream: IO[bytes]) -> Self:
         size = stream.seek(0, 2)
-        image = np.empty(size, np.uint8)  # of the file; untouched pages take no memory
+        # Only touched pages take memory, and unlike numpy's they are small.
+        image = np.frombuffer(mmap.mmap(-1, max(size, 1)), np.uint8)  # of the file
         head = min(size, _EDGE_BYTES)
         tail = max(size - _EDGE_BYTES, head)
         _read_into(image[:head], stream, 0)
-        _read_into(image[tail:], stream, tail)
-        part = view_buffer(pa.py_buffer(image))
+        _read_into(image[tail:size], stream, tail)
+        part, origin = view_buffer(pa.py_buffer(image)), image.ctypes.data
 
-        def place(column: Array) -> int:
-            return int(column.ctypes.data - image.ctypes.data)
+        def place(column: Array) -> Column:
+            return Column(column.dtype, column.ctypes.data - origin, len(column))
 
-        for run in [part.offsets], [part.hashes, *part.turn_labels, part.id_hashes]:  # neighbours
+        for run in [part.offsets], [part.hashes, part.id_hashes]:  # neighbours take one read
             spans = [
-                (place(column), place(column) + column.nbytes) for column in run if len(column)
+                (at := place(column).start, at + column.nbytes) for column in run if len(column)
             ]
             if spans and (start := max(min(spans)[0], head)) < (stop := min(max(spans)[1], tail)):
                 _read_into(image[start:stop], stream, start)
-        kept = deepcopy((part.offsets, part.hashes, part.id_hashes, part.turn_labels))
-        return cls(*kept, part.ids.dtype, place(part.ids), place(part.marks))
-
-    @property
-    def size(self) -> int:
-        columns = self.offsets, self.hashes, self.id_hashes, *self.turn_labels
-        return _OBJECT_BYTES + sum(column.nbytes for column in columns)
-
-    def read_tokens(self, stream: IO[bytes], ranges: Int64s, total: int) -> tuple[Array, Bytes]:
-        """The ids and marks in these rows of start and stop, which have `total` tokens."""
-        ids, marks, place = np.empty(total, self.id_type), np.empty(total, np.uint8), 0
-        for start, stop in ranges.tolist():
-            end = place + stop - start
-            _read_into(ids[place:end].view(np.uint8), stream, self.ids_at + start * ids.itemsize)
-            _read_into(marks[place:end], stream, self.marks_at + start)
-            place = end
-        return ids, marks
+        columns = part.ids, part.marks, part.offsets, part.hashes, *part.turn_labels
+        layout = PartLayout(*map(place, columns))
+        return cls(part.offsets.copy(), part.hashes.copy(), part.id_hashes.copy(), layout)
 
 
-def _read_into(target: Bytes, stream: IO[bytes], position: int) -> None:
+def _read_into(target: Array, stream: IO[bytes], position: int) -> None:
     if len(target):
         stream.seek(position)
-        if stream.readinto(target) != len(target):  # type: ignore[attr-defined]
+        if stream.readinto(target) != target.nbytes:  # type: ignore[attr-defined]
             raise EOFError

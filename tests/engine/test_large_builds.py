@@ -8,12 +8,12 @@ from huggingface_hub.utils import filter_repo_objects
 
 from benchmarks.store_requests import units_at_scale
 from corpusforge import load
-from corpusforge.engine import regrouping, sharding, tokenising
+from corpusforge.engine import regrouping, sharding, sparse_indexes, tokenising
 from corpusforge.engine.passages import SplitText
 from corpusforge.engine.verify import verify
 from corpusforge.recipes.files import load_recipe
 from corpusforge.store import subfolders, workspace
-from tests.building import ROOT, made_up_texts, shard_bytes, write_jsonl
+from tests.building import ROOT, made_up_texts, records_for, shard_bytes, write_jsonl
 from tests.engine.support import After, build, contents, flip_a_bit, interrupt
 
 
@@ -41,6 +41,23 @@ def test_regrouping_changes_no_byte(recipe, settings, groups, tmp_path, out, mon
     flip_a_bit(out / "train/shard-00001.arrow")
     build(source, out, recipe, settings, dedup="exact")
     assert contents(out) == contents(tmp_path / "direct")
+
+
+@pytest.mark.parametrize("recipe", ["roberta", "ernie-dialogue"])
+@pytest.mark.parametrize("kept", [0, 1 << 20])
+def test_a_block_is_found_in_any_group_of_a_large_part(recipe, kept, tmp_path, out, monkeypatch):
+    records = records_for(recipe, "made-up", 120)
+    if recipe == "roberta":
+        records[50:50] = [*made_up_texts(2, 300, seed=1), *[""] * 20]
+    source = write_jsonl(tmp_path / "in.jsonl", records + records[:30] + records[-3:])
+    options = {"settings": {"window_tokens": 2048}, "dedup": "exact", "validation": 0.1}
+    build(source, tmp_path / "small parts", recipe, **options)
+    monkeypatch.setattr(tokenising, "PIECE_BYTES", 1 << 22)
+    monkeypatch.setattr(sparse_indexes, "_GROUP", 8)
+    monkeypatch.setattr(sparse_indexes, "_KEPT_BYTES", kept)
+
+    assert len(build(source, out, recipe, **options).corpus.parts) == 1
+    assert shard_bytes(out) == shard_bytes(tmp_path / "small parts")
 
 
 def test_a_terabyte_with_near_copies_is_planned_in_few_reads(source, out, monkeypatch):

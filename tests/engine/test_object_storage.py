@@ -154,7 +154,7 @@ def test_a_window_fetches_little_more_than_its_own_tokens(tmp_path, out, bucket,
     monkeypatch.setattr(ranges, "_EDGE_BYTES", 2048)
 
     def count_and_read(target, *place):
-        fetched.append(len(target))
+        fetched.append(target.nbytes)
         read_into(target, *place)
 
     monkeypatch.setattr(ranges, "_read_into", count_and_read)
