@@ -13,12 +13,12 @@ from corpusforge.units.folding import Folding
 from corpusforge.units.words import find_words, room_for_words
 
 WORD, START, STOP = range(3)  # the columns of a row
-UNLISTED, UNSURE = -1, -2
+UNLISTED, BLANK, UNSURE = -1, -2, -3
 _GROUP_BYTES = 1 << 18  # of pieces that are read together
 
 
 class Lexicon(NamedTuple):
-    # By piece: its word's number or UNLISTED; UNSURE if that is a term, or it has not just one.
+    # By piece: its word's number, UNLISTED or BLANK; UNSURE if that is a term, or it has several.
     leads: Int32s
     offsets: Int32s  # piece p has rows offsets[p]:offsets[p + 1]
     rows: Int32s  # twice a word's number, plus one after a space; its bytes in the piece
@@ -80,6 +80,7 @@ def _read(
     row = 0
     for piece in range(len(leads)):
         number = rows[row, WORD] >> 1 if counts[piece] == 1 else UNSURE
-        leads[piece] = UNSURE if number >= 0 and alone[number] else number
+        number = UNSURE if number >= 0 and alone[number] else number
+        leads[piece] = number if counts[piece] else BLANK
         row += counts[piece]
     return leads, counts, rows[:count]

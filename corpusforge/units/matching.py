@@ -150,7 +150,7 @@ def _list_candidates(openings: UInt64s, leads: Int32s, numbers: Int32s) -> Int32
         for piece in range(size):
             wanted[piece] &= ~openings[homes[piece]]
         for piece in range(size):
-            opens = (wanted[piece] == 0) | (own[piece + 1] == UNSURE)
+            opens = (wanted[piece] == 0) | (own[piece + 1] < UNLISTED)
             flags[piece] = (own[piece] == UNSURE) | (own[piece] >= 0) & opens
         count = list_flags(flags, size, 1, first, candidates, count)
     return candidates[:count]
