@@ -114,16 +114,30 @@ class JsonReader:
     def _parse_regular(self, data: bytes) -> Records | None:
         if not is_too_deep(data):
             with suppress(pa.ArrowInvalid):
-                table = pyarrow.json.read_json(
-                    pa.BufferReader(data),
-                    pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-                    pyarrow.json.ParseOptions(
-                        self._shape.schema, unexpected_field_behavior="ignore"
-                    ),
-                    pa.system_memory_pool(),  # so that numpy's arrays can use the same pages next
-                )
-                return self._shape.convert(columns_of(table))
+                tables = [_read_table(run, self._shape.schema) for run in _runs(data)]
+                return self._shape.convert(columns_of(pa.concat_tables(tables)))
         return None
+
+
+def _runs(data: bytes) -> Iterator[memoryview]:
+    """Whole records, few enough for the parser to reuse its memory.
+
+    Arrow's own blocks would refuse a long record, or an indented one.
+    """
+    start = 0
+    while boundary := BOUNDARY.search(data, start + PIECE_BYTES):
+        yield memoryview(data)[start : boundary.end()]
+        start = boundary.end()
+    yield memoryview(data)[start:]
+
+
+def _read_table(data: memoryview, schema: pa.Schema) -> pa.Table:
+    return pyarrow.json.read_json(
+        pa.BufferReader(data),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+        pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+        pa.system_memory_pool(),  # so that numpy's arrays can use the same pages next
+    )
 
 
 def _count_records(joined: bytes, lengths: list[int]) -> list[int]:

@@ -88,7 +88,7 @@ class Encoder:
         texts = records.texts
         kinds = character_kinds()
         sentences = find_sentences(texts, kinds, self._options.sentences == "lines")
-        offsets, lost, parts = np.zeros_like(texts.offsets), 0, []
+        offsets, count, lost, parts = np.zeros_like(texts.offsets), 0, 0, []
         dtypes = self.tokenizer.vocabulary.dtype, np.uint8, np.int32, np.int32
         all_ids, all_marks, starts, stops = map(Growing, dtypes)
         for stretch, pieces in self._table().look_up(texts, room):
@@ -96,8 +96,9 @@ class Encoder:
             sentences = Starts(sentences.positions[reached:], sentences.marks[reached:])
             all_ids.add(stretch.ids)
             all_marks.add(stretch.marks)
-            offsets += stretch.tokens_before(texts.offsets)
-            lost += stretch.lost_characters
+            ending = slice(*texts.offsets.searchsorted(stretch.cuts[[0, -1]], "right"))
+            offsets[ending] = count + stretch.tokens_before(texts.offsets[ending])
+            count, lost = count + len(stretch.ids), lost + stretch.lost_characters
             if annotate:
                 parts.append(pieces)
                 tokens = stretch.tokens()

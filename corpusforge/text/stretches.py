@@ -53,7 +53,7 @@ class Stretch(NamedTuple):
         return cls(cuts, words, table, *_copy_tokens(words, table, int(cuts[-1] - cuts[0]) // 2))
 
     def tokens_before(self, positions: Int64s) -> Int32s:
-        """For positions that are cuts, or outside the stretch."""
+        """For positions that are cuts."""
         return self.offsets[np.searchsorted(self.cuts[:-1], positions.astype(np.int32))]
 
     def tokens(self) -> Tokens:
