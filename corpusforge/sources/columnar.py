@@ -19,7 +19,6 @@ from corpusforge.sources.parquet_sizes import (
 from corpusforge.sources.pieces import PIECE_BYTES, Portion
 from corpusforge.sources.shapes import Shape
 from corpusforge.sources.tables import (
-    BATCH_ROWS,
     Batch,
     empty_portion,
     parse_batches,
@@ -48,8 +47,7 @@ def parquet_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Por
         for index in range(metadata.num_row_groups if total else 0):
             group = metadata.row_group(index)
             size = stored_size(chunks := column_chunks(group, columns))
-            is_small = group.num_rows <= BATCH_ROWS and size <= 2 * length
-            if is_small and is_direct and not may_swell(source, chunks):
+            if size <= 2 * length and is_direct and not may_swell(source, chunks):
                 share = _share(location.size, row, group.num_rows, total)
                 if location.url:  # it has come already, and a worker would ask for it again
                     table = parquet.read_row_group(index, columns, use_threads=False)

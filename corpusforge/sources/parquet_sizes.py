@@ -3,19 +3,17 @@
 A column may store each distinct text once, in a dictionary, so a few kilobytes can hold gigabytes.
 """
 
-import re
 from collections.abc import Sequence
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from corpusforge.sources.parquet_pages import has_repeats
 from corpusforge.sources.tables import batch_rows, decoded_sizes
 
-# A dictionary page's header in Thrift's compact form: its type, sizes, checksum and entries.
-_NUMBER = rb"[\x80-\xff]*[\0-\x7f]"
-_DICTIONARY_PAGE = re.compile(rb"\x15\x04(?:\x15%s){2,3}[\x3c\x4c]\x15(%s)" % (_NUMBER, _NUMBER))
 _SHARED_PREFIXES = "DELTA_BYTE_ARRAY"
+_VALUE_BYTES = 16  # at least, in memory; a run of nulls takes none in the file
 _SLACK = 4  # how many pieces a batch may fill at worst
 
 Chunks = Sequence[pq.ColumnChunkMetaData]
@@ -28,14 +26,14 @@ def column_chunks(group: pq.RowGroupMetaData, columns: Sequence[str]) -> Chunks:
 
 
 def stored_size(chunks: Chunks) -> int:
-    return sum(chunk.total_uncompressed_size for chunk in chunks)
+    return sum(max(c.total_uncompressed_size, _VALUE_BYTES * c.num_values) for c in chunks)
 
 
 def may_swell(source: IO[bytes], chunks: Chunks) -> bool:
     """Whether some text is stored once for several values."""
     return any(
         _SHARED_PREFIXES in chunk.encodings
-        or (_has_dictionary(chunk) and _entries(source, chunk) < chunk.num_values)
+        or (_has_dictionary(chunk) and has_repeats(source, chunk))
         for chunk in chunks
     )
 
@@ -50,7 +48,7 @@ def safe_rows(
         longest = chunk.total_uncompressed_size
         if _SHARED_PREFIXES in chunk.encodings:
             rows = min(rows, max(16, _SLACK * length // max(1, longest)))
-        elif _has_dictionary(chunk) and rows * longest > _SLACK * length:
+        elif rows * longest > _SLACK * length and may_swell(source, [chunk]):
             path = chunk.path_in_schema
             file = pq.ParquetFile(
                 source,
@@ -67,12 +65,6 @@ def safe_rows(
 
 def _has_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
     return chunk.physical_type == "BYTE_ARRAY" and any("DICTIONARY" in e for e in chunk.encodings)
-
-
-def _entries(source: IO[bytes], chunk: pq.ColumnChunkMetaData) -> int:
-    source.seek(chunk.dictionary_page_offset or chunk.data_page_offset)
-    page = _DICTIONARY_PAGE.match(source.read(32))
-    return sum((byte & 0x7F) << 7 * at for at, byte in enumerate(page[1])) // 2 if page else 0
 
 
 def _longest_entry(array: pa.Array) -> int:

@@ -18,12 +18,19 @@ from tests.sources.samples import arrow, parquet
 LONG = "The tide rose. " * 400
 EQUAL = pa.table({"text": [LONG] * 400})
 SKEWED = pa.table({"text": [*map(str, range(500)), *[LONG] * 400]})
+# Its first page has no repeats, and its dictionary is full only after them.
+FILLING = pa.table(
+    {"text": [*map(str, range(20)), *[LONG] * 400, *(f"{n}{LONG}" for n in range(9))]}
+)
+SMALL_PAGES = {"write_batch_size": 2, "data_page_size": 1, "dictionary_pagesize_limit": 20_000}
 CATEGORY = pa.table({"text": EQUAL["text"].dictionary_encode()})
 VIEWS = pa.table({"text": pa.array([LONG], pa.string_view())})
 SWELLING = {
     "groups.parquet": lambda: parquet(EQUAL, row_group_size=10),
     "one group.parquet": lambda: parquet(EQUAL),
     "skewed.parquet": lambda: parquet(SKEWED),
+    "copies, then plain.parquet": lambda: parquet(FILLING, **SMALL_PAGES),
+    "pages of version 2.parquet": lambda: parquet(FILLING, **SMALL_PAGES, data_page_version="2.0"),
     "category.parquet": lambda: parquet(CATEGORY),
     "prefixes.parquet": lambda: parquet(
         EQUAL, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY"
@@ -47,12 +54,31 @@ def test_pieces_follow_the_decoded_size(tmp_path, name):
     assert np.all(lengths <= stated)
 
 
-def test_row_groups_without_repeats_are_left_to_the_workers(tmp_path):
-    table = pa.table({"text": [f"{index} {LONG}" for index in range(400)]})
-    for options in {}, {"write_page_checksum": True}, {"use_dictionary": False}:
-        path = write(tmp_path / "a.parquet", parquet(table, row_group_size=200, **options))
-        [piece] = open_sources([path], Input()).pieces()
-        assert [portion.content for portion in piece.portions] == [(0, 0), (200, 1)]
+@pytest.mark.parametrize("rows", [200, 3000])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"write_page_checksum": True},
+        {"use_dictionary": False},
+        SMALL_PAGES,
+        SMALL_PAGES | {"data_page_version": "2.0", "write_page_checksum": True},
+        SMALL_PAGES | {"version": "1.0", "write_statistics": False},
+        {"use_content_defined_chunking": True, "write_page_index": True},  # as `datasets` writes
+    ],
+)
+def test_row_groups_without_repeats_are_left_to_the_workers(tmp_path, rows, options):
+    texts = [f"{index} {LONG[: 1_500_000 // rows]}" for index in range(2 * rows)]
+    data = parquet(pa.table({"text": texts}), row_group_size=rows, **options)
+    [piece] = open_sources([write(tmp_path / "a.parquet", data)], Input()).pieces()
+    assert [portion.content for portion in piece.portions] == [(0, 0), (rows, 1)]
+    assert piece.read().texts.strings() == texts
+
+
+def test_a_row_group_of_nothing_but_nulls_is_not_taken_for_small(tmp_path):
+    data = parquet(pa.table({"text": pa.nulls(50_000, pa.string())}), use_dictionary=False)
+    pieces = open_sources([write(tmp_path / "a.parquet", data)], Input()).pieces(5000)
+    assert max(piece.read().documents for piece in pieces) < 10_000
 
 
 def test_a_document_over_the_limit_is_refused(tmp_path):

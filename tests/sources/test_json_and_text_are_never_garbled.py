@@ -4,6 +4,7 @@ import json
 import pytest
 
 from corpusforge.recipes.files import load_recipe
+from corpusforge.sources import json_records
 from tests.sources.helpers import json_lines, read, refusal, write, write_records
 
 GOOD = '{"text": "é"}\n'
@@ -25,6 +26,17 @@ GOOD = '{"text": "é"}\n'
 def test_odd_lines_of_real_corpora_are_read(tmp_path, line, texts):
     path = write(tmp_path / "a.jsonl", f"{GOOD}{line}\n{GOOD}")
     assert read(path) == read(path, length=1 + len(line) // 50) == ["é", *texts, "é"]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_large_slice_is_parsed_in_runs_of_whole_records(tmp_path, monkeypatch, indent, end):
+    texts = [f"{n} }}\n{{ é" * (n % 30) for n in range(100)]
+    records = (json.dumps({"meta": [{}, {}], "text": text}, indent=indent) for text in texts)
+    path = write(tmp_path / "a.jsonl", "\n".join(records).replace("\n", end))
+    monkeypatch.setattr(json_records, "PIECE_BYTES", 200)
+    monkeypatch.delattr(json_records.JsonReader, "_parse_each")  # the slow way
+    assert read(path, length=1 << 20) == texts
 
 
 @pytest.mark.parametrize("suffix", ["", ".gz"])
