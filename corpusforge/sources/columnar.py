@@ -50,8 +50,9 @@ def parquet_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Por
             if size <= 2 * length and is_direct and not may_swell(source, chunks):
                 share = _share(location.size, row, group.num_rows, total)
                 if location.url:  # it has come already, and a worker would ask for it again
-                    table = parquet.read_row_group(index, columns, use_threads=False)
-                    yield Portion(share, size, parse, Batch(location, row, table))
+                    yield Portion(
+                        share, size, parse, _read_group(file, parquet, columns, row, index)
+                    )
                 else:
                     yield Portion(share, size, parse_groups, (row, index))
                 row += group.num_rows
@@ -63,8 +64,7 @@ def parquet_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Por
                     share = _share(location.size, row, len(table), total)
                     yield Portion(share, size, parse, Batch(location, row, table))
                     row += len(table)
-        if row != total:
-            raise CorpusforgeError(f"{location} is damaged: it has {row} rows, but states {total}")
+        _check_rows(file, row, total)
 
 
 def _parse_groups(
@@ -76,9 +76,24 @@ def _parse_groups(
 ) -> Records:
     with file.location.reading(), open_seekable(file.location, file.compression) as source:
         parquet = _parquet(file, source, metadata)
-        read = partial(parquet.read_row_group, columns=columns, use_threads=False)
-        batches = [Batch(file.location, first_row, read(index)) for first_row, index in groups]
+        batches = [_read_group(file, parquet, columns, *group) for group in groups]
     return parse_batches(shape, batches)
+
+
+def _read_group(
+    file: InputFile, parquet: pq.ParquetFile, columns: list[str], first_row: int, index: int
+) -> Batch:
+    table = parquet.read_row_group(index, columns, use_threads=False)
+    _check_rows(file, len(table), parquet.metadata.row_group(index).num_rows)
+    return Batch(file.location, first_row, table)
+
+
+def _check_rows(file: InputFile, found: int, stated: int) -> None:
+    """pyarrow passes over a page that it does not know."""
+    if found != stated:
+        raise CorpusforgeError(
+            f"{file.location} is damaged: it has {found} rows where it states {stated}"
+        )
 
 
 def _parquet(

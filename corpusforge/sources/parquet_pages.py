@@ -8,28 +8,29 @@ import pyarrow.parquet as pq
 
 _HEADER_BYTES = 1 << 15  # most of which would be the least and the greatest value
 # The numbers of parquet.thrift.
-_STORED_BYTES, _DICTIONARY = 3, 7  # fields of a page's header
+_STORED_BYTES, _DICTIONARY_PAGE = 3, 7  # fields of a page's header
 _ENCODING_FIELDS = {5: 2, 8: 4}  # by the field that describes a data page, of either version
 _COUNT = 1  # a field of all three descriptions
-_BY_INDEX = 2, 8  # encodings
+_DICTIONARY_ENCODINGS = 2, 8
 _BOOLEANS, _INTEGERS, _BINARY, _STRUCT = (1, 2), (4, 5, 6), 8, 12  # Thrift's compact types
 
 
-def has_repeats(source: IO[bytes], chunk: pq.ColumnChunkMetaData) -> bool:
-    """Whether more values may refer to the chunk's dictionary than that has entries.
+def may_repeat(source: IO[bytes], chunk: pq.ColumnChunkMetaData) -> bool:
+    """False if as many values refer to the chunk's dictionary as that has entries.
 
-    Once a dictionary is full, writers store the remaining values plainly.
+    Once a dictionary is full, writers store the remaining values plainly. A categorical's may
+    have spare entries, and then their number tells nothing.
     """
     headers = _headers(source, chunk.dictionary_page_offset or chunk.data_page_offset)
     try:
-        entries, seen = next(headers)[_DICTIONARY][_COUNT], 0
-        while seen <= entries < chunk.num_values:
+        entries, seen = next(headers)[_DICTIONARY_PAGE][_COUNT], 0
+        while seen <= entries and seen < chunk.num_values:
             header = next(headers)
             [field] = header.keys() & _ENCODING_FIELDS
-            if header[field][_ENCODING_FIELDS[field]] not in _BY_INDEX:
+            if header[field][_ENCODING_FIELDS[field]] not in _DICTIONARY_ENCODINGS:
                 break
             seen += header[field][_COUNT]
-        return bool(seen > entries)
+        return bool(seen != entries)
     except (LookupError, TypeError, ValueError, RecursionError):  # pyarrow will name any damage
         return True
 

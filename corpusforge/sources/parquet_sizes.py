@@ -9,7 +9,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpusforge.sources.parquet_pages import has_repeats
+from corpusforge.sources.parquet_pages import may_repeat
 from corpusforge.sources.tables import batch_rows, decoded_sizes
 
 _SHARED_PREFIXES = "DELTA_BYTE_ARRAY"
@@ -33,7 +33,7 @@ def may_swell(source: IO[bytes], chunks: Chunks) -> bool:
     """Whether some text is stored once for several values."""
     return any(
         _SHARED_PREFIXES in chunk.encodings
-        or (_has_dictionary(chunk) and has_repeats(source, chunk))
+        or (_has_dictionary(chunk) and may_repeat(source, chunk))
         for chunk in chunks
     )
 

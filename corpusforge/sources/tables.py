@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -39,17 +40,21 @@ def convert_table(
     shape: Shape, table: pa.Table, place: Callable[[int], Place], faults: Faults
 ) -> Records:
     """The documents in the selected columns. `place` names a row."""
-    records, known = None, set(shape.schema.names)
+    if not (records := _convert_regular(shape, table)):
+        return shape.repair(enumerate(table.to_pylist()), place, faults)
+    gaps = faults.gaps(map(place, range(len(table))))
+    return replace(records, broken=faults.entries(), gaps=gaps)
+
+
+def _convert_regular(shape: Shape, table: pa.Table) -> Records | None:
+    known = set(shape.schema.names)
     wanted = pa.schema([shape.schema.field(name) for name in table.column_names if name in known])
     if len(wanted) == table.num_columns and all(map(_same_kind, table.schema.types, wanted.types)):
         with suppress(pa.ArrowException):
             table = table.cast(wanted)
             table.validate(full=True)
-            records = shape.convert(columns_of(table))
-    if not records:
-        return shape.repair(enumerate(table.to_pylist()), place, faults)
-    gaps = faults.gaps(map(place, range(len(table))))
-    return replace(records, broken=faults.entries(), gaps=gaps)
+            return shape.convert(columns_of(table))
+    return None
 
 
 def _same_kind(found: pa.DataType, wanted: pa.DataType) -> bool:
@@ -68,12 +73,25 @@ def _same_kind(found: pa.DataType, wanted: pa.DataType) -> bool:
 
 
 def parse_batches(shape: Shape, batches: Sequence[Batch]) -> Records:
-    runs = []
-    for location, first_row, table in batches:
-        with location.reading():
+    return join_records([_parse_batch(shape, batch) for batch in batches])
+
+
+def _parse_batch(shape: Shape, batch: Batch) -> Records:
+    """A repair makes Python objects of all rows, so it is given few at a time."""
+    location, first_row, table = batch
+    with location.reading():
+        if len(table) <= BATCH_ROWS:
             place = partial(_row, location.label, first_row)
-            runs.append(convert_table(shape, table, place, Faults(shape.skips)))
-    return join_records(runs)
+            return convert_table(shape, table, place, Faults(shape.skips))
+        if records := _convert_regular(shape, table):
+            return records
+    runs = [
+        _parse_batch(shape, Batch(location, first_row + row, copied(table.slice(row, BATCH_ROWS))))
+        for row in range(0, len(table), BATCH_ROWS)
+    ]
+    firsts = accumulate((run.documents for run in runs), initial=0)
+    gaps = [first + gap for first, run in zip(firsts, runs, strict=False) for gap in run.gaps]
+    return replace(join_records(runs), gaps=gaps, counts=())
 
 
 def _row(label: str, first_row: int, row: int) -> Place:

@@ -12,6 +12,7 @@ import corpusforge
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
+from corpusforge.sources.shapes import Shape
 from tests.sources.helpers import json_lines, refusal, write, write_records
 from tests.sources.samples import arrow, parquet
 
@@ -24,6 +25,7 @@ FILLING = pa.table(
 )
 SMALL_PAGES = {"write_batch_size": 2, "data_page_size": 1, "dictionary_pagesize_limit": 20_000}
 CATEGORY = pa.table({"text": EQUAL["text"].dictionary_encode()})
+SPARE_ENTRIES = pa.table({"text": SKEWED["text"].dictionary_encode()})[500:]
 VIEWS = pa.table({"text": pa.array([LONG], pa.string_view())})
 SWELLING = {
     "groups.parquet": lambda: parquet(EQUAL, row_group_size=10),
@@ -32,6 +34,7 @@ SWELLING = {
     "copies, then plain.parquet": lambda: parquet(FILLING, **SMALL_PAGES),
     "pages of version 2.parquet": lambda: parquet(FILLING, **SMALL_PAGES, data_page_version="2.0"),
     "category.parquet": lambda: parquet(CATEGORY),
+    "filtered category.parquet": lambda: parquet(SPARE_ENTRIES),
     "prefixes.parquet": lambda: parquet(
         EQUAL, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY"
     ),
@@ -79,6 +82,41 @@ def test_a_row_group_of_nothing_but_nulls_is_not_taken_for_small(tmp_path):
     data = parquet(pa.table({"text": pa.nulls(50_000, pa.string())}), use_dictionary=False)
     pieces = open_sources([write(tmp_path / "a.parquet", data)], Input()).pieces(5000)
     assert max(piece.read().documents for piece in pieces) < 10_000
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
+def test_rows_are_repaired_a_few_at_a_time_and_keep_their_numbers(tmp_path, name, monkeypatch):
+    texts, broken = [f"Row {row}." for row in range(9000)], [5, 3000, 3001, 8999]
+    cells = ["[" if row in broken else f'["{text}"]' for row, text in enumerate(texts)]
+    table = pa.table({"turns": cells})
+    data = (
+        parquet(table, use_dictionary=False)
+        if name == "a.parquet"
+        else arrow(table, pa.ipc.new_file, rows=None)
+    )
+    path, counts, repair = write(tmp_path / name, data), [], Shape.repair
+
+    def count_and_repair(shape, records, *rest):
+        counts.append(len(records := list(records)))
+        return repair(shape, records, *rest)
+
+    monkeypatch.setattr(Shape, "repair", count_and_repair)
+    [piece] = open_sources([path], Input(records="dialogue", broken_records="skip")).pieces()
+    records, extents = piece.read_by_portion()
+    assert records.texts.strings() == [text for row, text in enumerate(texts) if row not in broken]
+    assert [int(entry.split(":")[1]) for entry in records.broken] == [6, 3001, 3002, 9000]
+    assert extents[0] == (0, 8996, [5, 2999, 2999, 8996])
+    assert max(counts) == 1024
+    assert "row 6:" in refusal(path, records="dialogue")
+
+
+@pytest.mark.parametrize("length", [1000, 1 << 20])
+def test_a_file_with_a_page_that_pyarrow_passes_over_is_refused(tmp_path, length):
+    table = pa.table({"text": [f"Row {row}." for row in range(3000)]})
+    data = bytearray(parquet(table, use_dictionary=False, data_page_size=1, write_batch_size=100))
+    data[5] = 2  # the first page's type: an index
+    message = refusal(write(tmp_path / "a.parquet", bytes(data)), length=length)
+    assert message.endswith("a.parquet is damaged: it has 2900 rows where it states 3000")
 
 
 def test_a_document_over_the_limit_is_refused(tmp_path):
