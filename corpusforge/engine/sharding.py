@@ -69,7 +69,7 @@ def write_shards(
         needs, fetched = window_needs(plan.window_tokens), [share.memory for share in shares]
         seconds = sum(len(s.share.windows) for s in shards) * plan.window_tokens / _TOKENS_A_SECOND
         indexes = index_memory(len(plan.text.paths), int(plan.text.first_documents[-1]))
-        memory = needs.memory + (max(fetched, default=0) or indexes)
+        memory = needs.memory + (max(fetched, default=0) or indexes)  # bundles need no index
         needs = needs._replace(memory=memory, seconds=seconds)
         return runner.write(title, len(jobs), write, jobs, needs)
 

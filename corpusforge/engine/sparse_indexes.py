@@ -26,21 +26,22 @@ class SparseIndex(NamedTuple):
         return cls(part.layout, np.packbits(in_split), by_group)
 
     def documents_in(self, blocks: Int64s, block: int) -> tuple[int, int, Bools]:
-        """A run that has all of the part's share of these blocks, which is not none.
+        """The groups of documents that cover these blocks. At least one must overlap the part.
 
-        That is its first document, its position, and which of its documents are in the split.
+        Returns their first document, its position, and which documents are in the split.
         """
         positions = self.positions
         low, high = blocks.searchsorted((positions[0] // block, -(-positions[-1] // block)))
         bounds = blocks[low] * block + 1, (blocks[high - 1] + 1) * block
-        first, last = positions[1:-1].searchsorted(bounds).tolist()
-        count = min((last + 1) * _GROUP, self.layout.hashes.length) - first * _GROUP
+        # The first groups to end after the blocks' start, and at or after their end.
+        first, final = positions[1:-1].searchsorted(bounds).tolist()
+        count = min((final + 1) * _GROUP, self.layout.hashes.length) - first * _GROUP
         in_split = np.unpackbits(self.in_split[first * _GROUP // 8 :], count=count)
         return first * _GROUP, int(positions[first]), in_split.view(np.bool_)
 
 
 class SparseIndexes(dict[int, SparseIndex]):
-    """By part: those that were read first."""
+    """A cache by part. Once it is full, it takes no more."""
 
     _size = 0
 

@@ -82,7 +82,7 @@ class PartIndex(NamedTuple):
     @classmethod
     def read(cls, stream: IO[bytes]) -> Self:
         size = stream.seek(0, 2)
-        # Only touched pages take memory, and unlike numpy's they are small.
+        # Only touched pages take memory. numpy would ask for huge pages.
         image = np.frombuffer(mmap.mmap(-1, max(size, 1)), np.uint8)  # of the file
         head = min(size, _EDGE_BYTES)
         tail = max(size - _EDGE_BYTES, head)

@@ -13,7 +13,7 @@ from corpusforge.units.folding import Folding
 from corpusforge.units.words import find_words, room_for_words
 
 WORD, START, STOP = range(3)  # the columns of a row
-UNLISTED, BLANK, UNSURE = -1, -2, -3
+UNLISTED, BLANK, UNSURE = -1, -2, -3  # a term may go on through a piece below UNLISTED
 _GROUP_BYTES = 1 << 18  # of pieces that are read together
 
 
@@ -79,8 +79,10 @@ def _read(
         rows[row, WORD] += 2 * find_key(words, data, rows[row, START], rows[row, STOP])
     row = 0
     for piece in range(len(leads)):
-        number = rows[row, WORD] >> 1 if counts[piece] == 1 else UNSURE
-        number = UNSURE if number >= 0 and alone[number] else number
-        leads[piece] = number if counts[piece] else BLANK
+        if counts[piece] == 1:
+            number = rows[row, WORD] >> 1
+            leads[piece] = UNSURE if number >= 0 and alone[number] else number
+        else:
+            leads[piece] = UNSURE if counts[piece] else BLANK
         row += counts[piece]
     return leads, counts, rows[:count]
