@@ -145,8 +145,10 @@ def join_records(runs: list[Records]) -> Records:
         for name in {name for run in runs for name in run.fields}
     }
     broken = [entry for run in runs for entry in run.broken]
+    firsts = offsets_of([run.documents for run in runs]).tolist()
+    gaps = [firsts[i] + gap for i, run in enumerate(runs) for gap in run.gaps]
     counts = [count for run in runs for count in run.counts or [run.documents]]
-    return Records(_join_texts([r.texts for r in runs]), turns, spans, broken, (), counts, fields)
+    return Records(_join_texts([r.texts for r in runs]), turns, spans, broken, gaps, counts, fields)
 
 
 def _join_texts(runs: list[Texts]) -> Texts:

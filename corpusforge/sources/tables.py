@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -89,9 +88,7 @@ def _parse_batch(shape: Shape, batch: Batch) -> Records:
         _parse_batch(shape, Batch(location, first_row + row, copied(table.slice(row, BATCH_ROWS))))
         for row in range(0, len(table), BATCH_ROWS)
     ]
-    firsts = accumulate((run.documents for run in runs), initial=0)
-    gaps = [first + gap for first, run in zip(firsts, runs, strict=False) for gap in run.gaps]
-    return replace(join_records(runs), gaps=gaps, counts=())
+    return replace(join_records(runs), counts=())  # they are still one portion
 
 
 def _row(label: str, first_row: int, row: int) -> Place:
