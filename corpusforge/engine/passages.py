@@ -122,13 +122,13 @@ class SplitText:
 
     def _cut(self, index: SparseIndex, stream: IO[bytes], blocks: Int64s) -> Passages:
         first, position, in_split = index.documents_in(blocks, self.block)
-        part, last = index.layout, first + len(in_split)
-        offsets = part.offsets.read(stream, first, last + 1)
-        hashes = part.hashes.read(stream, first, last)
-        labels, turns = part.read_turns(stream, first, last)
+        layout, last = index.layout, first + len(in_split)
+        offsets = layout.offsets.read(stream, first, last + 1)
+        hashes = layout.hashes.read(stream, first, last)
+        labels, turns = layout.read_turns(stream, first, last)
         table = _find_passages(offsets, hashes, turns, in_split, position, blocks, self.block)
         table[:, _DOCUMENT] += first
-        ids, marks = part.read_tokens(stream, *_plan_reads(table, self._reach))
+        ids, marks = layout.read_tokens(stream, *_plan_reads(table, self._reach))
         _move_to_sentences(marks, table, self._reach)
         if len(labels):
             labels = gather(labels, table[:, _FIRST_TURN], table[:, _TURNS])

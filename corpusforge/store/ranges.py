@@ -27,7 +27,7 @@ def open_part(path: Location) -> Iterator[IO[bytes]]:
         raise OSError(f"{path} was damaged during the build") from None
 
 
-class Column(NamedTuple):
+class StoredArray(NamedTuple):
     """Where an array lies in a file."""
 
     dtype: np.dtype[np.generic]
@@ -44,12 +44,12 @@ class Column(NamedTuple):
 
 
 class PartLayout(NamedTuple):
-    ids: Column
-    marks: Column
-    offsets: Column
-    hashes: Column
-    turn_labels: Column
-    turn_offsets: Column
+    ids: StoredArray
+    marks: StoredArray
+    offsets: StoredArray
+    hashes: StoredArray
+    turn_labels: StoredArray
+    turn_offsets: StoredArray
 
     def read_tokens(self, stream: IO[bytes], ranges: Int64s, total: int) -> tuple[Array, Bytes]:
         """The ids and marks in these rows of start and stop, which have `total` tokens."""
@@ -90,8 +90,8 @@ class PartIndex(NamedTuple):
         _read_into(image[tail:size], stream, tail)
         part, origin = view_buffer(pa.py_buffer(image)), image.ctypes.data
 
-        def place(column: Array) -> Column:
-            return Column(column.dtype, column.ctypes.data - origin, len(column))
+        def place(column: Array) -> StoredArray:
+            return StoredArray(column.dtype, column.ctypes.data - origin, len(column))
 
         for run in [part.offsets], [part.hashes, part.id_hashes]:  # neighbours take one read
             spans = [
