@@ -30,16 +30,23 @@ def tokenizer(
     from corpusforge.engine.executors import count_workers
     from corpusforge.report.terminal import say
     from corpusforge.store.files import atomically
-    from corpusforge.text.training import train_tokenizer
+    from corpusforge.text.training import UNKNOWN, Alphabet, train_tokenizer
     from corpusforge.units.sampling import sample_passages
 
     workers = count_workers(workers)
     os.environ.setdefault("RAYON_NUM_THREADS", str(workers))  # the library's only setting for it
     sources = open_text(inputs, settings, text_field, encoding, documents, skip_broken)
     path = output_file(output, sources, overwrite)
-    sample = sample_passages(read_texts(sources, workers), int(sample_mb * 1e6))
+    alphabet = Alphabet()
+    sample = sample_passages(alphabet.reading(read_texts(sources, workers)), int(sample_mb * 1e6))
     say(f"Training on {sample.offsets[-1] / 1e6:.1f} MB")
-    trained = train_tokenizer(sample, kind, vocab_size, lowercase)
+    characters, left = ("", "") if kind == "bpe" else alphabet.beyond(sample, vocab_size)
+    trained = train_tokenizer(sample, kind, vocab_size, lowercase, characters)
+    if unknown := [c for c in left if trained.token_to_id(UNKNOWN) in trained.encode(c).ids]:
+        say(
+            f"{len(unknown):,} rare characters from outside the sample, such as {unknown[0]!r}, "
+            "become the unknown token: to keep them, raise --sample-mb or give --kind bpe"
+        )
     with atomically(path) as partial:
         partial.write_text(trained.to_str(pretty=True), "utf-8")
     say(f"{path} has {trained.get_vocab_size():,} ids. Build with --tokenizer {path}")

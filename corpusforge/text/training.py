@@ -1,31 +1,75 @@
-"""Training a tokenizer that has every special token the recipes need, and suits the word table."""
+"""Training a tokenizer that reads its own text, and has every special token of the recipes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, Literal
 
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+import numpy as np
+from tokenizers import (
+    AddedToken,
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    trainers,
+)
 from tokenizers.processors import TemplateProcessing
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.kernels.arrays import Int64s
 from corpusforge.text.buffers import Texts
+from corpusforge.text.splitting.alphabet import codes_of, string_of
 
 Kind = Literal["wordpiece", "bpe", "unigram"]
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "<|endoftext|>"]
 UNKNOWN = SPECIALS[1]
 _TEXTS_PER_BATCH = 1024
+_CODE_POINTS = 0x110000
+_LONGEST_WORD = 100  # characters; WordPiece gives up on a longer one, and its time is cubic
 
 
-def train_tokenizer(sample: Texts, kind: Kind, size: int, lowercase: bool = False) -> Tokenizer:
-    """A tokenizer of `size` ids, or fewer if the sample runs out of pieces."""
+class Alphabet:
+    """Counts the characters of all the input, of which a sample misses the rarest."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros(_CODE_POINTS, np.int64)
+
+    def reading(self, batches: Iterable[Texts]) -> Iterator[Texts]:
+        for texts in batches:
+            self._counts += _count_codes(texts)
+            yield texts
+
+    def beyond(self, sample: Texts, size: int) -> tuple[str, str]:
+        """The characters outside the sample that get ids in a vocabulary of `size`, and the rest.
+
+        A web crawl has enough rare ones to fill the vocabulary, so only the commonest are taken.
+        """
+        sampled = _count_codes(sample)
+        new = np.flatnonzero((sampled == 0) & (self._counts > 0))
+        taken, left = np.split(new[np.argsort(-self._counts[new], kind="stable")], [size // 20])
+        known = np.flatnonzero((sampled > 0) & (self._counts > sampled))
+        return string_of(np.append(known, taken)), string_of(left)
+
+
+def train_tokenizer(
+    sample: Texts, kind: Kind, size: int, lowercase: bool = False, characters: str = ""
+) -> Tokenizer:
+    """A tokenizer of at most `size` ids, which reads the sample and any word of `characters`."""
     tokenizer, trainer = _SET_UPS[kind](size, lowercase)
     too_small = f"--vocab-size {size} cannot hold the characters of this text: raise it"
+    too_small += ", or give --kind bpe, which spells any character in bytes" * (kind != "bpe")
+    doubled = [2 * character for character in characters]  # to start a word, and to go on with one
     try:
-        tokenizer.train_from_iterator(_batches(sample), trainer)
+        tokenizer.train_from_iterator(chain(_batches(sample), doubled), trainer)
     except Exception as error:  # the library raises nothing narrower
         cause = too_small if "not large enough" in str(error) else f"cannot train: {error}"
         raise CorpusforgeError(cause) from None
     if tokenizer.get_vocab_size() > size:
         raise CorpusforgeError(too_small)
+    # In training a mask replaces a token with its space, so in a prompt it must take the space too.
+    tokenizer.add_special_tokens([AddedToken("[MASK]", lstrip=True, normalized=False)])
     tokenizer.post_processor = TemplateProcessing(
         single="[CLS] $A [SEP]",
         pair="[CLS] $A [SEP] $B:1 [SEP]:1",
@@ -34,22 +78,36 @@ def train_tokenizer(sample: Texts, kind: Kind, size: int, lowercase: bool = Fals
     return tokenizer
 
 
+def _count_codes(texts: Texts) -> Int64s:
+    counts = np.zeros(_CODE_POINTS, np.int64)
+    for group in texts.groups(1 << 20):  # counting takes twelve times the text in memory
+        np.add.at(counts, codes_of("".join(texts.strings(*group))), 1)
+    return counts
+
+
 def _batches(sample: Texts) -> Iterator[list[str]]:
     for first in range(0, len(sample.offsets) - 1, _TEXTS_PER_BATCH):
         yield sample.strings(first, first + _TEXTS_PER_BATCH)
 
 
+def _runs() -> pre_tokenizers.Split:
+    """It cuts a long word, such as a protein, into runs that the model can take."""
+    return pre_tokenizers.Split(Regex(f".{{1,{_LONGEST_WORD}}}"), "isolated")
+
+
 def _wordpiece(size: int, lowercase: bool) -> tuple[Tokenizer, Any]:
-    tokenizer = Tokenizer(models.WordPiece(unk_token=UNKNOWN))
-    # Marks that BERT strips as accents are vowels in Hindi and Thai.
-    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=lowercase, strip_accents=False)
-    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer = Tokenizer(
+        models.WordPiece(unk_token=UNKNOWN, max_input_chars_per_word=_LONGEST_WORD)
+    )
+    # Marks that BERT strips as accents are vowels in Hindi and Thai, and Persian spells with a
+    # character that it cleans away.
+    tokenizer.normalizer = normalizers.BertNormalizer(
+        clean_text=False, strip_accents=False, lowercase=lowercase
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.BertPreTokenizer(), _runs()])
     tokenizer.decoder = decoders.WordPiece()
     return tokenizer, trainers.WordPieceTrainer(
-        vocab_size=size,
-        limit_alphabet=(size - len(SPECIALS)) // 2,  # a character may take an id with ## too
-        special_tokens=SPECIALS,
-        show_progress=False,
+        vocab_size=size, special_tokens=SPECIALS, show_progress=False
     )
 
 
@@ -70,10 +128,13 @@ def _bpe(size: int, lowercase: bool) -> tuple[Tokenizer, Any]:
 def _unigram(size: int, lowercase: bool) -> tuple[Tokenizer, Any]:
     tokenizer = Tokenizer(models.Unigram())
     steps = [normalizers.NFC(), normalizers.Lowercase()] if lowercase else [normalizers.NFC()]
-    tokenizer.normalizer = normalizers.Sequence(steps)
+    spacing = [normalizers.Strip(left=False), normalizers.Replace(Regex(r"\s+"), " ")]
+    tokenizer.normalizer = normalizers.Sequence([*steps, *spacing])
+    # With another scheme, a full stop right after a mask would get a space before it.
+    spaces = pre_tokenizers.Metaspace(prepend_scheme="first")
     # Without the split at punctuation, a paragraph of Chinese would be one word.
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-        [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace(), pre_tokenizers.Punctuation()]
+        [spaces, pre_tokenizers.Punctuation(), _runs()]
     )
     tokenizer.decoder = decoders.Metaspace()
     return tokenizer, trainers.UnigramTrainer(

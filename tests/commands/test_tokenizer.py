@@ -1,3 +1,5 @@
+import random
+
 import pytest
 import tokenizers
 from typer.testing import CliRunner
@@ -9,9 +11,24 @@ from corpusforge.recipes.files import bundled_recipes, load_recipe
 from corpusforge.text.splitting.pipeline import read_pipeline
 from corpusforge.text.tokenizer import Tokenizer
 from tests.building import made_up_texts, shard_rows, write_jsonl
+from tests.text import awkward
 
 CHINESE = "图书馆今天关门，明天开门。"
 TEXTS = [*made_up_texts(30), *[CHINESE * 3] * 10]
+every_kind = pytest.mark.parametrize("kind", ["wordpiece", "bpe", "unigram"])
+
+
+def runs(letters, length, count):
+    return ["".join(random.Random(seed).choices(letters, k=length)) for seed in range(count)]
+
+
+HARD = {
+    "proteins": runs("ACDEFGHIKLMNPQRSTVWY", 200, 40),
+    "genome": runs("ACGT", 30_000, 1),
+    "thai": runs("กขคงจัิู่้", 300, 10),
+    "large alphabet": [chr(code) for code in range(0xAC00, 0xAC00 + 900)],
+    "rare characters": [*TEXTS, *awkward.every_character_at_a_cut(), "[MASK] [UNK] ▁ ##a"],
+}
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +43,7 @@ def train(*arguments):
     return result.stderr
 
 
-@pytest.mark.parametrize("kind", ["wordpiece", "bpe", "unigram"])
+@every_kind
 def test_a_trained_tokenizer_serves_every_recipe_and_transformers(tmp_path, kind):
     from transformers import PreTrainedTokenizerFast
 
@@ -55,6 +72,64 @@ def test_a_trained_tokenizer_serves_every_recipe_and_transformers(tmp_path, kind
     assert stored == {roles["end"], *(token for ids in encoded for token in ids)}
 
 
+def lost_characters(corpus, path):
+    options = {"tokenizer": path, "validation": 0, "workers": 1, "max_length": 64}
+    manifest = corpusforge.build("gpt2", corpus, corpus.parent / "out", **options)
+    return manifest.corpus.total("lost_characters")
+
+
+@every_kind
+@pytest.mark.parametrize("name", HARD)
+def test_a_trained_tokenizer_reads_its_own_text(tmp_path, kind, name):
+    corpus, path = write_jsonl(tmp_path / "a.jsonl", HARD[name]), tmp_path / "t.json"
+    train(corpus, "-o", path, "--kind", kind, "--vocab-size", 1000)
+
+    library = tokenizers.Tokenizer.from_file(str(path))
+    library.encode_special_tokens = True
+    ids = {token for encoding in library.encode_batch(HARD[name]) for token in encoding.ids}
+    assert library.token_to_id("[UNK]") not in ids
+    assert lost_characters(corpus, path) == 0
+
+
+@pytest.mark.parametrize("kind", ["wordpiece", "unigram"])
+@pytest.mark.parametrize("rare", [15, 50])
+def test_characters_outside_the_sample_get_ids_or_are_named(tmp_path, kind, rare):
+    texts = [*made_up_texts(300), *(f"a{chr(0xAC00 + n)}" for n in range(rare))]
+    corpus, path = write_jsonl(tmp_path / "a.jsonl", texts), tmp_path / "t.json"
+
+    said = train(corpus, "-o", path, "--kind", kind, "--vocab-size", 500, "--sample-mb", 0.005)
+
+    assert ("rare characters" in said) == (lost_characters(corpus, path) > 0) == (rare > 25)
+
+
+@every_kind
+def test_a_prompt_with_a_mask_has_the_tokens_of_a_masked_row(tmp_path, kind):
+    from transformers import PreTrainedTokenizerFast
+
+    sentences = ["The tide rose.", "Gulls, (boats) and the tide!"]
+    corpus, path = write_jsonl(tmp_path / "a.jsonl", [*TEXTS, *sentences]), tmp_path / "t.json"
+    train(corpus, "-o", path, "--kind", kind, "--vocab-size", 600)
+    theirs = PreTrainedTokenizerFast(tokenizer_file=str(path), mask_token="[MASK]")
+
+    prompts = 0
+    for text in *sentences, CHINESE:
+        ids, spans = (
+            (row := theirs(text, return_offsets_mapping=True)).input_ids,
+            row.offset_mapping,
+        )
+        for index, (start, stop) in list(enumerate(spans))[1:-1]:
+            word = text[start:stop].strip()
+            is_whole = word and spans[index - 1][1] <= start and not text[stop : stop + 1].isalpha()
+            if is_whole:
+                prompt = f"{text[: stop - len(word)]}[MASK]{text[stop:]}"
+                masked = [*ids[:index], theirs.mask_token_id, *ids[index + 1 :]]
+                # Where the space is a token by itself, a mask stands for the start of the word.
+                if text[start - 1] != " " or kind == "wordpiece":
+                    assert theirs(prompt).input_ids == masked, prompt
+                    prompts += 1
+    assert prompts > 8
+
+
 def test_the_sample_comes_from_all_of_the_input(tmp_path):
     words = ["early", "middle", "late"]
     corpus = write_jsonl(tmp_path / "a.jsonl", [w.upper() for w in words for _ in range(2000)])
@@ -81,6 +156,7 @@ def test_the_input_options_of_a_build_apply(tmp_path):
         (["empty.txt", "-o", "t.json"], "no text"),
         (["a.jsonl", "-o", "t.json", "--kind", "bpe", "--vocab-size", 20], "--vocab-size"),
         (["a.jsonl", "-o", "t.json", "--kind", "unigram", "--vocab-size", 20], "--vocab-size"),
+        (["a.jsonl", "-o", "t.json", "--vocab-size", 40], "cannot hold the characters.*--kind bpe"),
         (["a.jsonl", "-o", "t.json", "--set", "seed=1"], "input.text_field"),
         (["a.jsonl", "-o", "t.json", "--set", "input.format=pdf"], "input.format should be"),
     ],
