@@ -12,7 +12,6 @@ from corpusforge.text.characters import (
     ATTACHED,
     LETTER,
     SPACE,
-    UNSPACED,
     UPPER,
     Kinds,
     after,
@@ -133,35 +132,4 @@ def count_characters(data: Bytes) -> int:
     for block in range(0, len(data), SCAN_BYTES):
         leads = bytes_within(data, block, 0x21, 0x7F) | bytes_within(data, block, 0xC0, 0xFF)
         count += count_ones(leads & low_bits(len(data) - block))
-    return count
-
-
-@kernel
-def count_lost_characters(
-    texts: Texts, tokens: Tokens, token_offsets: Int64s, unknown: int, kinds: Kinds
-) -> Int32s:
-    """In each text: what became the unknown token, and letters that no token covers."""
-    data, offsets = texts
-    counts = np.empty(len(offsets) - 1, np.int32)
-    for text in range(len(counts)):
-        lost, covered, last = 0, offsets[text], token_offsets[text + 1]
-        for token in range(token_offsets[text], last):
-            start, stop = tokens.starts[token], tokens.stops[token]
-            if start - covered > (data[covered] == 0x20):
-                lost += _count_letters(data, covered, start, kinds)
-            if tokens.ids[token] == unknown:
-                lost += count_characters(data[max(start, covered) : stop])
-            elif token + 1 < last:  # the next may share a character with this one, and be unknown
-                stop = min(stop, tokens.starts[token + 1])
-            covered = max(covered, stop)
-        counts[text] = lost + _count_letters(data, covered, offsets[text + 1], kinds)
-    return counts
-
-
-@inline
-def _count_letters(data: Bytes, position: int, stop: int, kinds: Kinds) -> int:
-    count = 0
-    while position < stop:
-        count += kind_at(data, position, kinds) & (LETTER | UNSPACED) != 0
-        position = after(data, position)
     return count

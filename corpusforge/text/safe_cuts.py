@@ -23,6 +23,7 @@ from corpusforge.text.splitting.pre_tokenizing import SPACE, Prefix, Split, Step
 from corpusforge.text.splitting.words import CODES
 
 _ASCII = np.minimum(np.arange(CODES), 128)
+_REWRITE_SPACES = "Metaspace", "ByteLevel"
 
 
 @lru_cache(maxsize=8)
@@ -46,7 +47,10 @@ def derive_cut_rule(pipeline: Pipeline) -> CutRule:
         replacements = normalizer.replacements
         if has_lead:  # the text before might become nothing, so this must not look like a start
             spaces = [step.space for step in pipeline.steps[:1] if isinstance(step, Prefix)]
-            safe[-1] &= np.isin(examples, [SPACE, *spaces]) & (not normalizer.treats_starts_apart)
+            rewriters = [c for c in pipeline.pre_tokenizers if c["type"] in _REWRITE_SPACES]
+            hides_space = any(c.get("prepend_scheme") == "first" for c in rewriters[1:])
+            safe[-1] &= np.isin(examples, [SPACE, *spaces])
+            safe[-1] &= not (normalizer.treats_starts_apart or hides_space)
 
     raw_classes, raw = classify([classes, firsts, lasts, flags])
     cuts = safe[np.ix_(lasts[raw], firsts[raw])] & _starts_word(raw)
@@ -59,7 +63,8 @@ def derive_cut_rule(pipeline: Pipeline) -> CutRule:
     if has_lead:
         cuts &= cuts[lead]
     is_plain = (flags[:128] == 0) & (firsts[:128] == _ASCII[:128]) & (lasts[:128] == _ASCII[:128])
-    indents = _indents(pipeline) & is_plain & (is_plain[SPACE] and not has_lead)
+    keeps_spaces = is_plain[SPACE] and not (normalizer and normalizer.grows[SPACE])
+    indents = _indents(pipeline) & is_plain & (keeps_spaces and not has_lead)
     return CutRule.of(raw_classes, cuts, flags[raw] & LEANS > 0, indents, lead)
 
 

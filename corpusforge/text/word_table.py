@@ -11,7 +11,8 @@ from corpusforge.text.characters import character_kinds
 from corpusforge.text.cuts import CutRule, cut_slices
 from corpusforge.text.keys import FIRST_ROOM, KeySet, add_keys_growing
 from corpusforge.text.long_pieces import ANY_ROOM, KERNEL_COST, LIBRARY_COST, require_room
-from corpusforge.text.marking import count_lost_characters, mark_words
+from corpusforge.text.losses import count_lost, with_unknown_token
+from corpusforge.text.marking import mark_words
 from corpusforge.text.pieces import Pieces
 from corpusforge.text.splitting.pipeline import Pipeline
 from corpusforge.text.splitting.words import DECLINED
@@ -97,15 +98,21 @@ class WordTable:
                 declined = np.unique(np.searchsorted(some.offsets, places, "right") - 1)
                 some, numbers = some.take(declined), numbers[declined]
             require_room(some, self._tokenizer, LIBRARY_COST, room)
-            self._store(numbers, some, _encode_after(lead, some, self._tokenizer.encode))
+            lost = None
+            if counter := with_unknown_token(self._tokenizer):  # kernels decline what a BPE drops
+                tokens = _encode_after(lead, some, counter.encode)
+                lost = count_lost(counter, some, tokens, tokens.offsets_in(some))
+            self._store(numbers, some, _encode_after(lead, some, self._tokenizer.encode), lost)
 
-    def _store(self, numbers: Int64s, words: Texts, tokens: Tokens) -> None:
-        start, vocabulary = self._row_count, self._tokenizer.vocabulary
+    def _store(
+        self, numbers: Int64s, words: Texts, tokens: Tokens, lost: Int32s | None = None
+    ) -> None:
+        start = self._row_count
         self._row_count += len(tokens.ids)
         self._known = self._known.with_room(int(numbers[-1]) + 1, self._row_count)
-        offsets, kinds = tokens.offsets_in(words), character_kinds()
-        marks = mark_words(words, tokens, offsets, kinds)
-        lost = count_lost_characters(words, tokens, offsets, vocabulary.roles.get("unk", -1), kinds)
+        offsets = tokens.offsets_in(words)
+        marks = mark_words(words, tokens, offsets, character_kinds())
+        lost = count_lost(self._tokenizer, words, tokens, offsets) if lost is None else lost
         write_words(self._known, start, numbers, words, tokens, offsets, marks, lost)
 
 
@@ -113,10 +120,13 @@ def _encode_after(lead: int, words: Texts, encode: Callable[[Texts], Tokens]) ->
     """The tokens that the words have when each follows the byte `lead`, if there is one."""
     if lead < 0:
         return encode(words)
-    shifts = np.arange(len(words.offsets))
-    led = Texts(np.insert(words.data, words.offsets[:-1], lead), words.offsets + shifts)
+    # The lead also stands alone at the end, to count its tokens: the library's spans can be wrong.
+    offsets = np.append(words.offsets, words.offsets[-1])
+    led = Texts(np.insert(words.data, words.offsets, lead), offsets + np.arange(len(offsets)))
     ids, starts, stops = tokens = encode(led)
-    owners = np.repeat(shifts[:-1], np.diff(tokens.offsets_in(led)))
-    is_in_lead = starts == led.offsets[owners]
-    kept, shift = ~is_in_lead | (ids == DECLINED), (owners + ~is_in_lead).astype(np.int32)
-    return Tokens(ids[kept], (starts - shift)[kept], (stops - owners.astype(np.int32) - 1)[kept])
+    firsts = tokens.offsets_in(led)
+    owners = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))[: firsts[-2]]
+    is_after = np.arange(len(owners)) - firsts[owners] >= firsts[-1] - firsts[-2]
+    kept = np.flatnonzero(is_after | (ids[: len(owners)] == DECLINED))
+    spans = np.maximum([starts[kept], stops[kept]] - owners[kept] - 1, offsets[owners[kept]])
+    return Tokens(ids[kept], *spans.astype(np.int32))

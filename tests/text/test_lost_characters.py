@@ -1,7 +1,9 @@
+import random
 import unicodedata
 
 import pytest
 import tokenizers
+from tokenizers import pre_tokenizers as pre
 
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
@@ -29,6 +31,7 @@ def test_the_share_lost_of_real_text(name, corpus, least, most):
     ("name", "string", "lost", "characters"),
     [
         (ALBERT, "a 图书馆 b", 3, 5),  # one unknown token
+        (ALBERT, "``a''", 0, 5),  # each pair becomes one quotation mark
         (BERT, "kayak😀 b", 6, 7),  # WordPiece gives up the whole word
         (BERT, "cafe\u0301\u200b\n b", 0, 7),  # marks that the normaliser drops are no loss
         (MODERNBERT, unicodedata.normalize("NFD", "한국어"), 0, 8),  # nor is composing them
@@ -49,3 +52,21 @@ def test_letters_dropped_for_want_of_an_unknown_token_are_lost(string):
 
     assert documents.ids.tolist() == [0, 1, 0]
     assert (documents.lost_characters, documents.characters) == (3, 6)
+
+
+@pytest.mark.parametrize("cut_text", [True, False])
+@pytest.mark.parametrize(
+    "splitter",
+    [None, pre.Whitespace(), pre.Metaspace(), pre.ByteLevel(), pre.Punctuation("removed")],
+    ids=lambda splitter: type(splitter).__name__,
+)
+def test_every_character_that_a_bpe_drops_is_counted(splitter, cut_text):
+    ids = {"a": 0, "b": 1, "ab": 2, "▁": 3, "Ġ": 4, "Ã": 5}  # the last is half of é in bytes
+    library = tokenizers.Tokenizer(tokenizers.models.BPE(ids, [("a", "b")]))
+    library.pre_tokenizer = splitter
+    strings = ["".join(random.Random(n).choices("aab  !,c图é\u0301😀", k=12)) for n in range(200)]
+    encoder = Encoder(Tokenizer("two letters", library.to_str()), Text(), cut_text)
+
+    documents = encoder.encode(Texts.from_strings(strings))
+
+    assert documents.lost_characters == sum(c not in "ab " for c in "".join(strings))

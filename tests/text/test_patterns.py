@@ -62,7 +62,10 @@ def test_made_up_patterns(count=100):
 
 @pytest.mark.parametrize(
     "pattern",
-    [r"(?<=a)b", r"\ba", "^a", r"(a)\1", "a(?=bc)", "a*", "(?i:ss)", "(?i)a", "a{1,3}+", "a{2}?"],
+    [
+        *(r"(?<=a)b", r"\ba", "^a", r"(a)\1", "a(?=bc)", "a*", "(?i)a", "a{1,3}+", "a{2}?"),
+        *("(?i:ss)", "(?i:s(?:s))", "(?i:(?:as)(?:t))", "(?i:f{1}i)"),  # as ẞ, ﬆ or ﬁ
+    ],
 )
 def test_what_is_not_understood_is_refused(pattern):
     with pytest.raises(Unsupported):

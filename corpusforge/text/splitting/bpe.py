@@ -59,6 +59,7 @@ class Bpe:
         if (found >= len(pieces)).any():
             raise Unsupported("merges of pieces that are not in the vocabulary")
         pairs, results = np.split(numbers[found], [len(halves)])
+        self.merged_ids = results.copy()  # by rank, for a build's check of its ids
         self._merges = build_merges(pairs[::2], pairs[1::2], results)
 
         codes, offsets = codes_of("".join(pieces)), offsets_of(list(map(len, pieces)))

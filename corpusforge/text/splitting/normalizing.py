@@ -25,7 +25,7 @@ from corpusforge.text.splitting.alphabet import (
     string_of,
     white_space,
 )
-from corpusforge.text.splitting.patterns import characters_in, literal
+from corpusforge.text.splitting.patterns import characters_in, regex_of
 from corpusforge.text.splitting.pre_tokenizing import Component, Prefix, code_of
 from corpusforge.text.splitting.words import (
     CODES,
@@ -79,7 +79,7 @@ class Normalizer:
         self._library = _aligner(_within_words(components))
         self._outputs = _probe(_within_words(components))
         offsets, codes = self._outputs
-        self.vanishes = offsets[1:] == offsets[:-1]
+        self.vanishes, self.grows = np.diff(offsets) == 0, np.diff(offsets) > 1
         self.firsts, self.lasts = codes[offsets[:-1]], codes[offsets[1:] - 1]
         self.flags = self._read_flags(components, kinds)
 
@@ -95,12 +95,13 @@ class Normalizer:
                 case {"type": "Replace", "pattern": {"String": string}} if len(string) == 1:
                     pass
                 case {"type": "Replace", "pattern": pattern}:
-                    held = characters_in(pattern.get("Regex") or literal(pattern.get("String", "")))
+                    held = characters_in(regex_of(pattern))
                     grabs |= _may_become(held, earlier, leans)
+                    leans |= grabs & _may_join(component["content"], components[index + 1 :])
                     is_last = all(later["type"] == "Strip" for later in components[index + 1 :])
                     self.replacements.append(component["content"] * is_last)
                 case {"type": "Strip"}:
-                    stripped |= _may_become(white_space(), earlier, leans)
+                    stripped |= grabs | _may_become(white_space(), earlier, leans)
                 case {"type": kind} if kind not in {"Prepend", *_BY_CHARACTER, *_BY_CLUSTER}:
                     raise Unsupported(f"the normaliser {kind}")
         if grabs[_SEPARATOR]:
@@ -196,6 +197,16 @@ def _may_become(wanted: Bools, steps: list[Component], leans: Bools) -> Bools:
     return leans | (np.diff(offsets_of(wanted[codes])[offsets]) > 0)
 
 
+def _may_join(replacement: str, later: list[Component]) -> bool:
+    """Whether later steps may make one cluster of it, or what follows it, and what precedes it."""
+    if not any(step["type"] in _BY_CLUSTER for step in later):
+        return False
+    start = _aligner(_within_words(later)).normalizer.normalize_str(replacement)[:1]
+    return not start or bool(
+        matching(_EXTENDING).take(codes_of(start + replacement[0]), mode="clip").any()
+    )
+
+
 def _distinct(texts: Texts, starts: Int32s, stops: Int32s) -> tuple[Int32s, list[str]]:
     """The number of each of these spans among the different ones, and their strings."""
     if not len(starts):
@@ -209,7 +220,7 @@ def _distinct(texts: Texts, starts: Int32s, stops: Int32s) -> tuple[Int32s, list
 def _find_clusters(flags: Bytes, singles: _Outputs, words: Words) -> tuple[Int32s, int]:
     """Their spans, and the most characters that all the rest can become. It declines some words."""
     codes, _, spans = words
-    clusters, count, size = np.empty((len(codes) // 2 + 1, 3), np.int32), 0, len(codes)
+    clusters, count, size = np.empty((len(codes) + 1, 3), np.int32), 0, len(codes)
     for word in range(len(spans)):
         (start, stop, token), earlier = word_at(spans, word), count
         if token != MISSING:
@@ -225,6 +236,9 @@ def _find_clusters(flags: Bytes, singles: _Outputs, words: Words) -> tuple[Int32
                 clusters[count - 1, STOP] = position + 1
                 is_declined |= position - clusters[count - 1, START] >= _LONGEST_CLUSTER
             last = flags[code]
+        # Alone at the end it is a cluster too, since a regex can tell the end from a character.
+        if last & GRABS and (count == earlier or clusters[count - 1, STOP] < stop):
+            count = put_word(clusters, count, stop - 1, stop, MISSING)
         if is_declined:
             spans[word, TOKEN], count = DECLINED, earlier
     return clusters[:count], size

@@ -28,7 +28,9 @@ _ATOM = re.compile(
 )
 _REPEAT = re.compile(r"([?*+])([?+]?)|\{(\d{1,3})(,?)(\d{0,3})\}")
 _BOUNDS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
-_TWO_IN_ONE = re.compile("ss|st|ff|fi|fl", re.I)  # without case, ß and ligatures match both letters
+# Without case, ß or a ligature matches two letters, even across a plain group or a count of one.
+_SEAM = r"(?:\(\?:|\)|\{[01,]+\})*"
+_TWO_IN_ONE = re.compile(f"s{_SEAM}[st]|f{_SEAM}[fil]", re.I)
 
 
 class Automaton(NamedTuple):
@@ -112,8 +114,10 @@ def characters_in(pattern: str) -> Bools:
     return reduce(np.logical_or, _Graph(pattern, {}).sets.values())
 
 
-def literal(string: str) -> str:
-    return "".join(c if c.isalnum() else rf"\x{{{ord(c):x}}}" for c in string)
+def regex_of(pattern: Mapping[str, str]) -> str:
+    """From the "Regex" or the plain "String" of a tokenizer file."""
+    escaped = (c if c.isalnum() else rf"\x{{{ord(c):x}}}" for c in pattern.get("String", ""))
+    return pattern.get("Regex") or "".join(escaped)
 
 
 class _Read(NamedTuple):

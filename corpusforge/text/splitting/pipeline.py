@@ -24,7 +24,7 @@ class Pipeline:
         self.steps: list[Step] = []
         self.model: Callable[[Words], Tokens] | None = None
         self.obstacle: str | None = None
-        self.pre_tokenizers = list(_flatten(tokenizer.spec["pre_tokenizer"], "pretokenizers"))
+        self.pre_tokenizers = list(flatten(tokenizer.spec["pre_tokenizer"], "pretokenizers"))
         try:
             self._read(tokenizer)
         except Unsupported as obstacle:
@@ -32,7 +32,7 @@ class Pipeline:
 
     def _read(self, tokenizer: Tokenizer) -> None:
         spec, specials = tokenizer.spec, tokenizer.vocabulary.specials
-        if normalizers := list(_flatten(spec["normalizer"], "normalizers")):
+        if normalizers := list(flatten(spec["normalizer"], "normalizers")):
             self.normalizer = Normalizer(normalizers)
         added = [token for token in spec["added_tokens"] if token["content"] not in specials]
         if raw := {token["content"]: token for token in added if not token["normalized"]}:
@@ -70,9 +70,10 @@ def read_pipeline(tokenizer: Tokenizer) -> Pipeline:
     return Pipeline(tokenizer)
 
 
-def _flatten(component: Component | None, children: str) -> Iterator[Component]:
+def flatten(component: Component | None, children: str) -> Iterator[Component]:
+    """The steps of a normaliser or a pre-tokenizer, out of any Sequence."""
     if component and component["type"] == "Sequence":
         for child in component[children]:
-            yield from _flatten(child, children)
+            yield from flatten(child, children)
     elif component:
         yield component

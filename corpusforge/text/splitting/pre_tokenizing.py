@@ -16,8 +16,8 @@ from corpusforge.text.splitting.patterns import (
     Automaton,
     build_automaton,
     compile_pattern,
-    literal,
     next_match,
+    regex_of,
 )
 from corpusforge.text.splitting.words import (
     CODES,
@@ -132,7 +132,7 @@ def _steps_of(component: Component) -> Iterator[Step]:
         case {"type": "Digits", "individual_digits": is_each}:
             yield _split_at(alphabet.digits(), "Isolated" if is_each else "Contiguous")
         case {"type": "Split", "pattern": pattern, "behavior": behavior, "invert": is_inverted}:
-            automaton = compile_pattern(pattern.get("Regex") or literal(pattern.get("String", "")))
+            automaton = compile_pattern(regex_of(pattern))
             if is_inverted and behavior == "Removed":
                 yield Split(automaton, keeps_the_rest=False)
             elif behavior == "Contiguous" or (is_inverted and behavior != "Isolated"):
