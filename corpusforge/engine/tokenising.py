@@ -28,6 +28,7 @@ from corpusforge.store.corpus import write_part
 from corpusforge.store.locations import Location
 from corpusforge.store.manifest import LISTED_BROKEN, Corpus, InputCounts
 from corpusforge.store.workspace import Receipt
+from corpusforge.text.checking import find_difference, take_probes
 from corpusforge.text.encoder import Annotate, Encoder
 from corpusforge.text.markers import count_markers
 from corpusforge.text.settings import Text
@@ -37,6 +38,11 @@ from corpusforge.units.annotator import Annotator
 _SLOW_PIECE_BYTES = 1 << 17  # a few seconds of spaCy
 _BYTES_A_SECOND = 120e6
 _WANTED_PIECES, _MOST_GROWTH = 12_000, 16  # larger ones are slower, but save files and requests
+_BY_LIBRARY = "library_"  # before a part's name, so that no part of the kernels can pass for it
+_IDS_DIFFER = (
+    "corpusforge's kernels gave other ids than the tokenizers library for some of this text, so "
+    "the library tokenises all of it, which is slower."
+)
 
 _log = logging.getLogger(__name__)
 
@@ -95,17 +101,26 @@ class RawText:
     def write_parts(
         self, tokenizer: Tokenizer, validation: float, runner: StageRunner
     ) -> list[Receipt]:
-        encoder = Encoder(tokenizer, self._text)
-        if reason := encoder.slow_path:
+        """A repair writes each part in the way that its name shows."""
+        by_library = any(f"/{_BY_LIBRARY}{self._name}-" in path for path in runner.only or ())
+        return self._write(tokenizer, validation, runner, by_library)
+
+    def _write(
+        self, tokenizer: Tokenizer, validation: float, runner: StageRunner, by_library: bool
+    ) -> list[Receipt]:
+        encoder = Encoder(tokenizer, self._text, cut_text=not by_library)
+        if not by_library and (reason := encoder.slow_path):
             _log.warning("Tokenizer %s takes the slow path: %s.", tokenizer.name, reason)
         annotate = self._annotator.for_tokenizer(tokenizer) if self._is_analysed else None
-        work = _TokenisePiece(runner.stage.folder, encoder, annotate, validation)
+        size = max(1, self.sources.size)
+        work = _TokenisePiece(runner.stage.folder, encoder, annotate, validation, size)
         pool, budget = runner.pool, runner.pool.budget
         longest = budget.size // long_text_memory(1, False) if budget.is_binding else None
         lanes = self.sources.lanes(self._length, longest)
         threads = max(1, pool.workers // max(1, sum(len(lane.inputs) > 1 for lane in lanes)))
-        names = [f"{self._name}-{number:05}" for number in range(len(lanes))]
-        named = zip(names if len(lanes) > 1 else [self._name], lanes, strict=True)
+        name = _BY_LIBRARY * by_library + self._name
+        names = [f"{name}-{number:05}" for number in range(len(lanes))]
+        named = zip(names if len(lanes) > 1 else [name], lanes, strict=True)
         jobs = interleave([self._jobs(*lane, threads, pool) for lane in named], count_readers(pool))
         try:
             receipts = runner.write("Tokenising", self.sources.size, work, jobs, self.needs)
@@ -114,13 +129,18 @@ class RawText:
         return sorted(receipts, key=_place_in_input)
 
     def stage(self, tokenizer: Tokenizer, validation: float, runner: StageRunner) -> Corpus:
-        receipts = self.write_parts(tokenizer, validation, runner)
+        receipts, notes = self._write(tokenizer, validation, runner, by_library=False), []
+        probes = [probe for receipt in receipts for probe in receipt.facts["probes"]]
+        if excerpt := find_difference(tokenizer, probes):
+            notes.append(_IDS_DIFFER)
+            _log.warning("%s They differ on %r.", _IDS_DIFFER, excerpt)
+            receipts = self._write(tokenizer, validation, runner, by_library=True)
         self._require_same_in_store(runner.pool.executor)
         broken = list(islice(chain.from_iterable(r.broken for r in receipts), LISTED_BROKEN))
         parts = [receipt.part for receipt in receipts]
         counts = _count_by_input(self.corpus.input_counts, receipts)
         corpus = self.corpus.model_copy(
-            update={"parts": parts, "broken": broken, "input_counts": counts}
+            update={"parts": parts, "broken": broken, "input_counts": counts, "notes": notes}
         )
         if not corpus.total("characters"):
             reason = f"; all records are broken, such as {broken[0]}" if broken else ""
@@ -196,6 +216,7 @@ class _TokenisePiece:
     encoder: Encoder
     annotate: Annotate | None
     validation: float
+    input_size: int
 
     def __call__(self, named: tuple[str, Parcel, int]) -> Receipt:
         path, piece, room = named
@@ -212,5 +233,6 @@ class _TokenisePiece:
                 (e.input, e.documents, n, e.gaps) for e, n in zip(extents, tokens, strict=True)
             ],
             "fields": [name for name, texts in records.fields.items() if texts.offsets[-1]],
+            "probes": take_probes(self.encoder, records.texts, piece.size / self.input_size),
         }
         return Receipt(part=part, broken=tuple(records.broken[:LISTED_BROKEN]), facts=facts)
