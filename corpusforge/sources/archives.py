@@ -1,13 +1,15 @@
-"""The members of tar and zip archives, read through fsspec."""
+"""The members of tar and zip archives."""
 
 import io
 import posixpath
+import tarfile
 import threading
 import uuid
 import weakref
+import zipfile
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import IO, Any, cast
+from typing import IO, Any, Self, cast
 
 from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.unpacking import open_seekable
@@ -15,6 +17,8 @@ from corpusforge.sources.unpacking import open_seekable
 
 @dataclass(frozen=True)
 class Archive:
+    """A tar or zip file, which any process can open again."""
+
     location: InputLocation
     kind: str  # "tar" or "zip"
     compression: str | None
@@ -22,61 +26,81 @@ class Archive:
 
     @property
     def is_copied(self) -> bool:
-        """Whether each process that opens it reads all of it."""
+        """Return whether each process that opens it reads all of it."""
         return bool(self.compression) or not self.location.has_ranges
 
     def members(self) -> dict[str, InputLocation]:
-        """By name. Each label is a URL that gives just that member. Links are left out."""
+        """Return the files by name, without links. Each label is a URL for just that member."""
         with self.location.reading(Exception):
-            entries = _opened(self)[0].dir_cache
+            entries = _index(self).entries
         found = {}
-        for path, entry in entries.items():
-            if entry["type"] == "file" and not entry.get("linkname"):
-                name = posixpath.normpath(path).lstrip("/")
-                label = f"{self.kind}://{name}::{self.location}"
-                found[name] = InputLocation(label, path, entry["size"], archive=self)
+        for path, (_, size) in entries.items():
+            name = posixpath.normpath(path).lstrip("/")
+            label = f"{self.kind}://{name}::{self.location}"
+            found[name] = InputLocation(label, path, size, archive=self)
         return found
 
     def open(self, path: str) -> IO[bytes]:
-        files, lock = _opened(self)
-        with lock:
-            return cast(IO[bytes], _Member(files, files.open(path, "rb"), lock))
+        return cast(IO[bytes], _Member(_index(self), path))
 
 
-@lru_cache(maxsize=10)  # one for each thread that reads ahead, and some to spare
-def _opened(archive: Archive) -> tuple[Any, threading.Lock]:
-    """To open an archive is to read its whole index, so its members share that work."""
-    import fsspec
+class _Index:
+    """An open archive. Opening it reads its whole index, so its members share that work."""
 
-    source = open_seekable(archive.location, archive.compression, in_order=False)
-    # Given a name, fsspec would take the compression from it.
-    files = fsspec.filesystem(archive.kind, fo=_Member(None, source, threading.Lock()))
-    weakref.finalize(files, source.close)
-    if archive.kind == "tar":  # tarfile searches a list for each member
-        files.tar.getmember = {member.name: member for member in files.tar}.__getitem__
-    files.exists("?")  # this fills dir_cache
-    return files, threading.Lock()
+    def __init__(self, archive: Archive) -> None:
+        source = open_seekable(archive.location, archive.compression, in_order=False)
+        weakref.finalize(self, source.close)
+        self.lock = threading.Lock()
+        self.extract: Any
+        self.entries: dict[str, tuple[Any, int]]  # what `extract` takes, and the size
+        if archive.kind == "zip":
+            zipped = zipfile.ZipFile(source)
+            self.entries = {i.filename: (i, i.file_size) for i in zipped.filelist if not i.is_dir()}
+            self.extract = zipped.open
+            return
+        # Archives that were joined have blocks of zeros between them.
+        tar = tarfile.TarFile(fileobj=source, tarinfo=_CheckedHeader, ignore_zeros=True)
+        self.entries = {info.name: (info, info.size) for info in tar if info.isfile()}
+        self.extract = tar.extractfile
+        if not getattr(tar, "ends_in_zeros", False):
+            raise tarfile.ReadError("the archive is cut short")
+
+
+_index = lru_cache(maxsize=10)(_Index)  # one for each thread that reads ahead, and some to spare
+
+
+class _CheckedHeader(tarfile.TarInfo):
+    """Makes tarfile report a bad or missing header, which it takes for the end of the archive."""
+
+    @classmethod
+    def fromtarfile(cls, tar: Any) -> Self:
+        try:
+            header = super().fromtarfile(tar)
+        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
+            tar.ends_in_zeros = True
+            raise
+        except tarfile.InvalidHeaderError as error:  # type: ignore[attr-defined]
+            raise tarfile.ReadError(
+                f"the header at byte {tar.offset:,} is damaged ({error})"
+            ) from None
+        tar.ends_in_zeros = False
+        return header
 
 
 class _Member(io.BufferedIOBase):
-    """Members read by turns, since they move one position in their archive."""
+    """A member's bytes. Members read by turns, since they move one position in their archive."""
 
-    def __init__(self, owner: object, stream: IO[bytes], lock: threading.Lock) -> None:
-        self._owner, self._stream, self._lock = owner, stream, lock
+    def __init__(self, index: _Index, path: str) -> None:
+        self._index = index
+        with index.lock:
+            self._stream: IO[bytes] = index.extract(index.entries[path][0])
 
     def read(self, size: int | None = -1) -> bytes:
-        with self._lock:
+        with self._index.lock:
             return self._stream.read(-1 if size is None else size)
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        with self._lock:
-            return self._stream.seek(offset, whence)
 
     def tell(self) -> int:
         return self._stream.tell()
 
     def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
         return True

@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import pairwise
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -12,17 +11,16 @@ import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources import streams
-from corpusforge.sources.faults import Faults, Place
-from corpusforge.sources.files import InputFile
+from corpusforge.sources.faults import Place
 from corpusforge.sources.pieces import Parse, Portion, too_large
 from corpusforge.sources.shapes import string_array
+from corpusforge.sources.streams import InputFile
 
 SCAN_BYTES = 1 << 16
 REQUEST_BYTES = 1 << 16  # what opening a remote file is worth, when pieces are filled
 
 Boundary = re.Pattern[bytes]  # any match must end between two records
-Starts = Callable[["Block"], Sequence[int]]  # the offsets at which its records start
-_UNDECODED = re.compile("[\udc80-\udcff]")
+UNDECODED = re.compile("[\udc80-\udcff]")
 _ACCENTED = re.compile("[^\0-\x7f\udc80-\udcff]")
 
 
@@ -38,7 +36,7 @@ class Block(NamedTuple):
         return self
 
     def places(self, text: str | None = None) -> Callable[[int], Place]:
-        """A function from an offset in the data, or in its decoded `text`, to a line."""
+        """Return a function from an offset in the data, or in its decoded `text`, to a line."""
 
         @cache
         def survey() -> tuple[int, list[int]]:
@@ -57,7 +55,7 @@ class Cell(NamedTuple):
     """A range of a plain file, which a worker reads.
 
     With a `boundary`, the range was chosen unseen. Its records then run from the first boundary
-    in it to the first in a later cell, so a cell in the middle of a long record has none.
+    in it to the first in a later range, so a range in the middle of a long record has none.
     """
 
     file: InputFile
@@ -84,11 +82,12 @@ class Cell(NamedTuple):
     def _extent(self, stream: IO[bytes]) -> tuple[int, int]:
         if self.boundary is None:
             return self.start, self.start + self.length
-        first = self._boundary_in(stream, self.start)  # in the first cell, only to fetch it
+        first = self._boundary_in(stream, self.start)  # in the first range, only to fetch it
         start = first if self.start else 0
         return (self.start, self.start) if start is None else (start, max(start, self.end(stream)))
 
     def end(self, stream: IO[bytes]) -> int:
+        """Return the first boundary after the range, or else the end of the file."""
         stop, size = self.start + self.length, self.file.location.size
         for cell in range(stop, size, self.length):
             if cell - stop > self.file.longest:
@@ -108,40 +107,28 @@ class Cell(NamedTuple):
         return None
 
 
-def load_blocks(contents: Iterable[Block | Cell], starts: Starts, faults: Faults) -> list[Block]:
-    """The blocks as valid UTF-8. Of a record with other bytes, only the line breaks are left."""
-    blocks = [content.load() for content in contents]
+def is_utf8(blocks: Sequence[Block]) -> bool:
+    """Return whether all the blocks are UTF-8, without holding the GIL or decoding them."""
     data = [block.data for block in blocks]
     try:
         string_array(b"".join(data), list(map(len, data))).validate(full=True)
     except pa.ArrowInvalid:
-        return [_without_undecodable(block, starts, faults) for block in blocks]
-    return blocks
+        return False
+    return True
 
 
-def record_starts(boundary: Boundary | None, block: Block) -> list[int]:
-    return [match.end() for match in boundary.finditer(block.data)] if boundary else []
-
-
-def _without_undecodable(block: Block, starts: Starts, faults: Faults) -> Block:
-    text = block.data.decode(errors="surrogateescape")
-    if not (first := _UNDECODED.search(text)):
-        return block
-    problem = "not utf-8 text"
-    # Text in another encoding seldom forms a character of UTF-8, and then has more that do not.
-    near = text[max(0, first.start() - SCAN_BYTES) : first.start() + SCAN_BYTES]
-    if 2 * len(_ACCENTED.findall(near)) < len(_UNDECODED.findall(near)):
-        problem += f"; {streams.NAME_THE_ENCODING}"
-    kept, place, edges = [], block.places(), [0, *starts(block), len(block.data)]
-    for start, stop in pairwise(edges):
-        record = block.data[start:stop]
-        try:
-            record.decode()
-        except UnicodeDecodeError as error:
-            faults.add(place(start + error.start), problem)
-            record = b"\n" * record.count(b"\n")
-        kept.append(record)
-    return block._replace(data=b"".join(kept))
+def not_utf8(block: Block) -> str:
+    """Return what to say of a block's records that are not UTF-8, or "" if all are."""
+    try:
+        block.data.decode()
+    except UnicodeDecodeError as error:
+        around = block.data[max(0, error.start - SCAN_BYTES) : error.start + SCAN_BYTES]
+        near = around.decode(errors="surrogateescape")
+        # Text in another encoding seldom forms a character of UTF-8, and then has more that do not.
+        if 2 * len(_ACCENTED.findall(near)) < len(UNDECODED.findall(near)):
+            return f"not utf-8 text; {streams.NAME_THE_ENCODING}"
+        return "not utf-8 text"
+    return ""
 
 
 def is_one_cell(file: InputFile, length: int) -> bool:
@@ -156,7 +143,7 @@ def cut_file(
     chunks: Iterable[streams.Chunk] | None = None,
     numbered: bool = False,
 ) -> Iterator[Portion]:
-    """Portions of about `length` bytes, or without a `boundary` one portion.
+    """Yield slices of about `length` bytes, or without a `boundary` one slice.
 
     `chunks` is the file's stream, if that is open. A `numbered` file is read in order, so that
     each block knows its line.
@@ -195,7 +182,10 @@ def cut_stream(
     length: int,
     parse: Parse,
 ) -> Iterator[Portion]:
-    """`find_end` is given over `length` bytes, and says where a block may end, or else 0."""
+    """Yield a stream as slices of one block each.
+
+    `find_end` is given over `length` bytes, and says where a block may end, or else 0.
+    """
     pending = bytearray()
     start = counted = wanted = 0
     line = 1

@@ -1,4 +1,8 @@
-"""How a CSV or TSV file is written: its header, its separator, and what its quotes mean."""
+"""The rows of a CSV or TSV file, and how it is written: its header, separator and quotes.
+
+Python's `csv` says what the rows are. pyarrow's reader accepts unclosed and misplaced quotes, and
+then merges rows or drops characters, so it is given only blocks that have none.
+"""
 
 import csv
 import re
@@ -6,51 +10,69 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-import numpy as np
-
 from corpusforge.errors import CorpusforgeError
-from corpusforge.kernels.arrays import Bools
-from corpusforge.sources.csv_rows import (
-    BARE_COMMA,
-    BARE_QUOTE,
-    BROKEN,
-    DOUBLED_QUOTE,
-    FILLED,
-    OPENED,
-    QUOTED_BREAK,
-    QUOTED_COMMA,
-    Rows,
-    scan_rows,
-)
 
 DELIMITERS = {"CSV": ",;\t|", "TSV": "\t,;|"}
 NO_DELIMITER = "\x1f"  # for a file of one column, whose commas are text
 # A line, which goes on where a quoted cell holds a line break. \xbf ends a byte-order mark.
 LINE = re.compile(rb'(?:(?<![^,;\t|\r\n\xbf])"(?:[^"]++|"")*+"(?![^,;\t|\r\n])|[^\r\n])++')
 HEADER_LINES = 20
+_INSIDE = rb'[^"]*+(?:""[^"]*+)*+'  # of a quoted cell
+_LONGEST_CELL = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class Layout:
+    """How one file is written."""
+
     names: list[str]
     delimiter: str
     quoting: bool
     start: int  # of the first row
     spaced: bool = False  # a space follows each separator, as in the header
 
-    def scan(self, data: bytes | bytearray) -> Rows:
-        values = np.frombuffer(bytes(data), np.uint8)
-        return scan_rows(values, ord(self.delimiter), self.quoting, self.spaced)
+    def rows(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str] | None]]:
+        """Yield each row that is not blank as its first line, from 0, and its cells.
 
-    def malformed(self, rows: Rows) -> Bools:
-        wrong: Bools = (rows.flags & BROKEN > 0) | (rows.cells != len(self.names))
-        return wrong & (rows.flags & FILLED > 0)
+        The cells are None where a quoted cell does not end at its closing quote.
+        """
+        csv.field_size_limit(_LONGEST_CELL)
+        reader = csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quoting else csv.QUOTE_NONE,
+            skipinitialspace=self.spaced,
+            strict=True,
+        )
+        first = 0
+        while True:
+            try:
+                for cells in reader:
+                    if any(map(str.strip, cells)):
+                        yield first, cells
+                    first = reader.line_num
+                return
+            except csv.Error:
+                yield first, None
+                first = reader.line_num
+
+    def row_end(self, data: bytes | bytearray, length: int = 0) -> int:
+        """Return where the row that holds byte `length` ends, or 0 if it goes on past the data."""
+        opens = rb"(?<![^%s\r\n])" % re.escape(self.delimiter.encode())
+        if self.spaced:
+            opens = rb"(?:%s|(?<=%s ))" % (opens, re.escape(self.delimiter.encode()))
+        quote = rb'%s"%s"(?=[^"])|(?!%s)"' % (opens, _INSIDE, opens) if self.quoting else b'"'
+        # Jumping from quote to quote is several times faster than looking for line breaks too.
+        outside = re.compile(rb'(?:[^"]++|%s)*+' % quote).match(data, 0, length)
+        rest = re.compile(rb'(?:[^"\r\n]++|%s)*+(?:\r?\n|\r(?=[^\n]))' % quote)
+        match = outside and rest.match(data, outside.end())
+        return match.end() if match else 0
 
 
 def find_header(
     head: bytes, delimiters: str, is_header: Callable[[list[str]], bool]
 ) -> Layout | None:
-    """The first line that names the needed fields, if only titles stand above it."""
+    """Return the layout of the first line that names the needed fields, under any titles."""
     titles: list[str] = []
     lone = None
     for text, end in _lines(head):
@@ -67,7 +89,7 @@ def find_header(
 
 
 def first_row(head: bytes, delimiters: str) -> Layout | None:
-    """The first line, parted at the first of these separators that it has."""
+    """Return the layout of the first line, parted at the first of these separators that it has."""
     for text, end in _lines(head):
         layouts = [_layout(text, delimiter, end) for delimiter in delimiters]
         return next((layout for layout in layouts if len(layout.names) > 1), layouts[0])
@@ -77,38 +99,38 @@ def first_row(head: bytes, delimiters: str) -> Layout | None:
 def with_quoting(
     layout: Layout, blocks: Callable[[Layout], Iterable[bytes]], file: object, fix: str
 ) -> Layout:
-    """Some programs quote a TSV's cells, and to others a quote is text. The whole file decides.
+    """Return the layout that the rows show: some programs quote a TSV's cells, and others never.
 
     `blocks` gives the rows under the header, cut where the layout that it is given ends a row.
     """
-
-    def survey(layout: Layout) -> int:
-        """The flags of all rows, up to the first block with a quote and a malformed row."""
-        flags = 0
-        for rows in map(layout.scan, blocks(layout)):
-            flags |= int(np.bitwise_or.reduce(rows.flags))
-            flags |= BROKEN * bool(layout.malformed(rows).any())
-            if flags & BROKEN and flags & (OPENED | BARE_QUOTE):
-                break
-        return flags
-
     quoted = replace(layout, quoting=True)
-    if layout.quoting or not (flags := survey(quoted)) & OPENED:
-        return layout
-    if (flags ^ survey(layout)) & BROKEN:
-        return layout if flags & BROKEN else quoted
-    if flags & (BARE_QUOTE | DOUBLED_QUOTE):
-        return layout if flags & BARE_QUOTE else quoted
-    if flags & QUOTED_BREAK:
+    joins_lines = has_quoted_comma = has_bare_comma = False
+    for block in () if layout.quoting else blocks(quoted):
+        parts = re.split(rb'"(?<![^\t\r\n]")(%s)(?:"|\Z)' % _INSIDE, block)
+        outside, inside = b"".join(parts[::2]), b" ".join(parts[1::2])
+        if len(parts) > 1:
+            if (fits := _fits(quoted, block)) != _fits(layout, block):
+                return quoted if fits else layout
+            if b'"' in outside or b'"' in inside:
+                return layout if b'"' in outside else quoted
+        joins_lines |= b"\n" in inside or b"\r" in inside
+        has_quoted_comma |= b"," in inside
+        has_bare_comma |= b"," in outside
+    if joins_lines:
         raise CorpusforgeError(
             f"{file}: a quote opens on one line and closes on a later one, which may be one cell "
             f"or several rows; {fix}"
         )
-    return quoted if flags & QUOTED_COMMA and not flags & BARE_COMMA else layout
+    return quoted if has_quoted_comma and not has_bare_comma else layout
+
+
+def _fits(layout: Layout, block: bytes) -> bool:
+    rows = layout.rows(line.decode("latin-1") for line in block.splitlines(True))
+    return all(cells and len(cells) == len(layout.names) for _, cells in rows)
 
 
 def _lines(head: bytes) -> Iterator[tuple[str, int]]:
-    """The first lines that are not blank, each with the offset of its end."""
+    """Yield the first lines that are not blank, each with the offset of its end."""
     for line in islice(LINE.finditer(head), HEADER_LINES):
         text = re.sub(r"[\r\n]+", " ", line[0].decode("utf-8-sig", "replace"))
         if text.strip():
@@ -123,7 +145,7 @@ def _layout(line: str, delimiter: str, end: int) -> Layout:
 
 
 def _heads(above: str, line: str, delimiters: str) -> bool:
-    """Whether `above` is too wide for a title, so that `line` may be a row of its table."""
+    """Return whether `above` is too wide for a title, so that `line` may be a row of its table."""
     return any(
         _width(_cells(above, delimiter)) >= max(2, _width(_cells(line, delimiter)))
         for delimiter in [delimiter for delimiter in delimiters if delimiter in line] or delimiters
@@ -131,11 +153,11 @@ def _heads(above: str, line: str, delimiters: str) -> bool:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    csv.field_size_limit(max(len(line), csv.field_size_limit()))
+    csv.field_size_limit(_LONGEST_CELL)
     cells = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
     return [cell.strip() for cell in next(cells)]
 
 
 def _width(cells: list[str]) -> int:
-    """The first cell always counts, since pandas and R give their index no name."""
+    """Count the filled cells. The first always counts, since pandas gives its index no name."""
     return 1 + sum(map(bool, cells[1:]))

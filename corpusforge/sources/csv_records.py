@@ -2,37 +2,35 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.blocks import Block, cut_stream, load_blocks
+from corpusforge.sources.blocks import UNDECODED, Block, cut_stream, is_utf8, not_utf8
 from corpusforge.sources.csv_layout import (
     DELIMITERS,
     HEADER_LINES,
-    LINE,
     Layout,
     find_header,
     first_row,
     with_quoting,
 )
-from corpusforge.sources.csv_rows import BROKEN, FILLED, QUOTED_BREAK
-from corpusforge.sources.faults import Faults
-from corpusforge.sources.files import InputFile
+from corpusforge.sources.faults import BadRecord, Place, UnskippableRecord
 from corpusforge.sources.pieces import PIECE_BYTES, Parse, Portion, join_records
-from corpusforge.sources.shapes import STRING, BadRecord, Shape
-from corpusforge.sources.streams import BYTE_ORDER_MARK, Chunk, chunks
-from corpusforge.sources.tables import convert_table
+from corpusforge.sources.shapes import STRING, Shape, string_array
+from corpusforge.sources.streams import Chunk, InputFile, chunks
+from corpusforge.sources.tables import convert_regular
 from corpusforge.text.records import Records
 
 HEAD_BYTES = 4 << 20  # in which the header must end
-SENTENCE = re.compile(r"\S+ .*[.!]|.*[。！]|(\S+ ){8}.*")
-NUMBER = re.compile(r"-?[\d.]+")
+_CRLF = re.compile(b"\r\n")  # which finds them faster than `bytes.replace`
 
 
 def csv_portions(shape: Shape, quotes: str, file: InputFile, length: int) -> Iterator[Portion]:
@@ -46,7 +44,7 @@ def csv_portions(shape: Shape, quotes: str, file: InputFile, length: int) -> Ite
 
 
 def _head(stream: Iterator[Chunk]) -> Chunk:
-    """The first chunks, with all the lines that may be the header."""
+    """Return the first chunks, with all the lines that may be the header."""
     head = Chunk(b"", 0)
     while head.data.count(b"\n") <= HEADER_LINES and len(head.data) < HEAD_BYTES:
         if not (chunk := next(stream, None)):
@@ -69,17 +67,15 @@ def _find_header(file: InputFile, shape: Shape) -> Layout:
         return Layout(shape.schema.names, ",", True, len(head))
     if layout.start >= max(HEAD_BYTES, len(head)):
         raise CorpusforgeError(f"{file.location}: the header does not end in the first 4 MiB")
-    if not header:  # the encoding may be at fault
-        load_blocks([Block(file, head[: layout.start])], lambda _: [], Faults(skips=False))
-    names = _as_wanted(layout.names, shape)
-    if any(map(SENTENCE.fullmatch, names)) and _is_data(names, shape, bool(header)):
-        example = ",".join(
-            "text" if SENTENCE.fullmatch(n) else f"c{i}" for i, n in enumerate(names[:30], 1)
-        )
+    top = head[: layout.start].decode("utf-8-sig", "surrogateescape")
+    if not header and UNDECODED.search(top):
+        raise CorpusforgeError(f"{file.location}, header: {not_utf8(Block(file, head))}")
+    if fence := re.search("^ *(```|~~~)", top, re.MULTILINE):
         raise CorpusforgeError(
-            f"{file.location}: the header seems missing, since the first line reads like a row; "
-            f"add a line above it that names the columns, such as {example}"
+            f"{file.location}: the table is inside a Markdown fence; remove the lines with "
+            f"{fence[1]}, and any text around them"
         )
+    names = _as_wanted(layout.names, shape)
     try:
         columns = shape.select(names)
     except BadRecord as error:
@@ -91,13 +87,6 @@ def _find_header(file: InputFile, shape: Shape) -> Layout:
         if names.count(name) > 1:
             raise CorpusforgeError(f'{file.location}: two columns are named "{name}"; rename one')
     return replace(layout, names=names)
-
-
-def _is_data(names: list[str], shape: Shape, has_fields: bool) -> bool:
-    """Of a line with a sentence. A survey's header has those too, but no numbers beside them."""
-    if not has_fields:
-        return len(names) < 3 or any(map(NUMBER.fullmatch, names))
-    return any(map(NUMBER.fullmatch, names)) and any(map(SENTENCE.fullmatch, shape.select(names)))
 
 
 def _as_wanted(names: list[str], shape: Shape) -> list[str]:
@@ -113,64 +102,95 @@ def _blocks(file: InputFile, shape: Shape, layout: Layout) -> Iterator[bytes]:
 def _cut(file: InputFile, shape: Shape, layout: Layout, length: int) -> Iterator[Portion]:
     stream = chunks(file)
     head, position = _head(stream)
-    # Empty rows in place of the header keep every offset and line true.
-    blank = re.sub(rb"[^\n]", b"\r", head[: layout.start])
+    # Blank rows in place of the header keep every offset and line true.
+    blank = re.sub(rb"[^\n]", b" ", head[: layout.start])
     headless = chain([Chunk(blank + head[layout.start :], position)], stream)
-    lines = LINE.findall(head, 0, layout.start) if len(layout.names) > 1 else []
-    header = lines[-1].removeprefix(BYTE_ORDER_MARK) if lines else b""
-    parse: Parse = partial(_parse, shape, layout, header)
-    return cut_stream(file, headless, lambda data: int(layout.scan(data).starts[-1]), length, parse)
+    parse: Parse = partial(_parse, shape, layout)
+    return cut_stream(file, headless, partial(layout.row_end, length=length), length, parse)
 
 
-def _parse(shape: Shape, layout: Layout, header: bytes, blocks: Sequence[Block]) -> Records:
-    return join_records([_parse_block(shape, layout, header, block) for block in blocks])
+def _parse(shape: Shape, layout: Layout, blocks: Sequence[Block]) -> Records:
+    return join_records([_parse_block(shape, layout, block) for block in blocks])
 
 
-def _parse_block(shape: Shape, layout: Layout, header: bytes, block: Block) -> Records:
-    faults = Faults(shape.skips)
-    [block] = load_blocks([block], lambda block: layout.scan(block.data).starts.tolist(), faults)
-    data, place = block.data, block.places()
-    rows = layout.scan(data)
-    malformed = layout.malformed(rows)
-    for row in np.flatnonzero(malformed):
-        where, flags = place(int(rows.starts[row])), rows.flags[row]
-        problem = (
-            "a quoted cell does not end at its closing quote; write a quote inside one as two"
-            if flags & BROKEN
-            else f"the header has {len(layout.names)} cells and this row {rows.cells[row]}; "
-            "quote any cell that holds the separator or a line break"
-        )
-        if flags & BROKEN and flags & QUOTED_BREAK:  # it may have swallowed good rows
-            raise CorpusforgeError(f"{where}: {problem}")
-        faults.add(where, problem)
-    kept = (rows.flags & FILLED > 0) & ~malformed
-    lengths = np.diff(rows.starts, append=len(data))
-    if header and header in data:  # files that were joined each bring theirs
-        for row in np.flatnonzero((lengths >= len(header)) & (lengths <= len(header) + 5)):
-            line = data[rows.starts[row] : rows.starts[row] + lengths[row]]
-            kept[row] &= line.removeprefix(BYTE_ORDER_MARK).rstrip(b"\r\n") != header
-    if layout.spaced or lengths[~kept].max(initial=0) > 0:
-        wanted = np.repeat(kept, lengths)
-        wanted[np.flatnonzero(rows.padding)] = False
-        data = np.frombuffer(data, np.uint8)[wanted].tobytes()
-    with block.file.location.reading():
-        table = _read_table(data.replace(b"\r\n", b"\n"), layout, shape.select(layout.names))
-    starts = rows.starts[kept]
-    return convert_table(shape, table, lambda row: place(int(starts[row])), faults)
+def _parse_block(shape: Shape, layout: Layout, block: Block) -> Records:
+    indexes = {name: layout.names.index(name) for name in shape.select(layout.names)}
+    with suppress(pa.ArrowInvalid):
+        table = _regular_table(block, layout, indexes)
+        if table is not None and (records := convert_regular(shape, table)):
+            return records
+    named = (
+        (line, {name: cells[i] for name, i in indexes.items()} if type(cells) is list else cells)
+        for line, cells in rows_in(block, layout)
+    )
+    return shape.repair(named, partial(Place, block.file.location.label))
 
 
-def _read_table(data: bytes, layout: Layout, columns: list[str]) -> pa.Table:
-    return pyarrow.csv.read_csv(
-        pa.BufferReader(b"\n" + data),  # pyarrow refuses an empty file, but not an empty line
-        pyarrow.csv.ReadOptions(
-            use_threads=False, block_size=len(data) + 2, column_names=layout.names
-        ),
+def _regular_table(block: Block, layout: Layout, indexes: dict[str, int]) -> pa.Table | None:
+    """Return the needed columns by pyarrow, which is faster, if no row can be odd."""
+    data = b"\n" + _CRLF.sub(b"\n", block.data[max(0, layout.start - block.start) :]) + b"\n"
+    ends = rf"\x{ord(layout.delimiter):02x}\r\n"
+    well_quoted = rf'\A(?:(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*|)[{ends}])*\z'
+    if layout.spaced or not is_utf8([block]):
+        return None
+    if (
+        layout.quoting
+        and not pc.match_substring_regex(string_array(data, [len(data)]), well_quoted)[0].as_py()
+    ):
+        return None
+    names = list(map(str, range(len(layout.names))))
+    types = dict.fromkeys([names[0], *map(str, indexes.values()), names[-1]], STRING)
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
         pyarrow.csv.ParseOptions(
-            delimiter=layout.delimiter,
-            quote_char='"' if layout.quoting else False,
-            newlines_in_values=True,
+            delimiter=layout.delimiter, quote_char=layout.quoting and '"', newlines_in_values=True
         ),
         pyarrow.csv.ConvertOptions(
-            check_utf8=False, column_types=dict.fromkeys(columns, STRING), include_columns=columns
+            check_utf8=False, column_types=types, include_columns=list(types)
         ),
     )
+    # A row in which each of these cells is blank or is its column's name may be no record.
+    patterns = [rf'(?i)\A[\pZ\pC"]*(\Q{layout.names[int(n)]}\E)?[\pZ\pC"]*\z' for n in types]
+    if pc.any(reduce(pc.and_, map(pc.match_substring_regex, table.columns, patterns))).as_py():
+        return None
+    return table.select(list(map(str, indexes.values()))).rename_columns(list(indexes))
+
+
+def rows_in(block: Block, layout: Layout) -> Iterator[tuple[int, Any]]:
+    """Yield each row's line, and its cells or a `BadRecord`. Repeated headers are left out."""
+    lines = _CRLF.sub(b"\n", block.data).splitlines(True)
+    undecodable = "" if is_utf8([block]) else not_utf8(block)
+    start, width = block.line or 1, len(layout.names)
+    header = [name.casefold() for name in layout.names] if layout.start and width > 1 else None
+    texts = (line.decode("utf-8", "surrogateescape") for line in lines)
+    for first, cells in layout.rows(texts):
+        if cells is None:
+            problem = (
+                "a quoted cell does not end at its closing quote; write a quote inside one as two"
+            )
+            # If it runs over several lines, it may have swallowed good rows.
+            is_one_line = layout.row_end(lines[first] + b"\n")
+            yield start + first, (BadRecord if is_one_line else UnskippableRecord)(problem)
+        elif len(cells) != width and not _only_blanks_differ(cells, layout.names):
+            problem = (
+                f"the header has {width} cells and this row {len(cells)}; quote any cell that "
+                "holds the separator or a line break"
+            )
+            yield start + first, BadRecord(problem)
+        elif undecodable and (bad := UNDECODED.search(text := " ".join(cells))):
+            yield start + first + text.count("\n", 0, bad.start()), BadRecord(undecodable)
+        elif not (header and _is_header(cells, header)):
+            yield start + first, cells
+
+
+def _only_blanks_differ(cells: list[str], names: list[str]) -> bool:
+    """Return whether a row only has empty cells too many, or lacks columns without a name."""
+    return not any(map(str.strip, cells[len(names) :] + names[len(cells) :]))
+
+
+def _is_header(cells: list[str], names: list[str]) -> bool:
+    """Return whether a row repeats the header, as in files that were joined."""
+    if len(cells[-1]) > len(names[-1]) + 9:  # most rows
+        return False
+    return [cell.strip('\ufeff" ').casefold() for cell in cells] == names

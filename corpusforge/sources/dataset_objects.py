@@ -14,12 +14,11 @@ import xxhash
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.blocks import after, cut_stream
-from corpusforge.sources.files import InputFile
 from corpusforge.sources.json_records import BOUNDARY, JsonReader
 from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.pieces import PIECE_BYTES, Portion
 from corpusforge.sources.shapes import Shape
-from corpusforge.sources.streams import Chunk
+from corpusforge.sources.streams import Chunk, InputFile
 from corpusforge.sources.tables import batch_rows, copied, select, table_portions
 from corpusforge.sources.unpacking import CHUNK_BYTES
 

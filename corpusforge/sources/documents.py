@@ -8,13 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from corpusforge.kernels.arrays import view_numbers
+from corpusforge.sources.faults import BadRecord, WrongField
 from corpusforge.sources.markers import without_end_markers
 from corpusforge.sources.shapes import (
     STRING,
-    BadRecord,
     Record,
     Shape,
-    WrongField,
     lengths_of,
     list_in,
     listed,
@@ -32,10 +31,11 @@ DIALOGUE_RECIPE = "and dialogues are read by the recipe ernie-dialogue"
 
 
 class Documents(Shape):
+    """Records with a text field, and a field for each kind of span."""
+
     def __init__(self, text_field: str, span_fields: Sequence[str]) -> None:
         self.text_field = text_field
         self.span_fields = list(dict.fromkeys(span_fields))
-        self.copies_text = not span_fields
         # "a.b" is a field of that name if there is one, and otherwise b inside a.
         self.outer, *self.inner = text_field.split(".")
         nested = reduce(lambda kind, name: pa.struct({name: kind}), self.inner[::-1], STRING)
@@ -109,7 +109,7 @@ class Documents(Shape):
 
 
 def _each_in(value: Any, path: list[str]) -> list[Any]:
-    """The value once for each item of the lists along the path, with that item for its list."""
+    """Return the value once for each item of the lists along the path, with the item in place."""
     if isinstance(value, list):
         return [single for item in value for single in _each_in(item, path)]
     if not path or not isinstance(value, dict) or path[0] not in value:
@@ -151,6 +151,7 @@ def _tidy_span(span: Any, field: str, length: int) -> list[int]:
 
 
 def _byte_spans(column: pa.ListArray, texts: Texts) -> Spans | None:
+    """Return spans of characters as spans of bytes, or None if one is not regular."""
     pairs = column.flatten()
     numbers = pairs.flatten()
     if pairs.null_count or numbers.null_count or np.any(lengths_of(pairs) != 2):

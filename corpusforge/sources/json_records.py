@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -21,17 +20,14 @@ from corpusforge.sources.blocks import (
     cut_file,
     cut_stream,
     is_one_cell,
-    load_blocks,
-    record_starts,
+    is_utf8,
+    not_utf8,
 )
-from corpusforge.sources.faults import Faults, Place
-from corpusforge.sources.files import InputFile
-from corpusforge.sources.long_strings import lengthen, shorten
-from corpusforge.sources.markers import without_end_markers
+from corpusforge.sources.faults import BadRecord, Place, UnskippableRecord
 from corpusforge.sources.nesting import MAX_DEPTH, blank_out_array, is_too_deep
 from corpusforge.sources.pieces import PIECE_BYTES, Portion, join_records
 from corpusforge.sources.shapes import Shape, columns_of
-from corpusforge.sources.streams import BYTE_ORDER_MARK, Chunk, first_byte, peek
+from corpusforge.sources.streams import BYTE_ORDER_MARK, Chunk, InputFile, first_byte, peek
 from corpusforge.text.records import Records
 
 # No string holds a line break, and inside a value a comma would divide the braces.
@@ -39,18 +35,22 @@ BOUNDARY = re.compile(rb"\}[ \t]*+[\r\n]\s*+(?=\{)")
 ELEMENTS = re.compile(BOUNDARY.pattern + rb'|"[ \t]*+[\r\n]\s*+(?=")')  # which may be strings
 TEXT_BOUNDARY = re.compile(BOUNDARY.pattern.decode(), re.ASCII)
 NEXT_RECORD = re.compile(r"[\r\n](?=[^\s}\]])")  # a line that cannot be the rest of an indented one
+# A record that starts on lines of its own: a lone brace, or fields that go on below.
+INDENTED = re.compile(r'\{[ \t]*[\r\n]|\{.*,\s*[\r\n][ \t]+"')
+LINE_BREAK = re.compile(r"[\r\n]")
 TOKEN = re.compile("[^ \t\r\n\ufeff]")  # files that were joined keep their byte-order marks
 ARRAY = "JSON array"  # the format of a file that is seen to hold one
 STRINGS = "JSON strings"  # ... or to hold a string on each line
-LONG_BLOCK_BYTES = 2 * PIECE_BYTES  # such a block holds a very long record, and ends its piece
+_DECODER = json.JSONDecoder()
 
 
 class JsonReader:
+    """Parses with pyarrow, and with Python's `json` the blocks that are not regular."""
+
     def __init__(self, shape: Shape) -> None:
-        self._shape, self._length = shape, 0
+        self._shape = shape
 
     def portions(self, file: InputFile, length: int) -> Iterator[Portion]:
-        self._length = length
         if is_one_cell(file, length):  # its worker looks inside
             return cut_file(file, BOUNDARY, length, self.parse)
         first, chunks = peek(file)
@@ -63,53 +63,34 @@ class JsonReader:
         return cut_file(file, BOUNDARY, length, self.parse, chunks, self._shape.skips)
 
     def parse(self, contents: Sequence[Block | Cell]) -> Records:
-        faults = Faults(self._shape.skips)
-        blocks = [_without_brackets(content.load()) for content in contents]
-        blocks = load_blocks(blocks, partial(record_starts, ELEMENTS), faults)
-        if len(blocks) == 1 and faults.entries():
-            return self._parse_each(blocks[0], faults)
-        records = self._parse_blocks(blocks)
-        return replace(records, broken=[*faults.entries(), *records.broken])
-
-    def _parse_blocks(self, blocks: list[Block]) -> Records:
-        long = LONG_BLOCK_BYTES + max(0, self._length - PIECE_BYTES)
-        if not (self._shape.copies_text and len(blocks[-1].data) > long):
+        blocks = [without_brackets(content.load()) for content in contents]
+        if is_utf8(blocks):
             return self._parse_together(blocks)
-        data, rests = shorten(blocks[-1].data)
-        records = self._parse_together([*blocks[:-1], blocks[-1]._replace(data=data)])
-        if not rests:
-            return records
-        return replace(records, texts=without_end_markers(lengthen(records.texts, rests)))
+        return join_records(list(map(self._parse_each, blocks)))
 
     def _parse_together(self, blocks: list[Block]) -> Records:
-        """All at once if they are regular, and otherwise in halves."""
+        """Parse the blocks all at once if they are regular, and otherwise in halves."""
         data = [block.data.removeprefix(BYTE_ORDER_MARK) for block in blocks]
         if len(data) == 1:
             records = self._parse_regular(data[0])
-            return records or self._parse_each(blocks[0], Faults(self._shape.skips))
+            return records or self._parse_each(blocks[0])
         # With a boundary at each seam, no record can run on from one file into the next.
         data = list(map(bytes.strip, data))
         if all(text[:1] + text[-1:] == b"{}" for text in data if text):
             joined = b"\n".join(data)
-            counts, records = (
-                _count_records(joined, list(map(len, data))),
-                self._parse_regular(joined),
-            )
+            counts = _count_records(joined, list(map(len, data)))
+            records = self._parse_regular(joined)
             if records and records.documents == sum(counts):
                 return replace(records, counts=counts)
         half = len(blocks) // 2
         return join_records([self._parse_together(some) for some in (blocks[:half], blocks[half:])])
 
-    def _parse_each(self, block: Block, faults: Faults) -> Records:
-        text = block.data.decode()
-        place = block.places(text)
-        report = _refuse if block.file.format == ARRAY else faults.add
-        values = _values(text, place, report)
+    def _parse_each(self, block: Block) -> Records:
+        values, place = values_in(block)
         if block.file.format in (ARRAY, STRINGS):
-            values = (
-                (at, self._shape.of_string(v) if isinstance(v, str) else v) for at, v in values
-            )
-        return self._shape.repair(values, place, faults)
+            of_string = self._shape.of_string
+            values = ((at, of_string(v) if isinstance(v, str) else v) for at, v in values)
+        return self._shape.repair(values, place)
 
     def _parse_regular(self, data: bytes) -> Records | None:
         if not is_too_deep(data):
@@ -120,7 +101,7 @@ class JsonReader:
 
 
 def _runs(data: bytes) -> Iterator[memoryview]:
-    """Whole records, few enough for the parser to reuse its memory.
+    """Yield runs of whole records, few enough for the parser to reuse its memory.
 
     Arrow's own blocks would refuse a long record, or an indented one.
     """
@@ -141,7 +122,7 @@ def _read_table(data: memoryview, schema: pa.Schema) -> pa.Table:
 
 
 def _count_records(joined: bytes, lengths: list[int]) -> list[int]:
-    """In blocks that were joined by line breaks. It may miss a record, but invents none."""
+    """Count the records of blocks that line breaks join. It may miss one, but invents none."""
     data, sizes = np.frombuffer(joined, np.uint8), np.array(lengths)
     breaks = np.flatnonzero(data[:-1] == ord("\n"))
     before = data[breaks - 1 - (data[breaks - 1] == ord("\r"))]
@@ -151,49 +132,59 @@ def _count_records(joined: bytes, lengths: list[int]) -> list[int]:
     return list((inside + (sizes > 0)).tolist())
 
 
-def _refuse(place: Place, problem: str) -> None:
-    """In a broken array there is no telling where the next record starts."""
-    raise CorpusforgeError(f"{place}: {problem}")
+def values_in(block: Block) -> tuple[Iterator[tuple[int, Any]], Callable[[int], Place]]:
+    """Return each value or `BadRecord` with its offset, and a function from that to its line.
 
-
-def _values(
-    text: str, place: Callable[[int], Place], report: Callable[[Place, str], None]
-) -> Iterator[tuple[int, Any]]:
-    """Unlike pyarrow's parser, this takes NaN, lone surrogates and long lines, and says where."""
-    decoder = json.JSONDecoder()
+    Unlike pyarrow's parser, Python's takes NaN and lone surrogates, and says what is wrong where.
+    """
+    text = block.data.decode(errors="surrogateescape")
+    undecodable = not_utf8(block)
     ends = [match.end() for match in TEXT_BOUNDARY.finditer(text)]
-    for first, last in pairwise([0, *ends, len(text)]):
-        run, end = text[first:last], 0
-        while token := TOKEN.search(run, end):
-            start = wrong = token.start()
-            problem = f"the record is nested more than {MAX_DEPTH} deep"
-            try:
-                value, end = decoder.raw_decode(run, start)
-            except json.JSONDecodeError as error:
-                # A record that stops short is noticed only on a later line.
-                short = NEXT_RECORD.search(run, start, error.pos + 1) or error.pos == len(run)
-                cause = "the record is not closed" if short else error.msg.removesuffix(" at")
-                problem = f"not valid JSON ({cause}); repair or remove the record"
-                wrong = start if short else error.pos
-            except ValueError:
-                problem = "the record has a number of thousands of digits"
-            except RecursionError:
-                pass
-            else:
-                if is_too_deep(run[start:end].encode()):
-                    report(place(first + start), problem)
-                else:
-                    yield first + start, value
-                continue
-            report(place(first + wrong), problem)
-            end = following.end() if (following := NEXT_RECORD.search(run, start)) else len(run)
+    values = (
+        (first + offset, value)
+        for first, last in pairwise([0, *ends, len(text)])
+        for offset, value in _values(text[first:last], block.file.format, undecodable)
+    )
+    return values, block.places(text)
+
+
+def _values(text: str, format: str, undecodable: str) -> Iterator[tuple[int, Any]]:
+    """Yield the values between two boundaries. After a broken one, go on at the next record."""
+    end = 0
+    while token := TOKEN.search(text, end):
+        start = wrong = token.start()
+        problem = f"the record is nested more than {MAX_DEPTH} deep"
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+            record = text[start:end].encode()
+        except UnicodeEncodeError as error:
+            yield start + error.start, BadRecord(undecodable)
+            continue
+        except json.JSONDecodeError as error:
+            # A record that stops short is noticed only on a later line.
+            short = NEXT_RECORD.search(text, start, error.pos + 1) or error.pos == len(text)
+            cause = "the record is not closed" if short else error.msg.removesuffix(" at")
+            problem = f"not valid JSON ({cause}); repair or remove the record"
+            wrong = start if short else error.pos
+        except ValueError:
+            problem = "the record has a number of thousands of digits"
+        except RecursionError:
+            pass
+        else:
+            yield start, BadRecord(problem) if is_too_deep(record) else value
+            continue
+        # In a broken array there is no telling where the next record starts.
+        yield wrong, (UnskippableRecord if format == ARRAY else BadRecord)(problem)
+        following = (NEXT_RECORD if INDENTED.match(text, start) else LINE_BREAK).search(text, start)
+        end = following.end() if following else len(text)
 
 
 def _holds_strings(file: InputFile, first: bytes) -> bool:
     return first == b'"' and file.format == "JSON Lines"
 
 
-def _without_brackets(block: Block) -> Block:
+def without_brackets(block: Block) -> Block:
+    """Return the block unwrapped if it is a whole file with an array, and with its true format."""
     first = b"" if block.start or block.file.format == ARRAY else first_byte(block.data)
     if _holds_strings(block.file, first):
         return block._replace(file=block.file._replace(format=STRINGS))
@@ -204,7 +195,7 @@ def _without_brackets(block: Block) -> Block:
 
 
 def _unwrapped(file: InputFile, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """The array's elements one after another, each at its old offset and on its old line."""
+    """Yield the array's elements one after another, each at its old offset and on its old line."""
     state = (0, False, False)
     for data, position in chunks:
         elements = np.frombuffer(data, np.uint8).copy()

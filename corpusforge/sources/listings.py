@@ -4,7 +4,7 @@ import glob
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache, partial
 from itertools import takewhile
 from pathlib import Path
@@ -22,11 +22,40 @@ _MEMBERS = re.compile(r"(zip|tar)://(.*?)::(.+)")
 _HIDDEN = re.compile(r"(?:.*?/)??\.[^/]*/?")  # a name, up to the end of its first hidden part
 
 
+Files = Mapping[str, InputLocation]  # by name
+
+
 class Listing(NamedTuple):
+    """The files that one argument names."""
+
     label: str
     kind: Literal["file", "folder", "glob"]
     # By their names under the folder, or under a glob's fixed part. A hidden folder is one entry.
     files: dict[str, InputLocation]
+
+    def glob(self, pattern: str) -> str:
+        """Return the quoted argument that applies a pattern to the names of these files."""
+        name, location = next(iter(self.files.items()))
+        inner, chained, outer = location.label.partition("::")
+        return f"'{glob.escape(inner.removesuffix(name))}{pattern}{chained}{outer}'"
+
+    def globs(self, names: Collection[str]) -> str:
+        """Return the first few of the globs that give these files and no others."""
+        others = self.files.keys() - names
+        taken = {pattern for name in others for pattern in _patterns(name)}
+        widest = (next(p for p in _patterns(name) if p not in taken) for name in names)
+        patterns = list(dict.fromkeys(widest))
+        more = f" and {len(patterns) - 4:,} more" if len(patterns) > 4 else ""
+        return " ".join(map(self.glob, patterns[:4])) + more
+
+
+def _patterns(name: str) -> Iterator[str]:
+    """Yield ever narrower globs for a name: **/*.txt, a/**/*.txt and a/b.txt for a/b.txt."""
+    *folders, last = glob.escape(name).split("/")
+    ending = "".join(re.findall(r"(?:\.\w+)?(?:\.gz|\.bz2|\.xz|\.zstd?)?$", last))
+    for depth in range(len(folders) + 1 if ending else 0):
+        yield "/".join([*folders[:depth], "**", f"*{ending}"])
+    yield glob.escape(name)
 
 
 def list_files(argument: str) -> Listing:
@@ -34,7 +63,7 @@ def list_files(argument: str) -> Listing:
 
 
 def list_stored(argument: str) -> Listing:
-    """Without reading a file. For members of an archive, this lists only the archive."""
+    """List an argument without opening an archive. For its members, list only the archive."""
     if members := _MEMBERS.fullmatch(argument):
         return list_stored(members[3])
     url = argument if URL.match(argument) else None
@@ -47,6 +76,7 @@ def list_stored(argument: str) -> Listing:
 
 
 def list_within(argument: str, stored: Listing) -> Listing:
+    """Finish what `list_stored` began, by listing the members of an archive that are named."""
     if not (members := _MEMBERS.fullmatch(argument)):
         return stored
     outer = list_within(members[3], stored)
@@ -54,16 +84,12 @@ def list_within(argument: str, stored: Listing) -> Listing:
 
 
 def list_archive(location: InputLocation) -> Listing | None:
-    """The members, as if they were in a folder, or None if the file is no archive."""
+    """Return the members as if they were in a folder, or None if the file is no archive."""
     head = read_head(location)
     if not head.signature or head.signature.kind != "archive":
         return None
     members = Archive(location, head.signature.name, head.compression).members()
     return _sorted(Listing(location.label, "folder", _visible(members)))
-
-
-def is_hidden(name: str) -> bool:
-    return "/." in f"/{name}"
 
 
 def _sorted(listing: Listing) -> Listing:
@@ -93,7 +119,7 @@ def _list_members(label: str, inner: str, archives: Listing) -> Listing:
 def _list_local(argument: str) -> Listing | None:
     path = local_path(argument)
     if argument and os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on long names)
-        return Listing(argument, "file", dict(_local_file(str(path), path.name)))
+        return Listing(argument, "file", {path.name: _local_file(str(path))})
     if argument and os.path.isdir(path):  # noqa: PTH112
         return Listing(argument, "folder", dict(_walk(str(path), "", frozenset())))
     if argument and os.path.exists(path):  # noqa: PTH110
@@ -109,17 +135,17 @@ def _fixed_part(parts: Collection[str]) -> Iterator[str]:
     return takewhile(lambda part: not glob.has_magic(part), parts)
 
 
-def _local_file(path: str, name: str) -> Iterator[tuple[str, InputLocation]]:
-    yield name, InputLocation(path, os.path.realpath(path), Path(path).stat().st_size)
+def _local_file(path: str) -> InputLocation:
+    return InputLocation(path, os.path.realpath(path), Path(path).stat().st_size)
 
 
 def _expand(pattern: Path, root: Path) -> Iterator[tuple[str, InputLocation]]:
     @cache
     def contents(folder: str) -> dict[str, os.DirEntry[str]] | None:
-        """None in and under a built folder."""
+        """Return the entries of a folder, or None in and under a built one."""
         with os.scandir(root / folder) as entries:
             found = {entry.name: entry for entry in entries}
-        hidden = folder and (_is_built(found) or contents(posixpath.dirname(folder)) is None)
+        hidden = folder and (_is_built_here(found) or contents(posixpath.dirname(folder)) is None)
         return None if hidden else found
 
     real_folder = cache(lambda folder: os.path.realpath(root / folder))
@@ -132,11 +158,11 @@ def _expand(pattern: Path, root: Path) -> Iterator[tuple[str, InputLocation]]:
 
 
 def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str, InputLocation]]:
-    """Links are followed, except those that lead back up."""
+    """Yield the files under a folder. Links are followed, except those that lead back up."""
     real = os.path.realpath(folder)
     with os.scandir(folder) as scan:
         entries = {entry.name: entry for entry in scan}
-    if real not in above and not _is_built(entries):
+    if real not in above and not _is_built_here(entries):
         above |= {real}
         for name, entry in entries.items():
             if name.startswith("."):
@@ -152,16 +178,22 @@ def _visit(
     if entry.is_dir():
         yield from _walk(entry.path, f"{name}/", above)
     elif entry.is_symlink():
-        yield from _local_file(entry.path, name)
+        yield name, _local_file(entry.path)
     else:
-        yield (
-            name,
-            InputLocation(entry.path, real_folder + os.sep + entry.name, entry.stat().st_size),
-        )
+        real = real_folder + os.sep + entry.name
+        yield name, InputLocation(entry.path, real, entry.stat().st_size)
 
 
-def _is_built(names: Collection[str]) -> bool:
-    return ".corpusforge" in names or ("manifest.json" in names and "tokenizer.json" in names)
+def _is_built(names: Collection[str], manifest: Callable[[], InputLocation]) -> bool:
+    """Return whether a folder with these entries is the output of a build."""
+    if ".corpusforge" in names:
+        return True
+    has_both = "manifest.json" in names and "tokenizer.json" in names
+    return has_both and '"corpusforge":' in read_head(manifest()).text
+
+
+def _is_built_here(entries: Mapping[str, os.DirEntry[str]]) -> bool:
+    return _is_built(entries, lambda: _local_file(entries["manifest.json"].path))
 
 
 def _list_remote(url: str) -> Listing | None:
@@ -199,7 +231,7 @@ def _list_remote(url: str) -> Listing | None:
 
 
 def _at_one_commit(files: Any, path: str) -> tuple[str, str | None]:
-    """A branch may move during a build, so all is read from the commit that it has now."""
+    """Return a Hub path fixed to its branch's commit, and that commit. A branch may move."""
     from huggingface_hub import HfApi
 
     place = files.resolve_path(path)
@@ -211,14 +243,18 @@ def _at_one_commit(files: Any, path: str) -> tuple[str, str | None]:
     return f"{kind}{place.repo_id}@{commit}/{place.path_in_repo}".rstrip("/"), commit
 
 
-def _visible(files: Mapping[str, InputLocation]) -> dict[str, InputLocation]:
-    """What a walk through these files would find."""
+def _visible(files: Files) -> dict[str, InputLocation]:
+    """Return what `_walk` would find among these files."""
     children: dict[str, set[str]] = {}
     for name in files:
         parts = name.split("/")
         for depth, part in enumerate(parts):
             children.setdefault("/".join([*parts[:depth], ""]), set()).add(part)
-    built = tuple(folder for folder, inside in children.items() if _is_built(inside))
+    built = tuple(
+        folder
+        for folder, inside in children.items()
+        if _is_built(inside, partial(files.__getitem__, f"{folder}manifest.json"))
+    )
     found = {}
     for name, location in files.items():
         if not name.startswith(built):

@@ -1,13 +1,12 @@
 """Files that do not belong in one corpus: the splits of a data set, and a file beside its copy."""
 
-import glob
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.locations import InputLocation
-from corpusforge.sources.names import named_format, uncompressed
+from corpusforge.sources.listings import Files, Listing
+from corpusforge.sources.names import MARKUP, named_format, suffix_of, uncompressed
 
 _SPLIT = re.compile(
     r"(?<![a-z])(?:(?P<train>train(?:ing)?)|test(?:ing)?|dev|val(?:id(?:ation)?)?|eval(?:uation)?"
@@ -21,8 +20,6 @@ _FILLER = re.compile(
     re.IGNORECASE,
 )
 _SHARD = re.compile(r"\d{3}-of-\d{3}")
-
-Files = Mapping[str, InputLocation]  # by name
 
 
 class _Mention(NamedTuple):
@@ -43,15 +40,11 @@ def _mentions(name: str) -> Iterator[_Mention]:
             yield _Mention(name, match[0], bool(match["train"]), before, after)
 
 
-def is_split_name(name: str) -> bool:
-    return any(not (m.before or m.after) for m in _mentions(name.rpartition("/")[2]))
-
-
 def held_out(files: Files) -> list[str]:
-    """The files of test and validation splits, if there are other files too.
+    """Return the files of test and validation splits, if there are other files too.
 
-    Articles have any name. So prose counts only beside a training split that is named the same
-    way, and only if such files hold most of the bytes.
+    Articles have any name. So a text counts only beside a training split that is named the same
+    way, and a manual's page only if every file is such a split.
     """
     mentions = [mention for name in files for mention in _mentions(name)]
     training = {(m.before, m.after) for m in mentions if m.is_train}
@@ -59,7 +52,6 @@ def held_out(files: Files) -> list[str]:
     # Records may also be split as corpus.jsonl and corpus.test.jsonl.
     stems = {_FILLER.sub("", name.rpartition("/")[2]).lower() for name in files if mentions} - {""}
     stems |= {start for before, _ in training for start in (before, "")}
-    are_most = 2 * sum(files[n].size for n in paired) > sum(f.size for f in files.values())
 
     def is_split(mention: _Mention) -> bool:
         name, rest = mention.file, (mention.before, mention.after)
@@ -67,7 +59,8 @@ def held_out(files: Files) -> list[str]:
             return True
         if named_format(name) in ("text", None):
             is_valid = rest == ("", "") and mention.word.lower() in ("val", "valid")
-            return is_valid or (rest in training and are_most)
+            is_page = suffix_of(name) in MARKUP and len(paired) < len(files)
+            return is_valid or (rest in training and not is_page)
         return rest == ("", "") or mention.before in stems
 
     words = {m.file: m.word.lower() for m in mentions if not m.is_train and is_split(m)}
@@ -75,13 +68,13 @@ def held_out(files: Files) -> list[str]:
 
 
 def is_all_splits(files: Files) -> bool:
-    """Whether each file lies in a folder such as train/ or test/, and some in one for training."""
+    """Return whether each file is in a folder such as train/ or test/, and some in the first."""
     tops = [_SPLIT.fullmatch(top) for top in {name.partition("/")[0] for name in files}]
     return all(tops) and any(top and top["train"] for top in tops)
 
 
 def copies(files: Files) -> list[str]:
-    """Two names that differ only in their compression, if there are any."""
+    """Return two names that differ only in their compression, if there are any."""
     seen: dict[str, str] = {}
     for name in files:
         if (first := seen.setdefault(uncompressed(name), name)) != name:
@@ -89,25 +82,25 @@ def copies(files: Files) -> list[str]:
     return []
 
 
-def require_one_corpus(label: str, files: Files) -> None:
+def require_one_corpus(listing: Listing, files: Files) -> None:
+    """Refuse if these files of a listing hold a held-out split, or one file twice."""
     if held := held_out(files):
         raise CorpusforgeError(
-            f"{label} holds several splits (one file is {held[0]}), and all would be trained on: "
-            f"{_choice(files, set(held))}"
+            f"{listing.label} holds several splits (one file is {held[0]}), and all would be "
+            f"trained on: name the files to train on{_advice(listing, files.keys() - held)}"
         )
     if pair := copies(files):
         raise CorpusforgeError(
-            f"{label} holds both {pair[0]} and {pair[1]}, which would give each document twice: "
-            "remove one, or name the files to train on"
+            f"{listing.label} holds both {pair[0]} and {pair[1]}, which would give each document "
+            "twice: remove one, or name the files to train on"
         )
 
 
-def _choice(files: Files, held: set[str]) -> str:
-    kept = [name for name in files if name not in held]
-    mention = next((m for name in kept for m in _mentions(name) if m.is_train), None)
-    if not mention or any(mention.word in name for name in held):
-        return "name the files to train on"
-    inner, chained, outer = files[mention.file].label.partition("::")
-    root = inner.removesuffix(mention.file)
-    pattern = f"{glob.escape(root)}**/*{mention.word}*{chained}{outer}"
-    return f"name the files to train on, or give a glob such as '{pattern}'"
+def _advice(listing: Listing, kept: set[str]) -> str:
+    """Return the words that offer a glob for the training split, which is among `kept`."""
+    names = sorted(kept)
+    word = next((m.word for name in names for m in _mentions(name) if m.is_train), None)
+    others = [name for name in listing.files if name not in kept and named_format(name)]
+    if word and not any(word in name for name in others):
+        return f", or give a glob such as {listing.glob(f'**/*{word}*')}"
+    return f", such as {listing.globs(names)}" if names else ""

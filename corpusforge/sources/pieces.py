@@ -35,7 +35,7 @@ class Extent(NamedTuple):
 
     input: int
     documents: int
-    gaps: Sequence[int]  # as in `Records`
+    gaps: Sequence[int]  # see `moved`
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Piece:
         for parse, run in groupby(self.portions, lambda portion: portion.parse):
             contents = [portion.content for portion in run]
             runs.append(parse(contents))
-            if runs[-1].broken and len(contents) > 1:  # to tell in which portion they are
+            if runs[-1].gaps and len(contents) > 1:  # to tell in which portion they are
                 runs[-1:] = [parse([content]) for content in contents]
         found = [(count, run.gaps) for run in runs for count in run.counts or [run.documents]]
         extents = [Extent(p.input, *own) for p, own in zip(self.portions, found, strict=True)]
@@ -128,6 +128,15 @@ def interleave(lanes: Sequence[Iterator[Item]], threads: int) -> Iterator[Item]:
                 yield item
 
 
+def moved(gaps: Sequence[int], documents: int) -> list[int]:
+    """Return the gaps as they are once this many documents come first.
+
+    Gaps say where records and documents fall out of step. A gap n is a record that gave no
+    document, after n documents. A gap -n says that document n shares the record of the one before.
+    """
+    return [gap + documents if gap >= 0 else gap - documents for gap in gaps]
+
+
 def join_records(runs: list[Records]) -> Records:
     if len(runs) == 1:
         return runs[0]
@@ -146,9 +155,10 @@ def join_records(runs: list[Records]) -> Records:
     }
     broken = [entry for run in runs for entry in run.broken]
     firsts = offsets_of([run.documents for run in runs]).tolist()
-    gaps = [firsts[i] + gap for i, run in enumerate(runs) for gap in run.gaps]
+    gaps = [gap for i, run in enumerate(runs) for gap in moved(run.gaps, firsts[i])]
     counts = [count for run in runs for count in run.counts or [run.documents]]
-    return Records(_join_texts([r.texts for r in runs]), turns, spans, broken, gaps, counts, fields)
+    texts = _join_texts([run.texts for run in runs])
+    return Records(texts, turns, spans, broken, gaps, counts, fields)
 
 
 def _join_texts(runs: list[Texts]) -> Texts:

@@ -1,6 +1,5 @@
 """The first plan: the inputs, cut into pieces that tasks read independently."""
 
-import codecs
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,12 +13,11 @@ from typing import Any
 from corpusforge.errors import CorpusforgeError
 from corpusforge.locations.urls import redact
 from corpusforge.sources.checksums import checksum_of
-from corpusforge.sources.columnar import arrow_portions, parquet_portions
 from corpusforge.sources.csv_records import csv_portions
 from corpusforge.sources.dataset_objects import Indexed, Spooled, open_dataset
 from corpusforge.sources.documents import Documents
 from corpusforge.sources.fields import Keeping, Strings
-from corpusforge.sources.files import InputFile, Spread, find_files
+from corpusforge.sources.files import Spread, find_files
 from corpusforge.sources.json_records import JsonReader
 from corpusforge.sources.locations import (
     InputLocation,
@@ -28,6 +26,7 @@ from corpusforge.sources.locations import (
 )
 from corpusforge.sources.names import CODE
 from corpusforge.sources.overlaps import copies, held_out
+from corpusforge.sources.parquet import parquet_portions
 from corpusforge.sources.pieces import (
     MAX_DOCUMENT_BYTES,
     MAX_THREADS,
@@ -40,6 +39,8 @@ from corpusforge.sources.pieces import (
 from corpusforge.sources.plain_text import TextReader
 from corpusforge.sources.settings import Input
 from corpusforge.sources.shapes import Shape
+from corpusforge.sources.streams import InputFile, codec_name
+from corpusforge.sources.tables import arrow_portions
 from corpusforge.sources.turns import Dialogues, GradedPairs
 from corpusforge.sources.wikiextractor import WikiExtractorReader
 
@@ -48,7 +49,8 @@ __all__ = ["MAX_THREADS", "Fingerprint", "Piece", "Sources", "open_sources", "re
 Item = InputFile | Indexed | Spooled
 Fingerprint = dict[str, str | int]
 _LANE_PIECES = 32
-FIELDLESS = ("text", "WikiText", "WikiExtractor", CODE)
+_UNITS = {"WikiExtractor": "article", "WikiText": '" = Title = " heading', "FASTA": "sequence"}
+FIELDLESS = ("text", CODE, *_UNITS)
 
 
 @dataclass(frozen=True)
@@ -105,10 +107,7 @@ class Sources:
             phrases.append(f"decoded as {self.options.encoding}")
         if "text" in formats:
             phrases.append(f"a document per {self.options.documents}")
-        if "WikiExtractor" in formats:
-            phrases.append("a document per article")
-        if "WikiText" in formats:
-            phrases.append('a document per " = Title = " heading')
+        phrases += [f"a document per {unit}" for name, unit in _UNITS.items() if name in formats]
         if objects or formats.keys() - FIELDLESS:
             phrases.append(self.shape.description)
         return ", ".join(phrases)
@@ -205,7 +204,7 @@ def open_sources(
     spread: Spread = map,
 ) -> Sources:
     """Find the files that paths and URLs name. Of all inputs, only an IterableDataset is read."""
-    options = options.model_copy(update={"encoding": _codec_name(options.encoding)})
+    options = options.model_copy(update={"encoding": codec_name(options.encoding)})
     shape = Strings() if is_benchmark else _shape(options, span_fields)
     shape = Keeping(shape, keep_fields) if keep_fields else shape
     shape.skips = options.broken_records == "skip"
@@ -245,7 +244,7 @@ def require_used(options: Input, sources: Sequence[Sources]) -> None:
     """A setting that does nothing shows that the input is not what its user takes it for."""
     used = set().union(*(some.used_settings for some in sources))
     for key, value in options.model_dump(exclude_defaults=True).items():
-        if key not in used and not (key == "encoding" and _codec_name(value) == "utf-8"):
+        if key not in used and not (key == "encoding" and codec_name(value) == "utf-8"):
             raise CorpusforgeError(
                 f"input.{key} is {value}, which does nothing for {sources[0].description}: "
                 "leave it out"
@@ -280,6 +279,7 @@ def _readers(
         "WikiExtractor": WikiExtractorReader(shape).portions,
         "text": TextReader(options.documents, shape.skips).portions,
         "WikiText": TextReader("article", shape.skips).portions,
+        "FASTA": TextReader("sequence", shape.skips).portions,
         CODE: TextReader("code", shape.skips).portions,
     }
 
@@ -313,16 +313,6 @@ def _fingerprint(version_of: Callable[[InputLocation], str | None], item: Item) 
         return known | ({"version": version} if version else checksum_of(location))
     except Exception as cause:
         raise location.error(cause) from None
-
-
-def _codec_name(encoding: str) -> str:
-    try:
-        "a".encode(encoding)  # unlike a look-up, this refuses codecs such as base64
-    except (LookupError, ValueError):
-        raise CorpusforgeError(
-            f"unknown --encoding {encoding}: give a name such as utf-8, utf-16, cp1252 or gbk"
-        ) from None
-    return codecs.lookup(encoding).name.removesuffix("-sig")
 
 
 def _shape(options: Input, span_fields: Sequence[str]) -> Shape:

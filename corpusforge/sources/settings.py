@@ -4,7 +4,9 @@ from typing import Literal
 
 from corpusforge.section import Section
 
-Format = Literal["auto", "json", "parquet", "arrow", "csv", "tsv", "text", "code", "wikiextractor"]
+Format = Literal[
+    "auto", "json", "parquet", "arrow", "csv", "tsv", "text", "code", "fasta", "wikiextractor"
+]
 
 
 class Input(Section):

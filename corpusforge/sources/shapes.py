@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusforge.kernels.arrays import Array, offsets_of, to_arrow, view_numbers
-from corpusforge.sources.faults import Faults, Place
+from corpusforge.sources.faults import BadRecord, Place, report
 from corpusforge.sources.nesting import is_too_deep
 from corpusforge.text.buffers import Texts
 from corpusforge.text.records import Records
@@ -19,14 +19,6 @@ from corpusforge.text.records import Records
 Record = Mapping[str, Any]
 STRING = pa.large_string()
 SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-class BadRecord(Exception):
-    """What is wrong with a record. The reader adds where it is."""
-
-
-class WrongField(BadRecord):
-    """The settings ask for a field that the records are seen to have under another name."""
 
 
 class Shape(ABC):
@@ -39,65 +31,69 @@ class Shape(ABC):
     schema: pa.Schema
     description: str
     skips = False  # whether broken records are left out
-    copies_text = False  # whether a text is one string of its record, and nothing else looks at it
 
     @abstractmethod
     def select(self, found: Collection[str]) -> list[str]:
-        """The fields to read, out of those `found`."""
+        """Return the fields to read, out of those `found`."""
 
     @abstractmethod
     def convert(self, columns: Mapping[str, pa.Array]) -> Records | None:
-        """Columns with the types of `schema` as documents, or None if a record is not regular."""
+        """Return the documents in columns typed as `schema`, or None if a record is irregular."""
 
     @abstractmethod
     def tidy(self, record: Record) -> Record:
-        """The regular form of a record."""
+        """Return the regular form of a record."""
 
     def reads(self, name: str) -> bool:
         return name in self.schema.names
 
     def of_string(self, text: str) -> Any:
-        """The record that a string in a list of strings stands for, if it can stand for one."""
+        """Return the record that a string in a list of strings stands for, or else the string."""
         return text
 
     def unnested(self, record: Record) -> list[Record]:
-        """The records that this one holds."""
+        """Return the records that this one holds."""
         return [record]
 
-    def repair(
-        self, records: Iterable[tuple[int, Any]], place: Callable[[int], Place], faults: Faults
-    ) -> Records:
-        """Tidy and convert records. Each comes with a position, which `place` puts into words."""
-        regular, positions = list[Record](), list[int]()
+    def repair(self, records: Iterable[tuple[int, Any]], place: Callable[[int], Place]) -> Records:
+        """Tidy and convert records, and report those that are broken or are a `BadRecord`.
+
+        Each comes with a position, which `place` puts into words.
+        """
+        regular, broken, gaps = list[Record](), [], []
         for position, record in records:
+            before = len(regular)
             try:
+                if isinstance(record, BadRecord):
+                    raise record
                 if not isinstance(record, dict):
                     raise BadRecord(f"a record must be a JSON object, not {shown(record)}")
                 self.select(record)
                 regular += [self.tidy(inner) for inner in self.unnested(record)]
-                positions += [position] * (len(regular) - len(positions))
             except BadRecord as error:
-                is_rare = not isinstance(error, WrongField)
-                faults.add(place(position), str(error), is_rare, len(regular))
+                broken.append(report(place(position), error, self.skips))
+            if len(regular) == before:
+                gaps.append(before)
+            gaps += [-document for document in range(before + 1, len(regular))]  # see `moved`
         names = regular[0] if regular else self.schema.names
         columns = {
-            name: _column([record[name] for record in regular], self.schema.field(name).type)
+            name: column_of([record[name] for record in regular], self.schema.field(name).type)
             for name in names
         }
         converted = self.convert(columns)
         assert converted is not None, "tidy records are regular"
-        return replace(converted, broken=faults.entries(), gaps=faults.gaps(map(place, positions)))
+        return replace(converted, broken=broken, gaps=gaps)
 
 
-def _column(values: list[Any], kind: pa.DataType) -> pa.Array:
-    """Like `pa.array`, which would import pandas and refuse lone surrogates."""
+def column_of(values: list[Any], kind: pa.DataType) -> pa.Array:
+    """Return values as an array. `pa.array` would import pandas and refuse lone surrogates."""
     if pa.types.is_list(kind):
-        items = _column([item for value in values for item in value], kind.value_type)
+        items = column_of([item for value in values for item in value], kind.value_type)
         offsets = offsets_of(list(map(len, values))).astype(np.int32)
         return pa.ListArray.from_arrays(to_arrow(offsets), items)
     if pa.types.is_struct(kind):
         fields = [
-            _column([value.get(field.name) for value in values], field.type) for field in kind
+            column_of([value.get(field.name) for value in values], field.type) for field in kind
         ]
         return pa.StructArray.from_arrays(fields, fields=list(kind))
     if pa.types.is_null(kind):
@@ -109,6 +105,7 @@ def _column(values: list[Any], kind: pa.DataType) -> pa.Array:
 
 
 def utf8(text: str) -> bytes:
+    """Encode a text, with U+FFFD for each lone surrogate."""
     try:
         return text.encode()
     except UnicodeEncodeError:
@@ -116,7 +113,7 @@ def utf8(text: str) -> bytes:
 
 
 def string_array(data: bytes, lengths: list[int]) -> pa.LargeStringArray:
-    """An Arrow view of consecutive strings."""
+    """Return an Arrow view of consecutive strings."""
     buffers = [None, pa.py_buffer(offsets_of(lengths)), pa.py_buffer(data)]
     return pa.Array.from_buffers(STRING, len(lengths), buffers)
 
@@ -146,7 +143,7 @@ def listed(names: Collection[str]) -> str:
 
 
 def shown(value: Any) -> str:
-    """A value as it would look in JSON, cut to fit in a message."""
+    """Return a value as it would look in JSON, cut to fit in a message."""
     text = utf8(json.dumps(value, ensure_ascii=False, default=str)).decode()
     return text if len(text) <= 40 else text[:37] + "..."
 
@@ -159,7 +156,7 @@ def string_in(record: Record, name: str) -> str:
 
 
 def list_in(record: Record, name: str) -> list[Any]:
-    """A list, which a table's cell may hold as JSON."""
+    """Return a field's list, which a table's cell may hold as JSON."""
     value = record[name]
     is_json = isinstance(value, str) and not is_too_deep(utf8(value))
     try:

@@ -16,6 +16,8 @@ Kind = Literal["compressor", "archive", "table", "binary", "no text", "markup", 
 
 
 class Signature(NamedTuple):
+    """A kind of file, and how its first bytes show it."""
+
     name: str
     kind: Kind
     pattern: re.Pattern[bytes]
@@ -42,6 +44,7 @@ def _wide(name: str, pattern: bytes) -> Signature:
     return _row(name, "binary", pattern, f"{problem}--encoding {name}")
 
 
+IMAGE = _row("image", "binary", rb"\x89PNG|\xff\xd8\xff|GIF8[79]a.{0,8}\0", "is an image, not text")
 _STORED = (
     _row("gzip", "compressor", rb"\x1f\x8b\x08"),
     _row("bz2", "compressor", rb"BZh[1-9](1AY&SY|\x17rE8P)"),
@@ -64,7 +67,7 @@ _STORED = (
         "is packed by 7z, RAR, LZ4 or compress, which are not read: unpack it first",
     ),
     _row("PDF", "binary", rb"%PDF-\d", "is a PDF file: extract its text first"),
-    _row("image", "binary", rb"\x89PNG|\xff\xd8\xff|GIF8[79]a.{0,8}\0", "is an image, not text"),
+    IMAGE,
 )
 
 _WIDE = (
@@ -81,7 +84,14 @@ BINARY = _row(
     rb"",
     "has NUL bytes, so it is binary, or else text that needs an --encoding such as utf-16-le",
 )
+CHECKSUMS = _row(
+    "checksums",
+    "markup",
+    rb"([0-9a-f]{32,128} +\S+\.\w+\r?(\n|\Z))++[^\n]*\Z",
+    "is a list of checksums: leave it out",
+)
 _WRITTEN = (
+    CHECKSUMS,
     _row(
         "LFS pointer",
         "no text",
@@ -114,7 +124,11 @@ _WRITTEN = (
     ),
     _row("wikiextractor", "records", rb'<doc id="\d+" '),
     _row("csv", "records", rb'("?[\w.-]*"?[,;|])*"?text"?([,;|]"?[\w.-]*"?)*\r?\n[^\r\n]'),
-    _row("WikiText", "prose", rb"([ \r]*\n)* = [^=\n][^\n]* = *\r?\n"),
+    # A title is WikiText's after a space or a blank line, or above one such as "= = Part = =".
+    _row(
+        "WikiText", "prose", rb"(?:[ \r\n]*[\r\n] ?| |(?=.*[\r\n]= = ))= [^=\r\n][^\r\n]* = *[\r\n]"
+    ),
+    _row("FASTA", "prose", rb"\s*>[^\r\n]*[\r\n]+([A-Z*-]{20,}|[acgtunACGTUN]{20,})([\r\n]|\Z)"),
 )
 TABS = _row("tsv", "records", rb"")
 # Prose has tabs too, before a paragraph and after a bullet, a number or a speaker.
@@ -125,6 +139,8 @@ _CONTROL_BYTES = bytes([*range(9), *range(14, 27)])
 
 
 class Head(NamedTuple):
+    """The start of a file, and what it shows."""
+
     text: str  # decompressed and decoded
     compression: str | None
     signature: Signature | None
@@ -161,12 +177,12 @@ def _as_text(data: bytes) -> Signature | None:
     if b"\0" in data and len(data) - len(data.translate(None, _CONTROL_BYTES)) > 1 + len(data) / 50:
         return BINARY
     if found := _match(_WRITTEN, data):
-        return None if _SPOKEN_OF.match(data) else found
+        return None if found.kind != "prose" and _SPOKEN_OF.match(data) else found
     return TABS if b"\t" in data and _is_table(LINE.findall(data)) else None
 
 
 def _is_table(lines: list[bytes]) -> bool:
-    """Whether most lines have the same number of tabs, or the first is plainly a header."""
+    """Return whether most lines have the same number of tabs, or the first is plainly a header."""
     rows = [line for line in lines if line.strip()]
     widths = Counter(row.count(b"\t") for row in rows if not _INDENT.fullmatch(row))
     del widths[0]

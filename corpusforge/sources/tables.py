@@ -1,4 +1,4 @@
-"""Records that are already columns, and batches of them as portions."""
+"""Arrow tables and files: cutting them by their decoded size, and converting their rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -12,10 +12,12 @@ import pyarrow.compute as pc
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array, offsets_of, view_numbers
-from corpusforge.sources.faults import Faults, Place
+from corpusforge.sources.faults import BadRecord, Place
 from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.pieces import MAX_DOCUMENT_BYTES, Portion, join_records, too_large
-from corpusforge.sources.shapes import STRING, BadRecord, Shape, columns_of
+from corpusforge.sources.shapes import STRING, Shape, columns_of
+from corpusforge.sources.streams import InputFile
+from corpusforge.sources.unpacking import open_seekable
 from corpusforge.text.records import Records
 
 BATCH_ROWS = 1024  # a mean size says little about a run of long rows, so their number is limited
@@ -23,6 +25,8 @@ STRING_TYPES = (pa.string(), STRING, pa.string_view(), pa.binary(), pa.large_bin
 
 
 class Batch(NamedTuple):
+    """Consecutive rows of an input."""
+
     location: InputLocation
     first_row: int
     table: pa.Table
@@ -35,17 +39,8 @@ def select(shape: Shape, found: list[str], place: str) -> list[str]:
         raise CorpusforgeError(f"{place}: {error}") from None
 
 
-def convert_table(
-    shape: Shape, table: pa.Table, place: Callable[[int], Place], faults: Faults
-) -> Records:
-    """The documents in the selected columns. `place` names a row."""
-    if not (records := _convert_regular(shape, table)):
-        return shape.repair(enumerate(table.to_pylist()), place, faults)
-    gaps = faults.gaps(map(place, range(len(table))))
-    return replace(records, broken=faults.entries(), gaps=gaps)
-
-
-def _convert_regular(shape: Shape, table: pa.Table) -> Records | None:
+def convert_regular(shape: Shape, table: pa.Table) -> Records | None:
+    """Return the documents in the selected columns, or None if a row is not regular."""
     known = set(shape.schema.names)
     wanted = pa.schema([shape.schema.field(name) for name in table.column_names if name in known])
     if len(wanted) == table.num_columns and all(map(_same_kind, table.schema.types, wanted.types)):
@@ -57,7 +52,7 @@ def _convert_regular(shape: Shape, table: pa.Table) -> Records | None:
 
 
 def _same_kind(found: pa.DataType, wanted: pa.DataType) -> bool:
-    """Whether a cast keeps the meaning. Arrow would as readily make text of numbers."""
+    """Return whether a cast keeps the meaning. Arrow would as readily make text of numbers."""
     if pa.types.is_dictionary(found):
         return _same_kind(found.value_type, wanted)
     if pa.types.is_null(wanted):
@@ -76,23 +71,19 @@ def parse_batches(shape: Shape, batches: Sequence[Batch]) -> Records:
 
 
 def _parse_batch(shape: Shape, batch: Batch) -> Records:
-    """A repair makes Python objects of all rows, so it is given few at a time."""
+    """Return the documents of some rows. A repair makes Python objects, so it takes few at once."""
     location, first_row, table = batch
     with location.reading():
-        if len(table) <= BATCH_ROWS:
-            place = partial(_row, location.label, first_row)
-            return convert_table(shape, table, place, Faults(shape.skips))
-        if records := _convert_regular(shape, table):
+        if records := convert_regular(shape, table):
             return records
+        if len(table) <= BATCH_ROWS:
+            rows = enumerate(table.to_pylist(), first_row + 1)
+            return shape.repair(rows, partial(Place, location.label, unit="row"))
     runs = [
         _parse_batch(shape, Batch(location, first_row + row, copied(table.slice(row, BATCH_ROWS))))
         for row in range(0, len(table), BATCH_ROWS)
     ]
-    return replace(join_records(runs), counts=())  # they are still one portion
-
-
-def _row(label: str, first_row: int, row: int) -> Place:
-    return Place(label, first_row + row + 1, "row")
+    return replace(join_records(runs), counts=())  # they are still one content
 
 
 def batch_rows(rows: int, stored_bytes: int, length: int) -> int:
@@ -100,14 +91,14 @@ def batch_rows(rows: int, stored_bytes: int, length: int) -> int:
 
 
 def copied(table: pa.Table) -> pa.Table:
-    """A pickled slice would take all of its parent along, and all of a dictionary."""
+    """Return a compact copy. Pickling a view would take its parent and its dictionary along."""
     columns = [pa.concat_arrays(column.chunks) for column in table.columns]
     plain = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
     return pa.Table.from_arrays(plain, table.column_names)
 
 
 def decoded_sizes(array: pa.Array) -> Array:
-    """The bytes of text in each row, however many rows share them in memory."""
+    """Return the bytes of text in each row, however many rows share them in memory."""
     kind = array.type
     if pa.types.is_dictionary(kind):
         sizes = np.append(decoded_sizes(array.dictionary), 0)
@@ -124,23 +115,32 @@ def decoded_sizes(array: pa.Array) -> Array:
     return np.full(len(array), array.nbytes // max(1, len(array)))
 
 
-def slices(
-    table: pa.Table, first: Place, length: int, longest: int
-) -> Iterator[tuple[pa.Table, int]]:
-    """Runs of rows with about `length` bytes once decoded, and that number for each."""
-    if not len(table):
-        return
-    sizes = np.ones(len(table), np.int64)
-    for column in table.columns:
-        sizes += np.concatenate([decoded_sizes(chunk) for chunk in column.chunks if len(chunk)])
-    if sizes.max() > longest:
-        place = first._replace(number=first.number + int(sizes.argmax()))
-        raise CorpusforgeError(f"{place}: {too_large(longest)}")
-    offsets, start = offsets_of(sizes), 0
-    while start < len(table):
-        stop = min(int(np.searchsorted(offsets, offsets[start] + length)), len(table))
-        yield copied(table.slice(start, stop - start)), int(offsets[stop] - offsets[start])
-        start = stop
+def cut_tables(
+    location: InputLocation, row: int, tables: Iterable[pa.Table], length: int, longest: int
+) -> Iterator[tuple[Batch, int]]:
+    """Yield runs of rows with about `length` bytes once decoded, and that number for each.
+
+    The first table starts at `row`. Where the tables end has no bearing on the runs.
+    """
+    held, total, first = list[pa.Table](), 0, row
+    for table in filter(len, tables):
+        sizes = np.ones(len(table), np.int64)
+        for column in table.columns:
+            sizes += np.concatenate([decoded_sizes(chunk) for chunk in column.chunks if len(chunk)])
+        if sizes.max() > longest:
+            place = Place(location.label, row + int(sizes.argmax()) + 1, "row")
+            raise CorpusforgeError(f"{place}: {too_large(longest)}")
+        offsets, start = offsets_of(sizes), 0
+        while start < len(table):
+            stop = min(int(np.searchsorted(offsets, offsets[start] + length - total)), len(table))
+            held.append(copied(table[start:stop]))
+            total, start = total + int(offsets[stop] - offsets[start]), stop
+            if total >= length:
+                yield Batch(location, first, pa.concat_tables(held)), total
+                held, total, first = [], 0, row + stop
+        row += len(table)
+    if held:
+        yield Batch(location, first, pa.concat_tables(held)), total
 
 
 def table_portions(
@@ -150,14 +150,36 @@ def table_portions(
     length: int,
     longest: int = MAX_DOCUMENT_BYTES,
 ) -> Iterator[Portion]:
-    parse = partial(parse_batches, shape)
-    row, left = 0, location.size
-    for whole in tables:
-        for table, size in slices(whole, Place(location.label, row + 1, "row"), length, longest):
-            share = min(left, size)
-            yield Portion(share, size, parse, Batch(location, row, table))
-            row, left = row + len(table), left - share
+    parse, left = partial(parse_batches, shape), location.size
+    for batch, size in cut_tables(location, 0, tables, length, longest):
+        yield Portion(min(left, size), size, parse, batch)
+        left -= min(left, size)
     yield empty_portion(shape, left)
+
+
+def arrow_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Portion]:
+    tables = arrow_tables(file, lambda names: select(shape, names, file.location.label))
+    return table_portions(file.location, tables, shape, length, file.longest)
+
+
+def arrow_tables(file: InputFile, choose: Callable[[list[str]], list[str]]) -> Iterator[pa.Table]:
+    """Yield the chosen columns of each batch of an Arrow file, in the file or stream format."""
+    with file.location.reading(), open_seekable(file.location, file.compression) as source:
+        is_file = source.read(6) == b"ARROW1"
+        source.seek(0)
+        try:
+            reader = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(source)
+            columns = choose(reader.schema.names)
+            for batch in (
+                map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
+            ):
+                table = pa.Table.from_batches([batch]).select(columns)
+                table.validate(full=True)  # the reader trusts the file's offsets
+                yield table
+        except MemoryError:
+            raise CorpusforgeError(
+                f"{file.location} is damaged, or has a record batch too large for memory"
+            ) from None
 
 
 def empty_portion(shape: Shape, size: int) -> Portion:
@@ -165,4 +187,4 @@ def empty_portion(shape: Shape, size: int) -> Portion:
 
 
 def _no_records(shape: Shape, contents: Sequence[None]) -> Records:
-    return shape.repair((), partial(Place, ""), Faults(skips=False))
+    return shape.repair((), partial(Place, ""))

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from corpusforge.kernels.arrays import Lists, offsets_of, ranges, to_arrow, view_numbers
+from corpusforge.sources.faults import BadRecord
 from corpusforge.sources.shapes import (
     STRING,
-    BadRecord,
     Record,
     Shape,
     lengths_of,
@@ -44,6 +44,8 @@ GRADES = {"0": 0, "1": 1, "2": 2, "0.0": 0, "1.0": 1, "2.0": 2}
 
 
 class Dialogues(Shape):
+    """Records with a list of turns, in `field` or in one of the usual fields."""
+
     def __init__(self, field: str | None) -> None:
         self.fields = [field] if field else list(DIALOGUE_FIELDS)
         self.schema = pa.schema({field: MESSAGES} if field else DIALOGUE_FIELDS)
@@ -104,7 +106,7 @@ def _speaker_and_text(turn: Any, index: int) -> tuple[str, str]:
 
 
 def _text_of(content: Any) -> str:
-    """Of a list of parts, texts and the use of tools are kept, a line apart."""
+    """Return a turn's text. Of a list of parts, texts and tool calls are kept, a line apart."""
     match content:
         case str() | None:
             return content or ""
@@ -122,6 +124,8 @@ def _as_json(value: Any) -> str:
 
 
 class GradedPairs(Shape):
+    """Records with a query, a title, and a grade for how well they match."""
+
     schema = pa.schema({"query": STRING, "title": STRING, "grade": pa.int64()})
     description = 'graded pairs from fields "query", "title" and "grade"'
 

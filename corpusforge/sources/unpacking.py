@@ -1,12 +1,14 @@
 """The bytes that a file holds once it is decompressed."""
 
+import io
 import lzma
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO
+from itertools import chain
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -28,7 +30,7 @@ _LONG_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
 def unpacked(
     location: InputLocation, compression: str | None, chunk_bytes: int = CHUNK_BYTES
 ) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-    """The content, and the stored file, whose position shows how much is done."""
+    """Give the content, and the stored file, whose position shows how much is done."""
     with location.reading(zstd.ZstdError), location.open() as raw:
         stream = raw
         if location.stored.url:
@@ -36,7 +38,7 @@ def unpacked(
                 pa.PythonFile(raw, "r"), CHUNKS_PER_REQUEST * chunk_bytes
             )
         if compression == "xz":
-            stream = lzma.open(stream)  # noqa: SIM115
+            stream = io.BufferedReader(_XzStreams(stream))
         elif compression == "zstd":
             stream = zstd.open(stream, options=_LONG_WINDOW)  # type: ignore[assignment]
         elif compression:
@@ -44,10 +46,41 @@ def unpacked(
         yield stream, raw
 
 
+class _XzStreams(io.RawIOBase):
+    """The content of all the streams of an xz file.
+
+    `lzma.open` takes the padding between two streams, or a damaged second one, for the end.
+    """
+
+    def __init__(self, source: IO[bytes]) -> None:
+        self._source, self._decoder = source, lzma.LZMADecompressor()
+
+    def readinto(self, buffer: Any) -> int:
+        data = b""
+        while not data:
+            packed = b""
+            if self._decoder.eof:
+                rest = chain([self._decoder.unused_data], iter(self._read, b""))
+                if not (packed := next(filter(None, (b.lstrip(b"\0") for b in rest)), b"")):
+                    return 0
+                self._decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ)
+            elif self._decoder.needs_input and not (packed := self._read()):
+                raise EOFError("the compressed data is cut short")
+            data = self._decoder.decompress(packed, len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _read(self) -> bytes:
+        return self._source.read(io.DEFAULT_BUFFER_SIZE)
+
+    def readable(self) -> bool:
+        return True
+
+
 def open_seekable(
     location: InputLocation, compression: str | None, in_order: bool = True
 ) -> IO[bytes]:
-    """The content, if need be in a temporary file. What is read `in_order` is fetched ahead."""
+    """Open the content, if need be as a temporary file. Reads `in_order` are fetched ahead."""
     if location.has_ranges and not compression:
         return location.open(CHUNKS_PER_REQUEST * CHUNK_BYTES * in_order)
     folder = tempfile.gettempdir()

@@ -3,74 +3,79 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import groupby, pairwise
+from itertools import pairwise
 
-from corpusforge.errors import CorpusforgeError
 from corpusforge.sources import json_records
 from corpusforge.sources.blocks import (
+    UNDECODED,
     Block,
     Cell,
     cut_file,
     is_one_cell,
-    load_blocks,
-    record_starts,
+    not_utf8,
 )
-from corpusforge.sources.faults import Faults
-from corpusforge.sources.files import InputFile
+from corpusforge.sources.faults import BadRecord, UnskippableRecord, report
 from corpusforge.sources.pieces import Portion, join_records
 from corpusforge.sources.plain_text import unix_text
 from corpusforge.sources.shapes import Shape, texts_of
-from corpusforge.sources.streams import first_byte, peek
+from corpusforge.sources.streams import InputFile, first_byte, peek
 from corpusforge.text.records import Records
 
-BOUNDARY = re.compile(rb'\n(?=<doc id=")')
+_BOUNDARY = re.compile(rb'\n(?=<doc id=")')
 # The title is repeated on a line of its own, which the JSON output does not have.
-HEADER = re.compile(rb'<doc id="[^\n]*?(?: title="([^\n]*)"> *\n(?:\1 *\n)?|> *\n)')
-CLOSING = b"</doc>"
+_HEADER = re.compile(rb'<doc id="[^\n]*?(?: title="([^\n]*)"> *\n(?:\1 *\n)?|> *\n)')
+_CLOSING = b"</doc>"
+_OTHER_FORMAT = (
+    "WikiExtractor's output starts with <doc> or a JSON object; name another format with --set "
+    "input.format=text"
+)
 
 
 class WikiExtractorReader:
+    """Reads either output, and gives the same documents for both."""
+
     def __init__(self, shape: Shape) -> None:
         self._json, self._skips = json_records.JsonReader(shape), shape.skips
 
     def portions(self, file: InputFile, length: int) -> Iterator[Portion]:
         first, chunks = (b"", None) if is_one_cell(file, length) else peek(file)
-        boundary = json_records.BOUNDARY if first == b"{" else BOUNDARY
+        boundary = json_records.BOUNDARY if first == b"{" else _BOUNDARY
         return cut_file(file, boundary, length, self.parse, chunks, self._skips)
 
     def parse(self, contents: Sequence[Block | Cell]) -> Records:
-        runs, loaded = [], [content.load() for content in contents]
-        for is_json, blocks in groupby(loaded, lambda block: first_byte(block.data) == b"{"):
-            if is_json:
-                records = self._json.parse(list(blocks))
-                data, offsets = records.texts
-                bodies = [data[start:stop].tobytes() for start, stop in pairwise(offsets.tolist())]
+        blocks = (content.load() for content in contents)
+        return join_records(
+            [self._objects(b) if first_byte(b.data) == b"{" else self._tagged(b) for b in blocks]
+        )
+
+    def _objects(self, block: Block) -> Records:
+        records = self._json.parse([block])
+        data, offsets = records.texts
+        bodies = [_clean(data[start:stop].tobytes()) for start, stop in pairwise(offsets.tolist())]
+        return replace(records, texts=texts_of(bodies))
+
+    def _tagged(self, block: Block) -> Records:
+        data, undecodable = unix_text(block), not_utf8(block)
+        place = block._replace(data=data).places()
+        bodies, broken, gaps = list[bytes](), [], []
+        starts = [match.end() for match in _BOUNDARY.finditer(data)]
+        for start, stop in pairwise([0, *starts, len(data)]):
+            if not (article := data[start:stop].strip()):
+                continue
+            text = article.decode(errors="surrogateescape") if undecodable else ""
+            if bad := UNDECODED.search(text):
+                problem = BadRecord(undecodable)
+                start += len(text[: bad.start()].encode())
+            elif (header := _HEADER.match(article)) and article.endswith(_CLOSING):
+                bodies.append(_clean(article[header.end() : -len(_CLOSING)]))
+                continue
+            elif article.startswith(b"<doc "):
+                problem = BadRecord("the article does not end in </doc>")
             else:
-                faults = Faults(self._skips)
-                sound = load_blocks(blocks, partial(record_starts, BOUNDARY), faults)
-                found = [list(_bodies(block, faults)) for block in sound]
-                bodies = [body for own in found for body in own]
-                records = Records(texts_of([]), broken=faults.entries(), counts=[*map(len, found)])
-            runs.append(replace(records, texts=texts_of(list(map(_clean, bodies)))))
-        return join_records(runs)
-
-
-def _bodies(block: Block, faults: Faults) -> Iterator[bytes]:
-    data = unix_text(block)
-    place = block._replace(data=data).places()
-    starts = [match.end() for match in BOUNDARY.finditer(data)]
-    for start, stop in pairwise([0, *starts, len(data)]):
-        article = data[start:stop].strip()
-        if (header := HEADER.match(article)) and article.endswith(CLOSING):
-            yield article[header.end() : -len(CLOSING)]
-        elif article.startswith(b"<doc "):
-            faults.add(place(start), "the article does not end in </doc>")
-        elif article:
-            raise CorpusforgeError(
-                f"{place(start)}: WikiExtractor's output starts with <doc> or a JSON object; "
-                "name another format with --set input.format=text"
-            )
+                problem = UnskippableRecord(_OTHER_FORMAT)
+            broken.append(report(place(start), problem, self._skips))
+            gaps.append(len(bodies))
+        return Records(texts_of(bodies), broken=broken, gaps=gaps)
 
 
 def _clean(body: bytes) -> bytes:

@@ -114,9 +114,9 @@ def test_a_mistyped_name_is_never_text(names, tmp_path, monkeypatch):
     "texts",
     [
         ["A text.", "Another."],
-        ["The tide rose at noon."],
+        ["The tide rose at noon, and by one all the boats had left the harbour."],
         ["图书馆今天关门。", "我们明天再来"],
-        ["the tide rose and boats lifted", "gulls left"],
+        ["the tide rose and boats lifted and by one they had all left the harbour", "gulls left"],
         ["def f():\n    return 1", "x = 2\n"],
         [*TEXTS, "see notes.txt", ".", "https://example.org/a.html"],
         [f"{text} See https://example.org/a.html" for text in TEXTS],

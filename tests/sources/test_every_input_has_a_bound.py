@@ -141,7 +141,7 @@ def test_a_document_over_the_limit_is_refused(tmp_path):
         f"file://{tmp_path}/a.jsonl",
         tmp_path / "a.zip",
     ):
-        with pytest.raises(CorpusforgeError, match="a document is larger than"):
+        with pytest.raises(CorpusforgeError, match=r"(MB;|whole:) raise --memory"):
             count(path)
     assert count(tmp_path / "a.txt", documents="line") == 100_000
 

@@ -188,3 +188,24 @@ def test_dialogues_are_sent_to_their_recipe(tmp_path, name, record):
     for message in refusal(path), refusal(path, text_field=next(iter(record))):
         assert message.endswith("the recipe ernie-dialogue")
     assert read(path, **load_recipe("ernie-dialogue", {}).input.model_dump()) == ["Hi"]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("edge", [" ", ""])
+def test_wikitext_may_lose_its_spaces_or_change_its_line_ends(tmp_path, edge, newline):
+    lines = [line for n in range(3) for line in (f"= T{n} =", "", "= = Part = =", "", "Old .", "")]
+    content = "".join(f"{edge}{line}{edge}{newline}" for line in lines)
+    for length in 1, 1 << 20:
+        texts = read(write(tmp_path / "a.txt", content), length=length)
+        assert [text[:6] for text in texts] == ["= T0 =", "= T1 =", "= T2 ="]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("name", ["a.fa", "a.fasta.gz", "a.txt", "uniref"])
+def test_fasta_gives_its_sequences(tmp_path, name, newline):
+    proteins = ["MKVLAAGIVGLLLAQPSWA" * 4, "MSTNPKPQRKTKRNTNRRPQ*", "acgtN"]
+    lines = [line for p in proteins for line in (">sp|P1 A > B", p[:60], "; a note", p[60:])]
+    content = newline.join(lines).encode()
+    path = write(tmp_path / name, gzip.compress(content) if name.endswith(".gz") else content)
+    assert read(path) == read(path, length=1) == proteins
+    assert "FASTA starts with a header" in refusal(write(tmp_path / "b.fa", "MKV\n>a\nMKV"))

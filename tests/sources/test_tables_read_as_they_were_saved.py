@@ -1,8 +1,13 @@
 import csv
 import io
+from unittest.mock import patch
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from corpusforge.errors import CorpusforgeError
+from corpusforge.sources import csv_records
 from tests.sources.helpers import read, refusal, write
 
 TEXTS = ["Tide, rose;\n\nboats\tlifted", '"Gulls," she said', "NA", "", "007", "图书馆"]
@@ -79,6 +84,7 @@ def test_the_header_is_found(tmp_path, content, texts):
         ("id\tbody\n1\tUse sound, text, film\n2\ta, b, c\n", '(found: "id", "body")'),
         ('id,"a\nb",text\n1,2\n', "line 3: the header has 3 cells and this row 2"),
         ("text,text\na,b\n", "two columns"),
+        ("```csv\ntext\nTide.\n```\n", "inside a Markdown fence"),
     ],
 )
 def test_a_table_that_could_be_misread_is_refused(tmp_path, content, cause):
@@ -86,13 +92,8 @@ def test_a_table_that_could_be_misread_is_refused(tmp_path, content, cause):
 
 
 @pytest.mark.parametrize("rows", ['0,"Tide rose."\n1,"Boats left."\n', "Tide rose.\nBoats left.\n"])
-def test_a_table_without_a_header_is_refused_until_the_advised_one_is_added(tmp_path, rows):
-    path = write(tmp_path / "a.csv", rows)
-    message = refusal(path)
-    assert "header seems missing" in message
-    assert "," not in rows or refusal(path, text_field="Tide rose.") == message
-    header = message.rpartition("such as ")[2]
-    assert read(write(path, f"{header}\n{rows}")) == ["Tide rose.", "Boats left."]
+def test_a_table_without_a_header_is_refused(tmp_path, rows):
+    assert "the header is missing" in refusal(write(tmp_path / "a.csv", rows))
 
 
 def test_a_header_may_have_years_and_sentences(tmp_path):
@@ -114,6 +115,20 @@ def test_a_very_wide_table_is_read(tmp_path, columns):
     assert read(path) == ["Tide rose."] * 2
 
 
-def test_a_first_row_of_short_cells_is_not_offered_as_a_header_without_a_word_of_doubt(tmp_path):
-    assert "header is missing" in refusal(write(tmp_path / "a.csv", "1,great film\n0,dull\n"))
-    assert read(write(tmp_path / "a.csv", "n,text\n1,great film\n")) == ["great film"]
+@given(
+    st.lists(
+        st.sampled_from(["a", "é", " ", '"', '""', ",", ",", "\n", "\r\n", "text"]), max_size=14
+    )
+)
+def test_both_parsers_give_the_same_rows(tmp_path_factory, parts):
+    path = write(tmp_path_factory.getbasetemp() / "both.csv", "a,text\n" + "".join(parts))
+
+    def outcome(**options):
+        try:
+            return read(path, **options)
+        except CorpusforgeError as error:
+            return str(error)
+
+    with patch.object(csv_records, "_regular_table", return_value=None):
+        by_python = outcome()
+    assert outcome() == outcome(length=1) == by_python

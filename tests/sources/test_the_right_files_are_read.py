@@ -1,3 +1,4 @@
+import glob
 import gzip
 import os
 import re
@@ -23,7 +24,8 @@ def plant(root, *names):
 
 def test_folders_and_globs_are_sorted_and_leave_out_hidden_and_built_files(tmp_path):
     plant(tmp_path, "b.txt", "a/z.md", "a/y.jsonl", ".git/c.txt", ".d.txt", "logo.png")
-    plant(tmp_path, "out/manifest.json", "out/tokenizer.json", "half/.corpusforge/x", "half/e.txt")
+    plant(tmp_path, "out/README.md", "out/tokenizer.json", "half/.corpusforge/x", "half/e.txt")
+    write(tmp_path / "out/manifest.json", '{"format_version": 1, "corpusforge": "0.1.0"}')
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
     assert read(tmp_path) == ["a/y.jsonl", "a/z.md", "b.txt"]
     assert open_sources([tmp_path], Input()).skipped == [
@@ -134,7 +136,7 @@ def test_splits_are_refused_and_the_advised_glob_gives_the_training_one(
 
 def test_a_split_that_is_named_is_read_and_the_summary_says_so(tmp_path):
     plant(tmp_path, "00.jsonl", "val.jsonl", "test/a.jsonl", "test/b.jsonl")
-    assert refusal(tmp_path).endswith("name the files to train on")
+    assert refusal(tmp_path).endswith(f"to train on, such as '{tmp_path}/00.jsonl'")
     assert read(tmp_path / "test") == ["test/a.jsonl", "test/b.jsonl"]
     named = [tmp_path / "00.jsonl", tmp_path / "val.jsonl"]
     assert read(*named) == ["00.jsonl", "val.jsonl"]
@@ -162,8 +164,11 @@ def test_articles_and_programs_may_have_any_name(tmp_path, names):
 
 def test_side_files_are_skipped_and_listed(tmp_path):
     others = "_SUCCESS _temporary/0/part-0.jsonl md5sums.txt SHA256SUMS.txt CHANGELOG.md make.py"
-    others += " removed/1_url/00000.jsonl MANIFEST.txt"
+    others += " removed/1_url/00000.jsonl MANIFEST.txt cache-0123456789abcdef.arrow"
     plant(tmp_path, "part-0.jsonl", ".notes/b.jsonl", *others.split())
+    write(tmp_path / "part-0.jsonl", '{"text": "part-0.jsonl"}' + " " * 99)
+    write(tmp_path / "de_sums.txt", f"{'3f' * 32}  part-0.jsonl\n")
+    others += " de_sums.txt"
     for source in str(tmp_path), f"file://{tmp_path}":
         assert read(source) == ["part-0.jsonl"]
         skipped = set(open_sources([source], Input()).skipped)
@@ -183,7 +188,7 @@ PROGRAM = {
     "Makefile": "all:\n\tcc a.c\n",
     "README.md": "# Tides\r\n\r\n",
     "__init__.py": "",
-    "a.py": "\ufeffdef f():\r\n\treturn 1  \r\n\r\n" + "# <|endoftext|>\n" * 20,
+    "a.py": "\ufeffdef f():\r\n\treturn 1  \r\n\r\n" + "# <|endoftext|>\n" * 60,
     "b.js": '{"text": "a"}\n',
     "en.json": '{"text": "The tide rose at Lake Tarn, and the boats left."}\n',
     "index.html": "<!DOCTYPE html><html></html>\n",
@@ -217,9 +222,9 @@ def test_a_folder_of_code_is_read_byte_for_byte_without_its_binary_files(tmp_pat
 @pytest.mark.parametrize("name", ["data.jsonl", "data.csv", "data.json", "input.txt"])
 def test_a_script_beside_data_is_skipped_unless_all_is_said_to_be_code(tmp_path, name):
     plant(tmp_path, name)
-    write(tmp_path / "prepare.py", "pass\n")
+    write(tmp_path / "prepare.py", "1\n")
     assert read(tmp_path) == [name]
-    assert read(tmp_path, format="code") == [(tmp_path / name).read_text(), "pass\n"]
+    assert read(tmp_path, format="code") == [(tmp_path / name).read_text(), "1\n"]
 
 
 def test_code_stays_exact_among_texts_and_does_not_hide_an_archive(tmp_path):
@@ -253,48 +258,85 @@ def test_records_that_are_named_after_their_corpus_are_its_split(tmp_path):
     assert "several splits (one file is web.valid.jsonl)" in refusal(tmp_path)
 
 
-def test_records_at_the_top_are_data_beside_a_script_of_any_size(tmp_path):
-    plant(tmp_path, "train.jsonl")
-    write(tmp_path / "prepare.py", "pass\n" * 2000)
-    assert read(tmp_path) == ["train.jsonl"]
-    plant(tmp_path, "test.jsonl")
-    assert "several splits" in refusal(tmp_path)
-
-
 def test_a_column_of_texts_is_not_advised_to_be_skipped(tmp_path):
     message = refusal(write(tmp_path / "a.json", '{"text": ["Tide rose.", "Boats left."]}'))
     assert "a record of its own" in message and "--skip-broken" not in message
 
 
-@pytest.mark.parametrize("kind", ["jsonl", "json", "csv", "txt"])
-@pytest.mark.parametrize("folder", ["data", "project/data"])
-def test_data_in_a_subfolder_is_data_beside_a_script_of_any_size(tmp_path, folder, kind):
-    write((tmp_path / folder).parent / "prepare.py", "pass\n" * 2000)
-    plant(tmp_path, f"{folder}/train.{kind}")
-    assert read(tmp_path) == [f"{folder}/train.{kind}"]
-    plant(tmp_path, f"{folder}/test.{kind}")
-    assert "several splits" in refusal(tmp_path)
-    (tmp_path / folder / f"train.{kind}").unlink()
-    assert "both source code and data" in refusal(tmp_path)
+def fill(root, **sizes):
+    """Files of about these sizes. In a name, "__" stands for a slash and the last "_" for a dot."""
+    for key, size in sizes.items():
+        name = ".".join(key.replace("__", "/").rsplit("_", 1))
+        text = "tide " * (size // 5)
+        write(root / name, f'{{"text": "{text}"}}\n' if ".json" in name else text)
 
 
-def test_a_programs_data_sets_are_not_read_as_code(tmp_path):
-    for number in range(11):
-        write(tmp_path / f"src/{number}.py", "pass\n" * 20)
-    sets = ["src/tasks/test.jsonl", "tests/fixtures/a.csv"]
-    plant(tmp_path, *sets)
-    write(tmp_path / "tests/large.txt", "pass\n" * 2000)
-    assert len(read(tmp_path)) == 12
-    assert open_sources([tmp_path], Input()).skipped == [f"{tmp_path}/{name}" for name in sets]
-    plant(tmp_path, "data/a.jsonl")
-    assert "both source code and data" in refusal(tmp_path)
-    assert read(tmp_path / "data") == ["data/a.jsonl"] and len(read(tmp_path, format="code")) == 15
-    (tmp_path / "data/a.jsonl").unlink()
-    (tmp_path / sets[0]).unlink()
-    write(tmp_path / "src/models.json", "[" + "1, " * 9999 + "1]")
-    assert len(read(tmp_path)) == 13
-    write(tmp_path / "words.txt", "tide 1\n" * 999)
-    assert "both source code and data (one file is words.txt)" in refusal(tmp_path)
+@pytest.mark.parametrize(
+    ("sizes", "skipped"),
+    [
+        ({"prepare_py": 100, "samples__a_jsonl": 9000}, ["prepare.py"]),
+        ({"a_py": 9000, "b_py": 9000, "prompts_jsonl": 50}, ["prompts.jsonl"]),
+        ({"a_py": 900, "guide_md": 900, "tests__data__a_jsonl": 50}, ["tests/data/a.jsonl"]),
+        ({"conf_py": 100, "index_rst": 500, "tides_rst": 500}, ["conf.py"]),
+        ({"load_py": 100, "1_json": 500, "2_json": 500}, ["load.py"]),
+        ({"README_md": 9000, "data__a_jsonl": 50}, ["README.md"]),
+        ({"a_jsonl": 9000, "queries_txt": 500, "run_log": 500}, ["run.log"]),
+    ],
+)
+def test_the_side_with_four_fifths_of_the_bytes_is_read(tmp_path, sizes, skipped):
+    fill(tmp_path, **sizes)
+    sources = open_sources([tmp_path], Input())
+    assert sources.skipped == [f"{tmp_path}/{name}" for name in skipped]
+    assert len(sources.inputs) == len(sizes) - len(skipped)
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        {"a_py": 900, "lib__b_c": 900, "a_jsonl": 900},
+        {"prepare_py": 9000, "train_jsonl": 50},
+        {"prepare_py": 9000, "data__a_json": 50},
+        {"a_txt": 50, "pages__a_html": 500, "pages__b_html": 500},
+        {"a_jsonl": 50, "README_txt": 200_000},
+        {"a_jsonl": 50, "urls_txt": 200_000},
+        {"en__a_jsonl": 50, "en_removed__a_jsonl": 500},
+    ],
+)
+def test_several_kinds_are_listed_with_globs_that_share_out_the_files(tmp_path, sizes):
+    fill(tmp_path, **sizes)
+    message = refusal(tmp_path)
+    assert len(re.findall(r"(bytes|MB) in \d+ file", message)) >= 1
+    patterns = re.findall("'(.*?)'", message)
+    matches = [path for pattern in patterns for path in glob.glob(pattern, recursive=True)]  # noqa: PTH207
+    assert sorted(matches) == sorted(map(str, tmp_path.rglob("*.*")))
+
+
+def test_images_are_no_text_to_lose_and_an_archive_may_be(tmp_path):
+    fill(tmp_path / "in", captions_jsonl=500)
+    write(tmp_path / "in/a.png", b"\x89PNG" + bytes(9000))
+    assert len(read(tmp_path / "in")) == 1
+    fill(tmp_path / "more", a_txt=9000)
+    shutil.make_archive(tmp_path / "in/more", "tar", tmp_path / "more")
+    assert "both archives and other data" in refusal(tmp_path / "in")
+
+
+def test_an_archive_is_read_and_not_the_lists_of_its_files(tmp_path):
+    plant(tmp_path / "articles", "a.txt")
+    shutil.make_archive(tmp_path / "in/oa", "gztar", tmp_path / "articles")
+    write(tmp_path / "in/oa.2024.filelist.txt", "File\tCitation\n" + "a.txt\tJ Tides. 2003\n" * 9)
+    write(tmp_path / "in/oa.2024.filelist.csv", "File,Citation\na.txt,J Tides. 2003\n")
+    assert read(tmp_path / "in") == ["a.txt"]
+
+
+def test_a_test_split_is_refused_beside_files_of_any_size(tmp_path):
+    fill(tmp_path, train_txt=500, test_txt=50, books_txt=9000)
+    assert "several splits (one file is test.txt)" in refusal(tmp_path)
+
+
+def test_another_tools_manifest_does_not_hide_its_folder(tmp_path):
+    plant(tmp_path, "a/x.jsonl", "b/y.jsonl", "b/tokenizer.json")
+    write(tmp_path / "b/manifest.json", '{"files": ["y.jsonl"]}')
+    assert read(tmp_path) == read(f"file://{tmp_path}") == ["a/x.jsonl", "b/y.jsonl"]
 
 
 LISTS = {
@@ -317,11 +359,12 @@ def test_lists_beside_data_are_skipped_and_listed(tmp_path, data):
     assert read(tmp_path / "labels.json") == ["negative", "very positive"]
 
 
-def test_a_list_is_told_by_its_content(tmp_path):
+def test_a_list_is_told_by_both_its_name_and_its_content(tmp_path):
     write(tmp_path / "a.jsonl", '{"text": "A tide."}')
     write(tmp_path / "index.jsonl", '{"text": "An index"}')
     write(tmp_path / "labels.txt", "Labels peel off.")
     write(tmp_path / "genome.txt", "ACGT" * 15 + "\n" + "ACGT")
     write(tmp_path / "speakers.txt", "Ann Lee\nBo\n")
-    assert open_sources([tmp_path], Input()).skipped == [f"{tmp_path}/speakers.txt"]
-    assert read(f"{tmp_path}/s*.txt") == ["Ann Lee\nBo"]
+    write(tmp_path / "tags.txt", "Ann Lee\nBo\n")
+    assert open_sources([tmp_path], Input()).skipped == [f"{tmp_path}/tags.txt"]
+    assert read(f"{tmp_path}/t*.txt") == ["Ann Lee\nBo"]

@@ -40,7 +40,7 @@ def test_files_folders_and_globs_on_s3(bucket):  # noqa: F811
     for name, content in FILES.items():
         assert read(bucket.put(f"my set/data/{name}", content), length=500) == TEXTS
     for name in "README.md", ".hidden/a.txt", "out/manifest.json", "out/tokenizer.json":
-        bucket.put(f"my set/{name}", b"not data")
+        bucket.put(f"my set/{name}", b'{"corpusforge": "0.1.0"}')
     sources = open_sources([f"{bucket.url}/my set/"], Input())
     assert [file.name for file in sources.inputs] == [f"data/{name}" for name in sorted(FILES)]
     assert (sources.skipped, sources.paths) == (

@@ -4,6 +4,7 @@ import io
 import json
 from collections import Counter
 
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,10 +12,12 @@ from hypothesis import strategies as st
 from corpusforge.errors import CorpusforgeError
 from corpusforge.trainers.tasks.catalogue import read_examples, task_named
 from corpusforge.trainers.tasks.classify import holds_scores
-from corpusforge.trainers.tasks.files import Reading, TaskFile
-from corpusforge.trainers.tasks.labelled_files import read_labelled
+from corpusforge.trainers.tasks.files import Reading
 from tests.sources.helpers import read as read_documents
+from tests.sources.samples import arrow, parquet
 from tests.tasks.support import task_file
+
+LABELLED = pa.table({"text": ["é, b", "c"], "label": [1, 0]})
 
 
 def read(task, path, **options):
@@ -66,12 +69,13 @@ def test_copa_is_the_same_as_xml_and_as_json_lines():
 
 
 @given(st.lists(st.text('ab ,;"\t\n', max_size=8), min_size=1), st.sampled_from(",;\t"))
-def test_what_the_csv_module_writes_is_read_back(texts, delimiter):
+def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, texts, delimiter):
     out = io.StringIO()
     rows = [["label", "text"], *(["x", text] for text in texts), ["y", 'a "quote"']]
     csv.writer(out, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    (path := tmp_path_factory.getbasetemp() / "a.csv").write_text(out.getvalue())
     try:
-        examples = read_labelled(TaskFile("a", "csv", out.getvalue()), Reading())
+        examples = read("classify", path)
     except CorpusforgeError as error:
         assert delimiter == "\t" and "one cell or several rows" in str(error)
     else:
@@ -84,6 +88,9 @@ def test_what_the_csv_module_writes_is_read_back(texts, delimiter):
         ("a.csv", '\ufeffText,Label\r\n"é, b",1\r\n\r\nc,0\r\n,\r\n', {}),
         ("a.csv", "Reviews\n\nid;text;label;\n7;é, b;1E+00;\n8;c;0.0;\n", {}),
         ("a.tsv", "é, b\t1\nc\t0", {}),
+        ("a.csv", 'text,label\n"é, b",1\ntext,label\nc,0,\n', {}),
+        ("a.parquet", parquet(LABELLED), {}),
+        ("a.arrow", arrow(LABELLED, pa.ipc.new_stream), {}),
         ("a.tsv", "gj04\t1\t\té, b\ngj04\t0\t*\tc\n", {}),
         ("a.tsv", "1\té, b\n0\tc", {"text_fields": ["2"], "label_field": "1"}),
         ("a.tsv", "Body\tmood\né, b\t1\nc\t0", {"text_fields": ["Body"], "label_field": "mood"}),
@@ -102,6 +109,10 @@ def test_a_users_own_labelled_files(name, content, options, written):
     [
         ("a.txt", "-DOCSTART- -X- O\n\n# SYM O\nOslo NNP B-LOC\n \n\nGo VB O\n"),
         ("a.tsv", "# id = 1\r\n#\tO\r\nOslo\tB-LOC\r\n\t\r\nGo\tO"),
+        (
+            "a.parquet",
+            parquet(pa.table({"tokens": [["#", "Oslo"], ["Go"]], "tags": [["O", "B-LOC"], ["O"]]})),
+        ),
         ("a.tsv", "tokens\ttags\n# Oslo\tO B-LOC\nGo\tO"),
         (
             "a.json",
@@ -152,7 +163,11 @@ def test_scores_with_a_decimal_comma_are_not_taken_for_classes(written):
 def test_a_users_own_questions(written):
     record = {"context": "a b", "question": "q", "answers": {"text": ["b"], "answer_start": [2]}}
     table = "question,context,answer,answer_start\nq,a b,b,2"
-    for path in written("a.jsonl", json.dumps(record)), written("a.csv", table):
+    for path in (
+        written("a.jsonl", json.dumps(record)),
+        written("a.csv", table),
+        written("a.parquet", parquet(pa.Table.from_pylist([record]))),
+    ):
         assert [query[1:] for query in read("squad", path)] == [("1", "q", "a b", ["b"], 2)]
     table = "question,choice1,choice2,choice3,label\nq,a,b,,1\nr,a,b,c,c"
     questions = [question[1:] for question in read("choice", written("b.csv", table))]
@@ -164,8 +179,18 @@ def test_a_users_own_questions(written):
     [
         ("classify", "a.tsv", "", "holds no examples"),
         ("classify", "a.tsv", "text\tlabel\n", "holds no examples"),
-        ("classify", "a.tsv", "text\tlabel\na\t1\nb\n", "line 3: 1 cells"),
-        ("classify", "a.csv", "text,label\na, b,1\n", "line 2: 3 cells"),
+        (
+            "classify",
+            "a.tsv",
+            "text\tlabel\na\t1\nb\n",
+            "line 3: the header has 2 cells and this row 1",
+        ),
+        (
+            "classify",
+            "a.csv",
+            "text,label\na, b,1\n",
+            "line 2: the header has 2 cells and this row 3",
+        ),
         ("classify", "a.csv", 'text,label\n"a,1\nb,0\n', "line 2: a quoted cell"),
         ("classify", "a.tsv", 'text\tlabel\n"a\t1\nb"\t0\n', "one cell or several rows"),
         ("classify", "a.csv", "text,label\na,\n", "line 2: the label is empty"),
@@ -178,7 +203,6 @@ def test_a_users_own_questions(written):
         ("classify", "a.jsonl", '{"text": "a", "label": 1}\n{"text": ', "line 2: not valid JSON"),
         ("classify", "a.jsonl", '{"text": "a", "label": 1}\n{"text": "b"}', 'no field "label"'),
         ("classify", "a.jsonl", '{"text": "a", "label": [1, 2]}', "must be text"),
-        ("classify", "a.csv", "text,label\na,1\ntext,label\nb,0", "line 3: the header stands"),
         ("tag", "a.tsv", "words\tlabels\nIn\tO\nOslo\tB-x\n\nGo\tO", "one word in each row"),
         ("tag", "a.csv", "tokens,tags\n['In' 'Oslo'],['O' 'B-x']", "line 2: the tags are a list"),
         ("tag", "a.conll", "a\tO\nb\n", "line 2: 1 columns, not 2"),

@@ -28,7 +28,7 @@ def read_choices(file: TaskFile, reading: Reading) -> list[Question]:
 
 
 def _copa_items(file: TaskFile) -> list[Record]:
-    """In SuperGLUE's layout."""
+    """Return the items of COPA's XML as records in SuperGLUE's layout."""
     try:
         items = ElementTree.fromstring(file.text.lstrip()).iter("item")
     except ElementTree.ParseError as error:

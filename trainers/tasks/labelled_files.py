@@ -56,7 +56,7 @@ def read_labelled(file: TaskFile, reading: Reading) -> list[Labelled]:
 
 
 def read_label(record: Record, *names: str) -> str:
-    """A spreadsheet's 1.0 is the label 1."""
+    """Return a record's label as text. A spreadsheet's 1.0 is the label 1."""
     label = unicodedata.normalize("NFC", record.text(*names).strip())
     if not label:
         raise record.error("the label is empty: fill it in, or remove the row")

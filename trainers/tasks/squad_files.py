@@ -56,7 +56,7 @@ def _query(record: Record, number: int) -> Query:
 
 
 def _answers(record: Record) -> list[Record]:
-    """From SQuAD's list of objects, the object of lists of `datasets`, or a single `answer`."""
+    """Return the answers in SQuAD's list, in the lists of `datasets`, or in a single `answer`."""
     found: list[Any]
     if "answer" in record.fields:
         is_empty = record.fields["answer"] is None or not record.text("answer").strip()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.faults import Place
-from corpusforge.trainers.tasks.files import JSON_FORMATS, Reading, Record, TaskFile, read_records
+from corpusforge.trainers.tasks.files import WITH_LISTS, Reading, Record, TaskFile, read_records
 
 _WORDS, _TAGS = ("tokens", "words"), ("tags", "ner_tags", "labels")
 _NO_WORD = re.compile(r"\d+[-.]\d+\t")  # CoNLL-U's ids of contractions and of empty nodes
@@ -23,7 +23,7 @@ def read_tagged(file: TaskFile, reading: Reading) -> list[Tagged]:
     tags = (reading.label_field.casefold(),) if reading.label_field else _TAGS
     first_cells = set(file.text.lstrip().partition("\n")[0].casefold().split())
     has_header = first_cells & set(words) and first_cells & set(tags)
-    if file.format not in (*JSON_FORMATS, "CSV") and not has_header:
+    if file.format not in (*WITH_LISTS, "CSV") and not has_header:
         return _read_conll(file, reading)
     sentences = []
     for record in read_records(file, lambda names: any(name in names for name in words)):
@@ -36,7 +36,7 @@ def read_tagged(file: TaskFile, reading: Reading) -> list[Tagged]:
                 "tokens, and a tag for each"
             )
         sentences.append(sentence)
-    is_table = file.format not in JSON_FORMATS
+    is_table = file.format not in WITH_LISTS
     if is_table and len(sentences) > 1 and all(len(sentence.words) == 1 for sentence in sentences):
         raise CorpusforgeError(
             f"{file.name} has one word in each row: put a sentence in each, or write CoNLL, with "
@@ -46,14 +46,14 @@ def read_tagged(file: TaskFile, reading: Reading) -> list[Tagged]:
 
 
 def _listed(record: Record, names: tuple[str, ...]) -> list[str]:
-    """A list, or text with spaces between its items."""
+    """Return the items of a list, or of text with spaces between them."""
     if isinstance(record.get(*names), str):
         return record.text(*names).split()
     return [record.as_text(item, names[0]) for item in record.items(*names)]
 
 
 def _read_conll(file: TaskFile, reading: Reading) -> list[Tagged]:
-    """By default the word is the first column and the tag the last. Blank lines end sentences."""
+    """Read sentences that blank lines end. By default words come first, and tags last."""
     has_tabs = any("\t" in line.strip() for _, line in file.lines())
     rows = [
         (place, [cell for cell in line.rstrip().split("\t" if has_tabs else " ") if cell])
