@@ -35,7 +35,7 @@ from corpusforge.trainers.settings import (
     split_settings,
     suited_rate,
 )
-from corpusforge.trainers.tokenizer import tokenizer_for
+from corpusforge.trainers.tokenizer import RunTokenizer
 
 _BYTES_PER_PARAMETER = 16  # itself, its gradient and Adam's two moments
 
@@ -128,6 +128,7 @@ class Design:
             raise CorpusforgeError("--from decides the size: leave out --size")
         if generator and not (start and recipe.model == "electra"):
             raise CorpusforgeError("--generator is for continuing an electra model with --from")
+        widest.require_vocabulary(generator)
         chosen, overrides = split_settings(settings)
         name = os.fspath(start) if start else None
         max_length = max(d.recipe.max_length for d in data.datasets)
@@ -138,17 +139,12 @@ class Design:
 
         vocabulary_size, token_ids, self._tokenizer = manifest.vocabulary_size, {}, None
         if self.family != "elmo":
-            tokenizer = (
-                released.matching_tokenizer(name, self._folder)
-                if name
-                else tokenizer_for(self._folder, manifest, objective)
-            )
-            tokenizer.model_max_length = max(tokenizer.model_max_length, max_length)
-            self._tokenizer, token_ids = tokenizer, _token_ids(tokenizer)
-            if not name:
-                vocabulary_size = max(vocabulary_size, tokenizer.pad_token_id + 1)
+            folders = [dataset.files for dataset in data.datasets]
+            self._tokenizer = RunTokenizer(folders, objective, name)
+            vocabulary_size, token_ids = self._tokenizer.size, self._tokenizer.token_ids
         elif name:
             released.require_same_words(name, self._folder)
+        self._companions = released.companion_files(name) if name else {}
         self.blueprint = Blueprint(
             recipe=recipe,
             train=resolve(recipe, objective, size == "tiny", chosen),
@@ -183,24 +179,28 @@ class Design:
             )
 
     def save(self, objectives: Pretraining, folder: Path) -> None:
-        objectives.save(folder)
+        for path, source in self._companions.items():
+            (folder / path).parent.mkdir(exist_ok=True)
+            shutil.copyfile(source, folder / path)
         if self._tokenizer is None:
             shutil.copyfile(self._folder / WORDS, folder / WORDS)
         else:
-            self._tokenizer.save_pretrained(folder)
+            self._tokenizer.save(folder)
+            _stop_at(objectives.model, self._tokenizer.stop_ids)
+        objectives.save(folder)
+
+
+def _stop_at(model: Any, ids: list[int]) -> None:
+    """Make generation stop where the rows do, and still where it did, as at a chat's turn."""
+    if model.can_generate():
+        before = model.generation_config.eos_token_id
+        known = [] if before is None else [before] if isinstance(before, int) else list(before)
+        if not set(ids) <= set(known):
+            model.generation_config.eos_token_id = list(dict.fromkeys([*ids, *known]))
 
 
 def count_parameters(module: torch.nn.Module) -> int:
     return sum(parameter.numel() for parameter in module.parameters())
-
-
-def _token_ids(tokenizer: Any) -> dict[str, int | None]:
-    has_cls = tokenizer.eos_token is None
-    return {
-        "pad_token_id": tokenizer.pad_token_id,
-        "bos_token_id": tokenizer.cls_token_id if has_cls else tokenizer.bos_token_id,
-        "eos_token_id": tokenizer.sep_token_id if has_cls else tokenizer.eos_token_id,
-    }
 
 
 def _announce(design: Design, learner: Learner, data: Data, validated: Collection[str]) -> None:

@@ -1,68 +1,85 @@
-"""A dataset's tokenizer as `transformers` wants it, framing text the way the rows were framed."""
+"""The tokenizer that a run saves: the data's own, with what the model needs or had besides."""
 
-import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import tokenizers
-from tokenizers import processors
-from transformers import PreTrainedTokenizerFast
+from corpusforge.errors import CorpusforgeError
+from corpusforge.objectives.specs import Objective
+from corpusforge.reading.folders import Folder, widest_folder
+from corpusforge.store.tokenizers import files_for_model
+from corpusforge.text.comparing import TokenList, difference
+from corpusforge.text.revising import with_added_tokens, with_specials
+from corpusforge.text.tokenizer_objects import config_of
+from corpusforge.trainers.models.released import load_tokenizer
 
-from corpusforge.batches.families import family_traits
-from corpusforge.store.manifest import TOKENIZER, Manifest
-
-_TEMPLATES = {
-    "masked": ("cls $A sep", "cls $A sep $B:1 sep:1"),
-    "permuted": ("$A sep cls:2", "$A sep $B:1 sep:1 cls:2"),
-    "causal": ("$A", "$A $B"),
-    "seq2seq": ("$A end", "$A end $B end"),
-}
+_NEW_PAD = "[PAD]"
 
 
-def read_tokenizer(folder: Path) -> tokenizers.Tokenizer:
-    return tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
+class RunTokenizer:
+    """The files to save, and the ids that the model's config and generation settings need."""
 
+    def __init__(self, folders: Sequence[Folder], objective: Objective, start: str | None) -> None:
+        self._folder = widest_folder(folders)
+        self._tokenizer, frame = self._folder.tokenizer, self._folder.manifest.frame
+        longest = max(folder.manifest.recipe.max_length for folder in folders)
+        self._settings = self._of_model(start) if start else self._of_new_model(objective)
+        self._settings["model_max_length"] = max(self._settings.get("model_max_length", 0), longest)
+        self.size = (
+            self._folder.manifest.vocabulary_size if start else self._tokenizer.vocabulary.size
+        )
+        self.stop_ids = list(dict.fromkeys(end for folder in folders for end in _ends(folder)))
+        self.token_ids = {
+            "pad_token_id": self._tokenizer.ids.get(self._settings.get("pad_token", "")),
+            # With no start token, a document begins where another has ended.
+            "bos_token_id": next(iter(frame.opening or frame.closing), None),
+            "eos_token_id": next(iter(frame.closing), None),
+        }
 
-def tokenizer_for(folder: Path, manifest: Manifest, objective: str) -> Any:
-    """Without a special token to pad with, an encoder's gets a new one, and GPT uses its end."""
-    tokenizer, model = read_tokenizer(folder), family_traits(manifest.recipe.model)
-    ids, is_causal = manifest.special_ids, objective == "causal"
-    tokens = {role: tokenizer.id_to_token(index) for role, index in ids.items()}
-    # Whole documents of a decoder's tokenizer are framed in its way, also for an encoder.
-    has_frame = objective == "seq2seq" or (not is_causal and ids.keys() >= {"cls", "sep"})
-    single, pair = _TEMPLATES[objective if has_frame else "causal"]
-    if "start" in ids and not has_frame:
-        single, pair = f"start {single}", f"start {pair}"
-    framing = [
-        {"id": role, "ids": [ids[role]], "tokens": [tokens[role]]}
-        for role in ("cls", "sep", "start", "end")
-        if role in ids
-    ]
-    template: Any = processors.TemplateProcessing(single, pair, special_tokens=framing)
-    if not is_causal and isinstance(tokenizer.decoder, tokenizers.decoders.ByteLevel):
-        template = processors.Sequence([processors.ByteLevel(trim_offsets=True), template])
-    tokenizer.post_processor = template
+    def save(self, run: Path) -> None:
+        files = files_for_model(self._tokenizer, self._folder.manifest, self._settings)
+        for name, content in files.items():
+            (run / name).write_bytes(content)
 
-    start, end = tokens.pop("start", None), tokens.pop("end", None)
-    added = tokenizer.get_added_tokens_decoder()
-
-    def is_special(role: str) -> bool:  # unlike "!" or "_", which the text needs
-        return ids.get(role) in added or bool(re.fullmatch(r"[\[<].+[\]>]", tokens.get(role) or ""))
-
-    # Release 0.1.0 kept any padding token out of the text, and its runs have no room for another.
-    is_kept_out = manifest.corpusforge == "0.1.0" and "pad" in ids and not is_causal
-    if not (is_special("pad") or is_kept_out):
-        tokens["pad"] = end if is_causal else "[PAD]"
-    if is_causal and not is_special("mask"):
-        tokens.pop("mask", None)
-    if is_causal or objective == "seq2seq":
-        tokens |= {"bos": start or end, "eos": end} if is_causal else {"eos": end}
-    types = ["token_type_ids"] if model.token_types else []
-    return PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer,
-        model_max_length=manifest.recipe.max_length,
-        model_input_names=["input_ids", *types, "attention_mask"],
+    def _of_new_model(self, objective: Objective) -> dict[str, Any]:
+        """Without a special token to pad with, a decoder uses its end, and others get a new one."""
+        manifest, tokens = self._folder.manifest, self._tokenizer.tokens
+        pad, is_causal = manifest.special_ids.get("pad"), objective == "causal"
+        # Release 0.1.0 kept any padding token out of the text, and its runs have room for no other.
+        is_kept_out = manifest.corpusforge == "0.1.0" and not is_causal
         # XLNet classifies its last token.
-        padding_side="left" if objective == "permuted" else "right",
-        **{f"{role}_token": token for role, token in tokens.items()},
-    )
+        settings = {"padding_side": "left" if objective == "permuted" else "right"}
+        if pad is not None and (
+            is_kept_out or "pad" not in self._tokenizer.vocabulary.ordinary_roles
+        ):
+            settings["pad_token"] = tokens[pad]
+        elif not is_causal:
+            self._tokenizer = with_specials(self._tokenizer, [_NEW_PAD])
+            settings["pad_token"] = _NEW_PAD
+        elif manifest.frame.closing:
+            settings["pad_token"] = tokens[manifest.frame.closing[0]]
+        return settings
+
+    def _of_model(self, name: str) -> dict[str, Any]:
+        """The model keeps its settings and added tokens, if each id means the same to the data."""
+        theirs = load_tokenizer(name)
+        tokens = TokenList(theirs.get_vocab(), theirs.get_added_vocab())
+        if why := difference(self._tokenizer, tokens, "vocabulary"):
+            raise CorpusforgeError(
+                f"{self._folder.name} and {name} have different vocabularies ({why}): build the "
+                f"data with --tokenizer {name}"
+            )
+        added = [
+            token.__getstate__() | {"id": index}
+            for index, token in theirs.added_tokens_decoder.items()
+            if index not in self._tokenizer.tokens
+        ]
+        self._tokenizer = with_added_tokens(self._tokenizer, added)
+        return config_of(theirs)
+
+
+def _ends(folder: Folder) -> list[int]:
+    """Return the ids that end a text in these rows: the frame's, and any that ends a middle."""
+    rows = [spec.rows for spec in folder.manifest.recipe.specs.values()]
+    markers = [name for own in rows if own.infilling for name in own.special_tokens[3:]]
+    return [*folder.manifest.frame.closing, *(folder.tokenizer.ids[name] for name in markers)]

@@ -18,6 +18,7 @@ from corpusforge.objectives.specs import Spec
 from corpusforge.objectives.tokens import TokenTable
 from corpusforge.objectives.window import Context, Window
 from corpusforge.recipes.recipe import Recipe
+from corpusforge.text.frames import Frame
 from corpusforge.text.pairs import PairForm
 
 ONLY_UNKNOWN, NO_TARGET = "of only unknown tokens", "with no token to predict"
@@ -37,9 +38,14 @@ class Examples(NamedTuple):
 
 class ExampleMaker:
     def __init__(
-        self, recipe: Recipe, tokens: TokenTable, fits: Mapping[str, Fit], pair: PairForm
+        self,
+        recipe: Recipe,
+        tokens: TokenTable,
+        fits: Mapping[str, Fit],
+        pair: PairForm,
+        frame: Frame,
     ) -> None:
-        self._pair = pair
+        self._pair, self._frame = pair, frame
         self._recipe, self._specs, self._tokens = recipe, recipe.specs, tokens
         self._states = {task: fit.state for task, fit in fits.items()}
         self._corrupter = recipe.corrupter(tokens)
@@ -53,7 +59,8 @@ class ExampleMaker:
         """The rows of this window, which go to a shard from row `first_row` on."""
         recipe, spec = self._recipe, self._specs[task]
         builder, rng = recipe.all_tasks[task].rows, generator(shard_key, "rows", first_row)
-        context = Context(recipe.source_length, self._tokens.roles, self._states[task], self._pair)
+        roles, state = self._tokens.roles, self._states[task]
+        context = Context(recipe.source_length, roles, state, self._pair, self._frame)
         draft = builder.build(window, context, rng)
         if recipe.plugins and (fault := draft.fault(context.max_length)):
             raise CorpusforgeError(f"rows.kind {builder.kind} made {fault}")

@@ -45,7 +45,7 @@ def fit_recipe(
     ]
     tokens = TokenTable(vocabulary.roles, vocabulary.selectable, weights)
     pair = pair_form(tokenizer.spec["post_processor"], recipe.text.token_types)
-    return ExampleMaker(recipe, tokens, fits, pair), files
+    return ExampleMaker(recipe, tokens, fits, pair, recipe.frame(tokenizer)), files
 
 
 def _count_tokens(size: int, window: Window) -> Int64s:

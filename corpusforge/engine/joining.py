@@ -17,8 +17,8 @@ from corpusforge.recipes.recipe import Recipe
 from corpusforge.store.holdout import Holdout
 from corpusforge.store.locations import Location, ReadOnlyUrl, locate
 from corpusforge.store.manifest import LISTED_BROKEN, WORKSPACE, Corpus, is_built
-from corpusforge.text.revising import ids_of
-from corpusforge.text.tokenizer import Tokenizer, parse_tokenizer
+from corpusforge.text.comparing import difference
+from corpusforge.text.tokenizer import Tokenizer
 
 _FILE_OR_GLOB = re.compile(r"[*?[]|\.[a-z][a-z0-9]*$")
 
@@ -46,7 +46,7 @@ class JoinedText:
             self.tokenizer = Tokenizer.load(
                 recipe.tokenizer, text.special_tokens, text.keep_special_tokens
             )
-            # So that the built folder needs no tokenizer_config.json.
+            # So that the manifest alone says which tokens have the roles.
             text = text.model_copy(update={"special_tokens": self.tokenizer.vocabulary.names})
             recipe = recipe.model_copy(update={"text": text})
 
@@ -141,9 +141,9 @@ def _inherit(
     tokenizer = max(tokenizers, key=lambda own: own.vocabulary.size)
     widest = folders[tokenizers.index(tokenizer)].folder
     for folder, other in zip(folders, tokenizers, strict=True):
-        if not _gives_the_same_ids(other, tokenizer):
+        if why := difference(other, tokenizer, "ids"):
             raise CorpusforgeError(
-                f"{widest} and {folder.folder} have different tokenizers: give the "
+                f"{widest} and {folder.folder} have different tokenizers ({why}): give the "
                 "text of one in place of its folder"
             )
     first, kept = recipes[0], chain(*(own.text.keep_special_tokens for own in recipes))
@@ -159,18 +159,8 @@ def _inherit(
             if isinstance(v, str) and is_named_alike(k, v, stored.get(k))
         }
         text = text.model_copy(update=found)
-    wishes = text.special_tokens, text.keep_special_tokens
-    tokenizer = parse_tokenizer(tokenizer.name, tokenizer.source, *wishes)
+    tokenizer = tokenizer.with_roles(text.special_tokens, text.keep_special_tokens)
     return first.model_copy(update=update | {"text": text}), tokenizer
-
-
-def _gives_the_same_ids(one: Tokenizer, wider: Tokenizer) -> bool:
-    """A recipe may have added special tokens, or made some special. `BuiltText` respells those."""
-    added = [own.spec["added_tokens"] for own in (one, wider)]
-    specials = {token["content"] for token in chain(*added) if token["special"]}
-    ours, theirs = ([t for t in own if t["content"] not in specials] for own in added)
-    is_alike = one.spec | {"added_tokens": ours} == wider.spec | {"added_tokens": theirs}
-    return is_alike and ids_of(one).items() <= ids_of(wider).items()
 
 
 def _join(corpora: list[Corpus]) -> Corpus:

@@ -25,8 +25,9 @@ from corpusforge.sources.settings import Input
 from corpusforge.store.files import File, write_bytes
 from corpusforge.store.holdout import Holdout
 from corpusforge.store.locations import Location, Url, locate
-from corpusforge.store.manifest import TOKENIZER, Corpus, Manifest, Part, Shard
+from corpusforge.store.manifest import Corpus, Manifest, Part, Shard
 from corpusforge.store.subfolders import flat, flat_path, with_subfolders
+from corpusforge.store.tokenizers import files_for_folder
 from corpusforge.store.workspace import Workspace
 from corpusforge.text.buffers import Texts
 from corpusforge.text.settings import Text
@@ -49,7 +50,9 @@ class Request:
         self._places = [locate(i) for i in (*inputs, *held_out) if isinstance(i, str | os.PathLike)]
         self._text = JoinedText(recipe, inputs, held_out, fields, settings, executor)
         self._removal = removal
+        self._frame = self._text.recipe.frame(self._text.tokenizer)
         recipe, self._tokenizer = self._text.recipe.bound_to(self._text.tokenizer)
+        self._tokenizer_files = files_for_folder(self._tokenizer)
         _require_turns_apart(recipe, self._tokenizer)
 
         how = recipe.input.model_dump(include={"encoding", "quotes", "broken_records"})
@@ -67,7 +70,8 @@ class Request:
             require_used(recipe.input, [text.sources for text in read if text])
         self._recipe = recipe.revised(rename_files(recipe.model_dump(), public_name))
         digest = xxhash.xxh3_128(f"{__version__}\0{json.dumps(_bearing(recipe))}\0".encode())
-        digest.update(self._tokenizer.file)
+        for content in self._tokenizer_files.values():
+            digest.update(content)
         for part in removal.fingerprint, *(text.fingerprint for text in self._texts):
             digest.update(f"\0{part}".encode())
         self.digest = digest.hexdigest()
@@ -111,8 +115,8 @@ class Request:
         if keys:
             named = [f"{key} {old.get(key)} (now {new.get(key)})" for key in keys[:3]]
             return ", ".join(named) + (" and other settings" if keys[3:] else "")
-        source = xxhash.xxh3_128_hexdigest(self._tokenizer.file)
-        if found.side_file(TOKENIZER).xxh3_128 != source:
+        stored = {file.xxh3_128 for file in found.side_files}
+        if not stored.issuperset(map(xxhash.xxh3_128_hexdigest, self._tokenizer_files.values())):
             return f"another tokenizer, {found.recipe.tokenizer} as it was then"
         if found.corpus.analysers != self._text.corpus.analysers:
             return "another dictionary, term list or analyser"
@@ -138,9 +142,9 @@ class Request:
 
         pairs = {name: renamed(c, self._own_texts[name]) for name, c in found.pair_corpora.items()}
         corpus = renamed(found.corpus, self._text)
-        version = 2 if corpus.verdicts else self._recipe.format_version
-        update = {"recipe": self._recipe, "corpus": corpus, "pair_corpora": pairs}
-        return found.model_copy(update=update | {"format_version": version})
+        return found.model_copy(
+            update={"recipe": self._recipe, "corpus": corpus, "pair_corpora": pairs}
+        )
 
     def carry_out(self, runner: StageRunner) -> Manifest:
         recipe, tokenizer = self._recipe, self._tokenizer
@@ -170,13 +174,14 @@ class Request:
             recipe=recipe,
             vocabulary_size=splits.vocabulary_size,
             special_ids=tokenizer.vocabulary.roles,
+            frame=self._frame,
             classes=splits.classes,
-            notes=skipped + notes + splits.notes,
+            notes=self._notes_on_tokenizer() + skipped + notes + splits.notes,
             counts=splits.counts,
             holdout=splits.holdout,
             corpus=splits.corpus,
             pair_corpora=own_corpora,
-            side_files=[self._write_tokenizer(runner), *splits.side_files],
+            side_files=[*self._write_tokenizer(runner), *splits.side_files],
             shards=splits.shards,
         )
         return self.relabel(with_subfolders(manifest))
@@ -226,8 +231,21 @@ class Request:
                 maker.write(split, task)
             _mend(others, workspace)
 
-    def _write_tokenizer(self, runner: StageRunner) -> File:
-        return write_bytes(runner.stage.folder, TOKENIZER, self._tokenizer.file)
+    def _write_tokenizer(self, runner: StageRunner) -> list[File]:
+        return [write_bytes(runner.stage.folder, *file) for file in self._tokenizer_files.items()]
+
+    def _notes_on_tokenizer(self) -> list[str]:
+        tokenizer, notes = self._tokenizer, []
+        new = range(self._text.tokenizer.vocabulary.size, tokenizer.vocabulary.size)
+        if names := [tokenizer.tokens[index] for index in new]:
+            shown = ", ".join(names) if len(names) < 5 else f"{names[0]} to {names[-1]}"
+            notes.append(
+                f"The tokenizer gets {len(names):,} new tokens, {shown}. A model needs embeddings "
+                "for them, which `train --from` adds."
+            )
+        if not self._frame.closing and any(s.rows.uses_frame for s in self._recipe.specs.values()):
+            notes.append("There is no end token, so a model will not learn where a document ends.")
+        return notes
 
 
 def _require_turns_apart(recipe: Recipe, tokenizer: Tokenizer) -> None:

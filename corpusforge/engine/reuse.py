@@ -22,15 +22,17 @@ from corpusforge.store.corpus import reuse_part, survey_by, view_buffer
 from corpusforge.store.files import view_arrow, write_arrow
 from corpusforge.store.holdout import Holdout
 from corpusforge.store.locations import Location
-from corpusforge.store.manifest import TOKENIZER, Corpus, Part, read_manifest
+from corpusforge.store.manifest import Corpus, Part, read_manifest
 from corpusforge.store.subfolders import flat_path
+from corpusforge.store.tokenizers import stored_tokenizer
 from corpusforge.store.workspace import Receipt
 from corpusforge.text.buffers import Texts
+from corpusforge.text.comparing import difference
 from corpusforge.text.encoder import Documents, Encoder
-from corpusforge.text.revising import ids_of, without_leading_space
+from corpusforge.text.revising import without_leading_space
 from corpusforge.text.settings import Text
 from corpusforge.text.spellings import read_spellings
-from corpusforge.text.tokenizer import Tokenizer, parse_tokenizer
+from corpusforge.text.tokenizer import Tokenizer
 
 
 class BuiltText:
@@ -75,12 +77,12 @@ class BuiltText:
                 "one folder would train on the other's validation: leave --validation out, or "
                 "build from the text"
             )
-        source = self._manifest.side_file(TOKENIZER).checked(folder).read_bytes().decode()
+        own = stored_tokenizer(folder, self._manifest)
         for key, value in settings.items():
             section, _, name = key.partition(".")
             if key == "tokenizer":
                 same = is_named_alike(key, value, old.tokenizer) and not local_path(value).exists()
-                same = same or Tokenizer.load(value).source == source
+                same = same or not difference(own, Tokenizer.load(value), "ids")
             elif section in ("input", "text") and name.split(".")[0] != "special_tokens":
                 stored = getattr(getattr(old, section), name, None)
                 same = name == "max_unknown" or is_named_alike(name, value, stored)
@@ -91,7 +93,7 @@ class BuiltText:
                     f"{folder} is tokenised already, with another {key}: leave that setting out, "
                     "or build from the text"
                 )
-        tokenizer = parse_tokenizer(old.tokenizer, source, roles, text.keep_special_tokens)
+        tokenizer = own.with_roles(roles, text.keep_special_tokens)
         new_roles = set(roles.values()) - set(old.text.special_tokens.values())
         self._specials = tokenizer.vocabulary.specials - new_roles
         self._normalized = {t["id"] for t in tokenizer.spec["added_tokens"] if t["normalized"]}
@@ -130,7 +132,7 @@ class BuiltText:
         if not (names := sorted(tokenizer.vocabulary.specials - self._specials)):
             return {}
         encoder, plain = Encoder(without_leading_space(tokenizer), Text()), {}
-        for token in map(ids_of(tokenizer).__getitem__, names):
+        for token in map(tokenizer.ids.__getitem__, names):
             text = read_spellings(tokenizer).at(token).tobytes().decode(errors="replace")
             text = tokenizer.normalize(text) if token in self._normalized else text
             plain[token] = encoder.encode(Texts.from_strings([text]))

@@ -42,7 +42,7 @@ def documents(
     folder: Folder, split: str, before: Sequence[int], after: Sequence[int], dtype: str
 ) -> Iterator[Lists]:
     """Many at a time, each between these tokens."""
-    specials, ends = folder.manifest.special_ids, (np.array(before, int), np.array(after, int))
+    own, ends = folder.manifest.frame, (np.array(before, int), np.array(after, int))
 
     def frame(ids: Array, starts: Array, stops: Array) -> Lists:
         offsets = offsets_of(stops - starts + len(before) + len(after))
@@ -57,8 +57,8 @@ def documents(
     def of_rows(rows: dict[str, Any]) -> Lists:
         """Only rows hold infilled texts. One cut from a long document lacks its start or end."""
         ids, offsets = rows["input_ids"].values, offsets_of(rows["segment_lengths"].values)
-        starts = offsets[:-1] + (ids[offsets[:-1]] == specials.get("start", -1))
-        stops = offsets[1:] - (ids[offsets[1:] - 1] == specials["end"])
+        starts = offsets[:-1] + len(own.opening) * np.isin(ids[offsets[:-1]], own.opening)
+        stops = offsets[1:] - len(own.closing) * np.isin(ids[offsets[1:] - 1], own.closing)
         return frame(ids, starts[starts < stops], stops[starts < stops])
 
     if not is_infilled(folder):

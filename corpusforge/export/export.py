@@ -23,10 +23,14 @@ from corpusforge.reading.dataset import Dataset, open_folder
 from corpusforge.reading.folders import Folder
 from corpusforge.reading.order import SHARDS_IN_USE
 from corpusforge.store.leaks import require_no_leak
-from corpusforge.store.manifest import TOKENIZER
+from corpusforge.store.tokenizers import files_for_model
 
 Format = Literal["parquet", "megatron", "mds", "nanogpt", "llmc", "datatrove", "olmo"]
 _OF_SAMPLES = "parquet", "mds"  # the others hold documents
+_DUTIES = {  # what the columns cannot tell a trainer
+    "mntp": "The trainer must make attention bidirectional: a causal model cannot look ahead.",
+    "diffusion": "The trainer must divide each target's loss by its row's noise_rate.",
+}
 
 
 class Exported(NamedTuple):
@@ -54,7 +58,7 @@ def export(
     if format in LAYOUTS:
         return _export_tokens(opened, local_path(output), format)
     [folder] = opened
-    with _staged(local_path(output), folder.tokenizer) as stage:
+    with _staged(local_path(output), folder) as stage:
         splits = sorted({shard.split for shard in folder.manifest.shards})
         if format in _OF_SAMPLES:
             return _export_samples([open_rows(folder, s) for s in splits], stage, format, unmasked)
@@ -81,13 +85,13 @@ def _require_fit(folder: Folder, format: Format) -> None:
 def _export_tokens(folders: list[Folder], output: Path, format: Format) -> Exported:
     vocabulary = shared_vocabulary(folders, output)
     require_no_leak({folder.name: (folder.manifest, folder.path) for folder in folders})
-    with _staged(output, vocabulary.file) as stage:
+    with _staged(output, vocabulary.folder) as stage:
         counts, width = write_flat(stage, format, folders, vocabulary)
     notes = [note for folder in folders for note in _notes_on_documents(folder, format)]
-    framing = f"end token {vocabulary.end}"
-    if vocabulary.start is not None:
-        framing = f"start token {vocabulary.start} and {framing}"
-    notes.append(f"Ids are uint{8 * width}, of a vocabulary of {vocabulary.size:,} with {framing}.")
+    frame = vocabulary.folder.tokenizer.spell_frame(vocabulary.frame)
+    notes.append(
+        f"Ids are uint{8 * width}, of a vocabulary of {vocabulary.size:,}. A document is: {frame}"
+    )
     if format == "llmc" and width > 2:
         notes.append("Such files have Llama 3's header, which only train_llama3.py reads.")
     if len(counts) == 1:
@@ -125,6 +129,8 @@ def _export_samples(splits: list[Dataset], stage: Path, format: Format, unmasked
             "input_ids hold the stored masks, the same in every epoch. For a trainer that draws "
             "its own, export with --unmasked."
         )
+    if duty := _DUTIES.get(train.batcher.contents.objective):
+        notes.append(duty)
     if train.batcher.isolates:
         notes.append("The documents of a row are separate samples, so they cannot see each other.")
         if format == "parquet":
@@ -135,7 +141,7 @@ def _export_samples(splits: list[Dataset], stage: Path, format: Format, unmasked
 
 
 @contextmanager
-def _staged(output: Path, tokenizer: Path) -> Iterator[Path]:
+def _staged(output: Path, source: Folder) -> Iterator[Path]:
     """A folder that becomes `output` if all goes well. The next export clears up after a kill."""
     target = output.resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
@@ -152,7 +158,8 @@ def _staged(output: Path, tokenizer: Path) -> Iterator[Path]:
         with lock:
             shutil.rmtree(hidden / "stage", ignore_errors=True)
             (hidden / "stage").mkdir()
-            shutil.copyfile(tokenizer, hidden / "stage" / TOKENIZER)
+            for name, content in files_for_model(source.tokenizer, source.manifest).items():
+                (hidden / "stage" / name).write_bytes(content)
             yield hidden / "stage"
             (hidden / "stage").replace(target)
     finally:

@@ -90,9 +90,9 @@ def write_flat(
             f"{format} holds at most {256 ** layout.widths[-1]:,} ids, and the vocabulary has "
             f"{vocabulary.size:,}: use --format datatrove or olmo, or a smaller tokenizer"
         )
-    before, after = [] if vocabulary.start is None else [vocabulary.start], [vocabulary.end]
-    if layout.separates_before:
-        before, after = before or after, []
+    before, after = vocabulary.frame.opening, vocabulary.frame.closing
+    if layout.separates_before and not before:
+        before, after = after, before
     for split, name in ("train", "train"), ("validation", layout.validation):
         chunks = (documents(folder, split, before, after, f"<u{width}") for folder in folders)
         numbered = _number_files(chain.from_iterable(chunks), layout.file_tokens)

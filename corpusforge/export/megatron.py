@@ -52,11 +52,9 @@ def write_megatron(prefix: Path, folder: Folder, split: str) -> int:
 def _sequences(folder: Folder, split: str, dtype: str) -> Iterator[tuple[Array, Int64s, Int64s]]:
     """The ids, the bounds of the sequences, and the sequences at which documents end."""
     manifest = folder.manifest
-    specials, roles = manifest.special_ids, manifest.recipe.roles
-    is_for_decoder = contents_of(folder).objective in ("causal", "mntp")
-    if is_for_decoder and "end" in roles and "cls" not in roles:
-        start = [specials["start"]] if "start" in specials else []
-        for ids, offsets in documents(folder, split, start, [specials["end"]], dtype):
+    if contents_of(folder).objective in ("causal", "mntp"):
+        frame = manifest.frame
+        for ids, offsets in documents(folder, split, frame.opening, frame.closing, dtype):
             yield ids, offsets, np.arange(1, len(offsets))
         return
     for file in manifest.corpus.parts:  # Megatron's BERT and T5 datasets want sentences

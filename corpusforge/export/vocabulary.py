@@ -2,52 +2,53 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.reading.folders import Folder
+from corpusforge.reading.folders import Folder, widest_folder
+from corpusforge.text.comparing import difference
+from corpusforge.text.frames import Frame
+from corpusforge.text.tokenizer import Tokenizer
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.json)")
+_ENDS_OF_CLASSES = ("<|endoftext|>", "</s>")  # which transformers knows without a config
 
 
 class Vocabulary(NamedTuple):
-    file: Path  # tokenizer.json
-    name: str  # by which `AutoTokenizer` loads it
+    folder: Folder  # the one with the most tokens; the others may lack some added ones
+    output: Path
     size: int
-    start: int | None
-    end: int
+    frame: Frame
 
     @property
     def is_gpt2s(self) -> bool:
-        return (self.size, self.end) == (50257, 50256)
+        return (self.size, self.frame.closing) == (50257, (50256,))
+
+    @property
+    def name(self) -> str:
+        """What `AutoTokenizer` loads it by: its name on the Hub if that has the same end token."""
+        ours = self.folder.tokenizer
+        if _HUB_NAME.fullmatch(ours.name) and not Path(ours.name).exists():
+            with suppress(CorpusforgeError):
+                hub = Tokenizer.load(ours.name)
+                ends = [hub.config["eos_token"]] if "eos_token" in hub.config else _ENDS_OF_CLASSES
+                ends_alike = any(ours.tokens[end] in ends for end in self.frame.closing)
+                if ends_alike and hub.ids == ours.ids and not difference(ours, hub, "ids"):
+                    return ours.name
+        return str(self.output.resolve())
 
 
 def shared_vocabulary(folders: Sequence[Folder], output: Path) -> Vocabulary:
-    """That of the folder with the most tokens. The others may lack some added ones."""
-    widest = max(folders, key=lambda folder: folder.manifest.vocabulary_size)
-    manifest, file = widest.manifest, widest.tokenizer
-    start, end = _framing(widest)
+    """Return the vocabulary of these folders, or refuse them if they do not share one."""
+    widest = widest_folder(folders)
+    frame = widest.manifest.frame
     for folder in folders:
-        if not widest.has_tokens_of(folder):
+        if (own := folder.manifest.frame) != frame:
             raise CorpusforgeError(
-                f"{folder.name} and {widest.name} have different tokenizers: build both with the "
-                "same --tokenizer"
+                f"{folder.name} and {widest.name} have different start or end tokens "
+                f"({folder.tokenizer.spell_frame(own)}; {widest.tokenizer.spell_frame(frame)}): "
+                "build one again from its folder, with the other's recipe and text.special_tokens"
             )
-        if _framing(folder) != (start, end):
-            raise CorpusforgeError(
-                f"{folder.name} and {widest.name} have different start or end tokens: build both "
-                "with the same text.special_tokens"
-            )
-    if end is None:
-        raise CorpusforgeError(
-            f"the tokenizer of {widest.name} has no end token to put between documents: build "
-            "with --set text.special_tokens.end=TOKEN"
-        )
-    name = manifest.recipe.tokenizer
-    is_local = not re.fullmatch(r"\w[\w.-]*/[\w.-]+(?<!\.json)", name) or Path(name).exists()
-    if is_local or any(spec.rows.special_tokens for spec in manifest.recipe.specs.values()):
-        name = str(output.resolve())
-    return Vocabulary(file, name, manifest.vocabulary_size, start, end)
-
-
-def _framing(folder: Folder) -> tuple[int | None, int | None]:
-    return folder.manifest.special_ids.get("start"), folder.manifest.special_ids.get("end")
+    return Vocabulary(widest, output, widest.manifest.vocabulary_size, frame)

@@ -9,7 +9,6 @@ from corpusforge.inspection.findings import Finding, judge, none_of
 from corpusforge.inspection.sample import Sample
 from corpusforge.inspection.sources import Segment
 from corpusforge.objectives.specs import Infilling
-from corpusforge.text.revising import ids_of
 
 _UNCUT = 0.1  # of the texts may stay whole, as their parts would not fit or not be characters
 
@@ -17,7 +16,7 @@ _UNCUT = 0.1  # of the texts may stay whole, as their parts would not fit or not
 def infilling_findings(
     sample: Sample, spec: Infilling, rows: list[list[Segment]]
 ) -> Iterator[Finding]:
-    markers = [ids_of(sample.tokenizer)[name] for name in sample.spec.rows.special_tokens]
+    markers = [sample.tokenizer.ids[name] for name in sample.spec.rows.special_tokens]
     faulty, texts = np.zeros(len(rows), np.bool_), dict[int, bytes]()
     segments = moved = suffix_first = 0
     for number, row in enumerate(rows):
@@ -25,7 +24,7 @@ def infilling_findings(
             tokens, segments = segment.tokens, segments + 1
             places = np.flatnonzero(np.isin(tokens, markers))
             if tokens[places].tolist() == markers and places[0] == 0:
-                _, prefix, suffix, middle = np.split(tokens, places)
+                _, prefix, suffix, middle, *_ = np.split(tokens, places)
                 # With its suffix first, a row has its prefix and middle after the last marker.
                 tokens = np.concatenate([prefix[1:], middle[1:], suffix[1:]])
                 moved, suffix_first = moved + 1, suffix_first + (len(prefix) == 1)

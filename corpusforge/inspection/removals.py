@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpusforge.inspection.sample import stored_tokenizer
 from corpusforge.kernels.arrays import Array, Lists, offsets_of
 from corpusforge.reading.folders import Folder
 from corpusforge.reading.tracing import Removed, removed_from
 from corpusforge.store.corpus import view_part
 from corpusforge.store.manifest import Manifest
+from corpusforge.store.tokenizers import stored_tokenizer
 from corpusforge.text.spellings import spell
 
 _PAIRS = 3  # for each reason

@@ -1,7 +1,6 @@
 """A seeded sample of one task's stored rows, as flat arrays."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -14,11 +13,10 @@ from corpusforge.objectives.schema import sums
 from corpusforge.objectives.tokens import TokenTable
 from corpusforge.reading.dataset import Dataset
 from corpusforge.store.invariants import row_rules
-from corpusforge.store.manifest import TOKENIZER, Manifest
 from corpusforge.store.origins import Origins
 from corpusforge.store.side_files import read_tokens
 from corpusforge.text.spellings import spell
-from corpusforge.text.tokenizer import Tokenizer, parse_tokenizer
+from corpusforge.text.tokenizer import Tokenizer
 
 _SHARDS = 4, 32  # the fewest and the most: each is read whole, for its checksum
 _MOST_TOKENS = 1 << 22
@@ -28,12 +26,6 @@ _MOST_ROWS = 20_000
 def owners(lists: Lists) -> Int64s:
     """The list that each value is in: offsets [0 2 2 3] -> [0 0 2]"""
     return np.repeat(np.arange(len(lists.offsets) - 1), np.diff(lists.offsets))
-
-
-def stored_tokenizer(folder: Path, manifest: Manifest) -> Tokenizer:
-    source, recipe = manifest.side_file(TOKENIZER).checked(folder), manifest.recipe
-    roles, kept = recipe.text.special_tokens, recipe.text.keep_special_tokens
-    return parse_tokenizer(recipe.tokenizer, source.read_text("utf-8"), roles, kept)
 
 
 class Sample:
@@ -115,7 +107,7 @@ class Sample:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return stored_tokenizer(self.data.folder, self.manifest)
+        return self.data.files.tokenizer
 
     @cached_property
     def origins(self) -> Origins:

@@ -12,6 +12,7 @@ from corpusforge.inspection.sample import Sample
 from corpusforge.kernels.arrays import Array, Lists, offsets_of
 from corpusforge.store.corpus import PartView, view_part
 from corpusforge.store.verdicts import Verdicts
+from corpusforge.text.vocabulary import FRAMING
 
 _MOST_ROWS = 512
 _MOST_SEARCHED = 1 << 27  # tokens; it bounds the time that huge documents take
@@ -19,6 +20,7 @@ _MOST_SEARCHED = 1 << 27  # tokens; it bounds the time that huge documents take
 
 class Segment(NamedTuple):
     tokens: Array  # without specials
+    framed: Array  # with them
     document: Array
     number: int  # of the document
     hash: int  # of its text
@@ -30,6 +32,8 @@ class _Corpus:
         manifest, folder = sample.manifest, sample.data.folder
         parts = manifest.pair_corpora.get(sample.task_name, manifest.corpus).parts
         self.is_there = (folder / parts[0].path).parent.is_dir()
+        roles = manifest.special_ids
+        self._framing = [roles[role] for role in roles if role.startswith(FRAMING)]
         self._firsts = offsets_of([part.documents for part in parts])
 
         @cache
@@ -46,12 +50,13 @@ class _Corpus:
             )
         )
 
-    def segment(self, tokens: Array, document: int) -> Segment:
+    def segment(self, framed: Array, document: int) -> Segment:
+        tokens = framed[~np.isin(framed, self._framing)]
         number = int(np.searchsorted(self._firsts, document, "right")) - 1
         part, index = self._view(number), document - self._firsts[number]
         ids = Lists(part.ids, part.offsets).at(index)
         is_in_split = bool(self._in_split(number)[index])
-        return Segment(tokens, ids, document, int(part.hashes[index]), is_in_split)
+        return Segment(tokens, framed, ids, document, int(part.hashes[index]), is_in_split)
 
 
 def trace(sample: Sample) -> list[list[Segment]]:
@@ -61,6 +66,8 @@ def trace(sample: Sample) -> list[list[Segment]]:
 
 
 def source_findings(sample: Sample, rows: list[list[Segment]]) -> Iterator[Finding]:
+    if not sample.spec.rows.holds_words:
+        yield _frame_finding(sample, rows)
     if not rows:
         yield Finding("source text", "info", "not compared: the folder has no corpus/")
         return
@@ -76,7 +83,8 @@ def source_findings(sample: Sample, rows: list[list[Segment]]) -> Iterator[Findi
             "source text", "with its targets, a row is its documents' text", holds, "changed"
         )
     if sample.spec.rows.keeps_documents_whole and sample.spec.rows.is_verbatim:
-        room = sample.recipe.source_length - 2
+        frame = sample.manifest.frame
+        room = sample.recipe.source_length - max(len(frame.opening + frame.closing), 2)
         holds = [
             all(len(s.tokens) == len(s.document) or len(s.document) > room for s in row)
             for row in rows
@@ -94,19 +102,31 @@ def source_findings(sample: Sample, rows: list[list[Segment]]) -> Iterator[Findi
         yield check("split", promised, holds, "text of the other split")
 
 
+def _frame_finding(sample: Sample, rows: list[list[Segment]]) -> Finding:
+    """Hold the rows to the manifest's frame, and that to what the recipe and tokenizer call for."""
+    frame, spec, spell = sample.manifest.frame, sample.spec.rows, sample.tokenizer.spell_frame
+    if (right := sample.recipe.frame(sample.tokenizer)) != frame:
+        found = f"{spell(frame)}; a build from this folder mends that"
+        return Finding("frame", "look", found, spell(right))
+    if not (rows and spec.uses_frame and spec.keeps_documents_whole and spec.is_verbatim):
+        return Finding("frame", "info", spell(frame))
+
+    def is_framed(segment: Segment) -> bool:
+        if len(segment.document) + len(frame.opening + frame.closing) > sample.recipe.source_length:
+            return True  # it is cut, and its frame may lie in other rows
+        return list(segment.framed) == [*frame.opening, *segment.document, *frame.closing]
+
+    faulty = np.array([not all(map(is_framed, row)) for row in rows])
+    return none_of("frame", spell(frame), faulty, sample.rows[: len(rows)], "another frame")
+
+
 def _trace(sample: Sample, corpus: _Corpus) -> Iterator[list[Segment]]:
-    roles, searched = sample.manifest.special_ids, 0
-    framing = [roles[role] for role in ("cls", "sep", "start", "end") if role in roles]
+    searched = 0
     for row in range(min(len(sample), _MOST_ROWS)):
         ids = Lists(sample.true_ids, sample.ids.offsets).at(row)
-        edges, is_text = (
-            offsets_of(sample.columns["segment_lengths"].at(row)),
-            ~np.isin(ids, framing),
-        )
-        segments = [
-            corpus.segment(Lists(ids, edges).at(index)[Lists(is_text, edges).at(index)], document)
-            for index, document in enumerate(sample.columns["segment_documents"].at(row))
-        ]
+        framed = Lists(ids, offsets_of(sample.columns["segment_lengths"].at(row)))
+        documents = sample.columns["segment_documents"].at(row)
+        segments = [corpus.segment(framed.at(n), document) for n, document in enumerate(documents)]
         yield segments
         if (searched := searched + sum(len(s.document) for s in segments)) > _MOST_SEARCHED:
             return

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from corpusforge.kernels.arrays import Array, Bools, Ids, Int64s, Lists, offsets
 from corpusforge.marks import WORD
 from corpusforge.objectives.window import Context, Window
 from corpusforge.simd import copy_from
+from corpusforge.text.frames import Frame
 
 NONE = -1  # no special token on this side of a segment
 
@@ -132,14 +134,16 @@ class Draft:
         return int((reach - np.maximum(starts, np.concatenate([[0], reach])[:-1])).sum())
 
 
-def frame_documents(window: Window, start: int, end: int) -> Window:
-    """The window with these tokens, unless they are NONE, before and after each document."""
-    openers = np.where(window.starts_document, start, NONE)
-    closers = np.where(window.ends_document, end, NONE)
-    rows, edges = np.arange(len(openers) + 1), window.offsets
-    passages = Draft(window, rows, edges[:-1], edges[1:], openers, closers, np.zeros_like(openers))
-    ids, offsets = passages.lay_out(window.ids)
-    return window._replace(ids=ids, marks=passages.marks().values, offsets=offsets)
+def frame_documents(window: Window, frame: Frame) -> Window:
+    """Return the window with the frame's tokens before and after each document."""
+    for start, end in zip_longest(frame.opening[::-1], frame.closing, fillvalue=NONE):
+        openers = np.where(window.starts_document, start, NONE)
+        closers = np.where(window.ends_document, end, NONE)
+        rows, edges, types = np.arange(len(openers) + 1), window.offsets, np.zeros_like(openers)
+        passages = Draft(window, rows, edges[:-1], edges[1:], openers, closers, types)
+        ids, offsets = passages.lay_out(window.ids)
+        window = window._replace(ids=ids, marks=passages.marks().values, offsets=offsets)
+    return window
 
 
 @kernel

@@ -44,7 +44,7 @@ class Classes(Section):
 
 
 class Infilling(Section):
-    """The spec's `special_tokens` mark the prefix, the suffix and the middle."""
+    """The spec's `special_tokens` open the prefix, suffix and middle. A fourth ends the middle."""
 
     rate: float
     spm_rate: float
@@ -54,6 +54,7 @@ class RowSpec(Section):
     """What a row builder needs and promises."""
 
     roles: tuple[Role, ...] = ("cls", "sep")  # the special tokens that the tokenizer must have
+    uses_frame: bool = False  # its documents lie in `context.frame`, whatever roles that takes
     special_tokens: tuple[str, ...] = ()  # by name; the tokenizer gets those that it lacks
     records: Literal["text", "dialogue", "graded_pair"] = "text"  # the input that it reads
     file: str | None = None  # those records, if they are not the corpus

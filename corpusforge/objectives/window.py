@@ -7,6 +7,7 @@ import numpy as np
 
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bools, Bytes, Int64s, Lists, UInt64s
+from corpusforge.text.frames import Frame
 from corpusforge.text.pairs import PairForm
 
 
@@ -49,6 +50,7 @@ class Context(NamedTuple):
     roles: Mapping[str, int]  # the ids of those
     state: Any = None  # from the builder's `fit`
     pair: PairForm = PairForm()
+    frame: Frame = Frame()
 
     def room_in(self, parts: int) -> int:
         """For text, in a row of so many parts that is framed as the tokenizer frames a pair."""

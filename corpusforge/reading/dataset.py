@@ -16,7 +16,7 @@ from corpusforge.batches.batch import Batch
 from corpusforge.batches.batcher import Batcher, BatchOptions
 from corpusforge.batches.families import FAMILIES, family_traits
 from corpusforge.batches.features import Contents
-from corpusforge.batches.models import traits_of
+from corpusforge.batches.models import stock_model_in, traits_of
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array, Columns, Int64s
 from corpusforge.locations.paths import local_path
@@ -28,6 +28,7 @@ from corpusforge.reading.clock import Clock, Schedule, value_at
 from corpusforge.reading.examples import Example, as_columns
 from corpusforge.reading.folders import Folder
 from corpusforge.reading.rows import ShardRows
+from corpusforge.recipes.for_model import require_vocabulary
 from corpusforge.recipes.kinds import is_plugin
 from corpusforge.store.invariants import row_rules
 from corpusforge.store.side_files import read_tokens
@@ -58,6 +59,7 @@ def load(
     traits = None if model is None else traits_of(model)
     options = BatchOptions(batching, isolate_documents, local_attention, model=traits)
     data = Dataset(open_folder(folder, cache, cache_bytes), split, task, rate, options, plugins)
+    data.require_vocabulary(model)
     if data.missing_plugin:
         logging.getLogger("corpusforge").warning(data.missing_plugin)
     return data
@@ -252,10 +254,16 @@ class Dataset:
 
     def set_model(self, model: Any) -> None:
         """A model of the user's own keeps the family that they named for it."""
+        self.require_vocabulary(model)
         traits = traits_of(model)
         if traits.family in FAMILIES or not self.options.model:
             self.batcher = self.batcher_with(model=traits)
             self.options = self.batcher.options
+
+    def require_vocabulary(self, model: Any) -> None:
+        """Refuse a model that is known to give other meanings to these ids."""
+        if self._contents.objective != "words":
+            require_vocabulary(stock_model_in(model) or model, lambda: self.files.tokenizer)
 
     def part(self, task: str, mapped_shards: int | None = None) -> "Dataset":
         """One task's rows, for a reader that may need only a few shards at a time."""

@@ -1,14 +1,16 @@
 """Where a dataset's files come from. Each is checked against the manifest before it is read."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from corpusforge.errors import CorpusforgeError
 from corpusforge.store.files import File
 from corpusforge.store.manifest import TOKENIZER, read_manifest
+from corpusforge.store.tokenizers import stored_tokenizer
+from corpusforge.text.comparing import difference
+from corpusforge.text.tokenizer import Tokenizer
 
 
 class Folder:
@@ -39,21 +41,8 @@ class Folder:
         yield self.path / file.path
 
     @property
-    def tokenizer(self) -> Path:
-        return self.manifest.side_file(TOKENIZER).checked(self.path)
-
-    def has_tokens_of(self, other: "Folder") -> bool:
-        """Whether its tokenizer is the other's, with at most some tokens added."""
-
-        def read(path: Path) -> tuple[list[Any], set[tuple[int, str]]]:
-            spec = json.loads(path.read_bytes())
-            added = {(token["id"], token["content"]) for token in spec["added_tokens"]}
-            return [spec[key] for key in ("model", "normalizer", "pre_tokenizer")], added
-
-        if self.manifest.side_file(TOKENIZER) == other.manifest.side_file(TOKENIZER):
-            return True
-        (steps, added), (other_steps, other_added) = read(self.tokenizer), read(other.tokenizer)
-        return steps == other_steps and added >= other_added
+    def tokenizer(self) -> Tokenizer:
+        return stored_tokenizer(self.path, self.manifest)
 
     def version(self, status: os.stat_result) -> tuple[int, ...]:
         """What changes when a file is written to."""
@@ -61,3 +50,17 @@ class Folder:
 
     def fetch_ahead(self, files: Sequence[File]) -> None:
         """These will be read soon. A local folder has nothing to do about that."""
+
+
+def widest_folder(folders: Sequence[Folder]) -> Folder:
+    """Return the folder with the most tokens, if the others lack nothing but some added ones."""
+    widest = max(folders, key=lambda folder: folder.manifest.vocabulary_size)
+    others = {folder.manifest.side_file(TOKENIZER).xxh3_128: folder for folder in folders}
+    del others[widest.manifest.side_file(TOKENIZER).xxh3_128]
+    for other in others.values():
+        if why := difference(widest.tokenizer, other.tokenizer, "steps"):
+            raise CorpusforgeError(
+                f"{widest.name} and {other.name} have different tokenizers ({why}): build both "
+                "with the same --tokenizer"
+            )
+    return widest

@@ -94,6 +94,7 @@ class Loader:
 
         chosen: dict[str, Any] = {"compact": compact} | ({"batching": batching} if batching else {})
         chosen |= {} if model is None else {"model": traits_of(model)}
+        max(streams, key=lambda s: s.data.manifest.vocabulary_size).data.require_vocabulary(model)
         self._batchers = [stream.data.batcher_with(**chosen) for stream in streams]
         shapes = [batcher.shape for batcher in self._batchers]
         kinds = np.array([shapes.index(shape) for shape in shapes])

@@ -11,6 +11,7 @@ from corpusforge.kernels.arrays import Int64s
 from corpusforge.kernels.randomness import derive_key
 from corpusforge.reading.clock import Schedule
 from corpusforge.reading.dataset import Dataset, load
+from corpusforge.reading.folders import widest_folder
 from corpusforge.reading.order import SHARDS_IN_USE, Order
 from corpusforge.store.side_files import WORDS
 
@@ -86,21 +87,13 @@ def open_streams(
         data = source if isinstance(source, Dataset) else load(source, split, plugins=plugins)
         weight = sources[source] if isinstance(sources, Mapping) else data.tokens**power
         streams += [Stream(data, task, weight, seed, machines) for task in data.tasks]
-    widest = max(streams, key=lambda stream: stream.data.manifest.vocabulary_size)
-    for stream in streams:
-        if stream is not widest:
-            _require_mixable(widest, stream)
+    widest_folder([stream.data.files for stream in streams])
+    for stream in streams[1:]:
+        _require_mixable(streams[0], stream)
     return streams
 
 
 def _require_mixable(first: Stream, other: Stream) -> None:
-    """The first may have more tokens, such as the markers of fill in the middle."""
-    if not first.data.files.has_tokens_of(other.data.files):
-        raise CorpusforgeError(
-            f"{first.name} and {other.name} have different tokenizers: build both with the same "
-            "--tokenizer"
-        )
-
     def traits(stream: Stream) -> dict[str, object]:
         checksums = {file.path: file.xxh3_128 for file in stream.data.manifest.side_files}
         return {

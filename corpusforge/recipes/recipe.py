@@ -17,11 +17,11 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.objectives.builder import RowBuilder
 from corpusforge.objectives.corruption import Corrupter, Corruption
 from corpusforge.objectives.corruptions.replace import Replace
+from corpusforge.objectives.corruptions.sentinels import WithSentinels
 from corpusforge.objectives.selection import Select
 from corpusforge.objectives.specs import CorruptionSpec, Spec
 from corpusforge.objectives.tokens import TokenTable
 from corpusforge.recipes.kinds import (
-    FORMAT_1_KINDS,
     Absent,
     is_plugin,
     make_builder,
@@ -30,7 +30,8 @@ from corpusforge.recipes.kinds import (
 )
 from corpusforge.section import Count, Section, Share
 from corpusforge.sources.settings import Input
-from corpusforge.text.revising import ids_of, with_specials
+from corpusforge.text.frames import Frame
+from corpusforge.text.revising import with_specials
 from corpusforge.text.settings import Role, Text
 from corpusforge.text.tokenizer import Tokenizer
 
@@ -39,17 +40,6 @@ TaskName = Annotated[str, Field(pattern=r"^[a-z][a-z_]*$")]  # it becomes part o
 Model = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]*$")]  # a model type of `transformers`
 AnyBuilder = Annotated[SerializeAsAny[RowBuilder], BeforeValidator(make_builder)]
 AnyCorruption = Annotated[SerializeAsAny[Corruption], BeforeValidator(make_corruption)]
-_FORMAT_1_MODELS = {
-    "bert",
-    "roberta",
-    "albert",
-    "electra",
-    "xlnet",
-    "ernie",
-    "modernbert",
-    "gpt",
-    "elmo",
-}
 _ROWS_IN_A_WINDOW = 16  # at least, or documents that fit a row would be cut into passages
 _OWN_TRAIN_KEYS = {"gpt_version": "gpt", "sharing": "albert", "discriminator_weight": "electra"}
 _OBJECTIVES = {
@@ -154,22 +144,38 @@ class Recipe(Section):
         """Whether fresh masks need a plug-in that has not been given."""
         return isinstance(self.corrupt, Absent)
 
-    @property
-    def format_version(self) -> int:
-        """The lowest whose readers take it."""
-        kinds = {self.corrupt.kind, *(task.rows.kind for task in self.all_tasks.values())}
-        has_new_keys = self.text.needs_format_2 or (self.select and self.select.phases)
-        is_old = kinds <= FORMAT_1_KINDS and self.model in _FORMAT_1_MODELS
-        return 1 if is_old and not has_new_keys and self.max_length < 2**16 else 2
-
     def stage_at(self, step: int, steps: int) -> int:
         """The entry of `select.stages` or `select.phases` for this step of so many."""
         return self.select.stage_at(step, steps) if self.select else 0
 
-    def bound_to(self, tokenizer: Tokenizer) -> tuple[Self, Tokenizer]:
-        """The recipe with all that follows from the tokenizer, which gets any token it must add."""
+    def frame(self, tokenizer: Tokenizer) -> Frame:
+        """Return the tokens around each document, or refuse a tokenizer that has no fit ones.
+
+        Everything that frames a document reads this value, from the manifest.
+        """
         tokenizer.require(self.roles)
+        vocabulary, specs = tokenizer.vocabulary, self.specs.values()
+        roles, needs = vocabulary.roles, {role for spec in specs for role in spec.rows.roles}
+        if needs >= {"cls", "end"}:  # XLNet, whose [SEP] and [CLS] end a row
+            return Frame(closing=(roles["end"],))
+        # Whole documents for an encoder get [CLS] and [SEP], unless the tokenizer is a decoder's.
+        is_encoders = roles.keys() >= {"cls", "sep"} and "start" not in (*roles, *vocabulary.names)
+        are_whole = any(
+            s.rows.keeps_documents_whole for s in specs if s.model_objective == "masked"
+        )
+        if needs >= {"cls", "sep"} or (is_encoders and are_whole):
+            tokenizer.require(["cls", "sep"])
+            return Frame.of_encoder(roles)
+        if "end" in needs or any(spec.rows.uses_frame for spec in specs):
+            tokenizer.require(["start"] if "start" in roles else [])
+            tokenizer.require(["end"] if vocabulary.names.get("end", True) else [])
+        return Frame.of_decoder(roles)
+
+    def bound_to(self, tokenizer: Tokenizer) -> tuple[Self, Tokenizer]:
+        """Return the recipe completed from the tokenizer, and that with any tokens it must add."""
         length = self.max_length
+        if isinstance(self.corrupt, WithSentinels):
+            tokenizer = with_specials(tokenizer, self.corrupt.missing_tokens(tokenizer, length))
         try:
             tasks = {
                 name: task.model_copy(update={"rows": task.rows.bind(tokenizer, length)})
@@ -184,7 +190,7 @@ class Recipe(Section):
             raise CorpusforgeError(str(error)) from None
         if recipe.corruption and (denoising := recipe.corruption.denoising):
             sentinels = set(denoising.sentinel_ids)
-            needed += [name for name, index in ids_of(tokenizer).items() if index in sentinels]
+            needed += [name for name, index in tokenizer.ids.items() if index in sentinels]
         for name in set(needed).intersection(self.text.keep_special_tokens):
             raise CorpusforgeError(
                 f"text.keep_special_tokens has {name!r}, which only the recipe may put in a row: "
@@ -230,7 +236,8 @@ class Recipe(Section):
             for key, model in _OWN_TRAIN_KEYS.items()
             if self.model != model
         }
-        if all("end" not in spec.rows.roles or spec.rows.reuse for spec in self.specs.values()):
+        rows = [spec.rows for spec in self.specs.values()]
+        if not any(own.uses_frame or ("end" in own.roles and not own.reuse) for own in rows):
             idle["text.special_tokens.start"] = "these rows have no start token"
         if not any(task.masked for task in self.all_tasks.values()):
             why = "no task is masked" if self.tasks else "without select, nothing is masked"

@@ -15,11 +15,12 @@ from corpusforge.store.files import File, Record
 from corpusforge.store.holdout import Holdout
 from corpusforge.store.locations import Location
 from corpusforge.store.seals import SEAL, matches_first_request, seal
+from corpusforge.text.frames import Frame
+from corpusforge.text.tokenizer_config import TOKENIZER as TOKENIZER
 from corpusforge.version import __version__
 
-FORMAT_VERSION = 2  # the newest; a folder has the lowest that it needs
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
-TOKENIZER = "tokenizer.json"
 WORKSPACE = ".corpusforge"
 DIGEST_MODULUS = 2**53  # so that digests survive any JSON reader
 LISTED_BROKEN = 100
@@ -155,13 +156,29 @@ class Shard(File):
     tokens: int
 
 
+def _frame_before_version_3(fields: dict[str, Any]) -> Frame:
+    """Return the frame in the rows of a folder that did not record it, even where it was wrong."""
+    roles = fields["special_ids"]
+    rows = [spec.rows for spec in fields["recipe"].specs.values()]
+    needs = {role for own in rows for role in own.roles}
+    if needs >= {"cls", "end"}:
+        return Frame(closing=(roles["end"],))
+    is_best_fit = any(own.keeps_documents_whole and not own.infilling for own in rows)
+    if roles.keys() >= {"cls", "sep"} and (
+        "cls" in needs or (is_best_fit and "start" not in roles)
+    ):
+        return Frame.of_encoder(roles)
+    return Frame.of_decoder(roles)
+
+
 class Manifest(Record):
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     corpusforge: str  # the release that wrote it
     request: str  # a digest of the release, recipe, tokenizer and inputs
     recipe: Recipe
     vocabulary_size: int
     special_ids: dict[str, int]
+    frame: Frame = Field(default_factory=_frame_before_version_3)
     classes: dict[str, list[str]]  # by task: what each value of `label` means
     notes: list[str]
     counts: dict[Split, dict[str, Counts]]  # by split and task

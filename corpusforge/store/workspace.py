@@ -43,6 +43,7 @@ from corpusforge.store.manifest import (
 )
 from corpusforge.store.side_files import TOKENS, WORDS
 from corpusforge.store.subfolders import flat, flat_path, paths_in
+from corpusforge.text.tokenizer_config import TOKENIZER_CONFIG
 
 _OWNED = "owned.json"  # while files are being moved, the list of all that corpusforge wrote
 _RECEIPTS = "receipts"
@@ -227,7 +228,11 @@ class Workspace:
 def _remains(folder: Location) -> set[str]:
     """The files that are named as a dataset's are."""
     paths = [*names_in(folder), *paths_in(folder, ["corpus", "train", "validation"])]
-    return {p for p in paths if p in (TOKENIZER, TOKENS, WORDS) or _NUMBERED.fullmatch(p)}
+    return {
+        p
+        for p in paths
+        if p in (TOKENIZER, TOKENIZER_CONFIG, TOKENS, WORDS) or _NUMBERED.fullmatch(p)
+    }
 
 
 def _subfolders(paths: Collection[str]) -> set[str]:

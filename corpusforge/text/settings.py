@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Pl
 from corpusforge.section import Section, Share
 
 Role = Literal["cls", "sep", "mask", "pad", "start", "end"]
+_OPTIONAL = ("start", "end")
 
 
 class Function(str):
@@ -32,8 +33,8 @@ def _source(pattern: str, choices: str) -> PlainValidator:
 
 
 def _check_roles(names: dict[Role, str | None]) -> dict[Role, str | None]:
-    if unnamed := [role for role, name in names.items() if name is None and role != "start"]:
-        raise ValueError(f"{unnamed[0]} needs a token; only start may be null")
+    if unnamed := [role for role, name in names.items() if name is None and role not in _OPTIONAL]:
+        raise ValueError(f"{unnamed[0]} needs a token; only start and end may be null")
     return names
 
 
@@ -54,17 +55,9 @@ class Text(Section):
     sentences: Literal["rule", "lines"] = "rule"
     max_unknown: Share = 0.2
     special_tokens: Roles = Field(default_factory=dict)
-    keep_special_tokens: Names = Field(default_factory=list, exclude_if=lambda names: not names)
-    token_types: bool | None = Field(
-        default=None, exclude_if=lambda types: types is None
-    )  # in pairs
+    keep_special_tokens: Names = Field(default_factory=list)
+    token_types: bool | None = None  # in pairs
     segmenter: SegmenterSource | None = None
     dictionary: str | None = None
     phrases: UnitSource | None = None
     entities: UnitSource | None = None
-
-    @property
-    def needs_format_2(self) -> bool:
-        sources = self.segmenter, self.phrases, self.entities
-        has_function = any(source and source.startswith("python:") for source in sources)
-        return has_function or bool(self.keep_special_tokens) or self.token_types is not None

@@ -14,33 +14,51 @@ import tokenizers
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Ids, Int64s
 from corpusforge.text.buffers import Texts, Tokens
+from corpusforge.text.frames import Frame
 from corpusforge.text.settings import Role
-from corpusforge.text.tokenizer_files import (
-    configured_roles,
+from corpusforge.text.tokenizer_config import (
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    Contradiction,
+    follow_config,
+    kept_settings,
     read_config,
     require_agreement,
-    tokenizer_file,
-    why_unreadable,
 )
-from corpusforge.text.vocabulary import FRAMING, USUAL_NAMES, Wishes, read_vocabulary
+from corpusforge.text.tokenizer_files import tokenizer_file, why_unreadable
+from corpusforge.text.vocabulary import FRAMING, USUAL_NAMES, TokenOptions, read_vocabulary
 
 _BYTES_PER_CALL = 1 << 14  # the library needs over a hundred times its input in memory
-_NO_WISHES = Wishes()
+_NO_OPTIONS = TokenOptions()
 _UNMATCHABLE = "\U0010ffff\uffff \ufdd0 not text \ufdef "
 
 
 class Tokenizer:
-    """A tokenizer file, with padding, truncation and BPE dropout off."""
+    """A tokenizer file as its config amends it, with padding, truncation and BPE dropout off.
 
-    def __init__(self, name: str, source: str, wishes: Wishes = _NO_WISHES) -> None:
-        self.name, self._wishes = name, wishes
+    `source` is that file and `spec` its JSON. `config` is the rest that is worth keeping, such as
+    the chat template.
+    """
+
+    def __init__(self, name: str, source: str, options: TokenOptions = _NO_OPTIONS) -> None:
+        self.name, self._options, config = name, options, json.loads(options.config)
         try:
             with _without_collection():
-                self.source, self.spec, self._normalizer = _read(source)
+                self.source, self.spec, self._normalizer = _read(source, config)
+        except Contradiction as error:
+            raise CorpusforgeError(
+                f"tokenizer {name} contradicts itself: {TOKENIZER_CONFIG} {error} by {TOKENIZER}; "
+                "edit the wrong one, in a copy if need be"
+            ) from None
         except Exception as error:  # the library raises nothing narrower
             raise CorpusforgeError(f"{name} is {why_unreadable(source, error)}") from None
-        self.file = self.source.encode()
-        self.vocabulary = read_vocabulary(self.spec, ids_in(self.spec), wishes, self.normalize)
+        self.file, self.config, self.ids = (
+            self.source.encode(),
+            kept_settings(config),
+            _ids_in(self.spec),
+        )
+        self.added = {token["content"] for token in self.spec["added_tokens"]}
+        self.vocabulary = read_vocabulary(self.spec, self.ids, options, self.normalize)
         self.spec["added_tokens"] = [  # the model gives these, as it gives any piece
             token
             for token in self.spec["added_tokens"]
@@ -60,7 +78,7 @@ class Tokenizer:
         return library
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _parse_once, (self.name, self.source, self._wishes)
+        return _parse_once, (self.name, self.source, self._options)
 
     @staticmethod
     def load(
@@ -68,16 +86,28 @@ class Tokenizer:
     ) -> "Tokenizer":
         """Read a tokenizer.json, a folder that holds one, or a model on the Hugging Face Hub."""
         file = tokenizer_file(name)
-        source, config = file.read_bytes(), read_config(file)
-        roles, fallbacks = (special_tokens or {}).items(), configured_roles(config).items()
-        tokenizer = _parse_once(name, source, Wishes(tuple(roles), tuple(kept), tuple(fallbacks)))
-        require_agreement(name, tokenizer.spec["normalizer"], config)
+        config = read_config(file)
+        tokenizer = parse_tokenizer(name, file.read_bytes(), special_tokens or {}, kept, config)
+        require_agreement(name, tokenizer.spec["normalizer"], tokenizer.normalize, config)
         return tokenizer
+
+    def with_roles(self, roles: Mapping[Role, str | None], kept: Sequence[str]) -> "Tokenizer":
+        """Return this tokenizer with a recipe's `special_tokens` and `keep_special_tokens`."""
+        return parse_tokenizer(self.name, self.file, roles, kept, self.config)
+
+    @cached_property
+    def tokens(self) -> dict[int, str]:
+        """The token of each id."""
+        return {index: token for token, index in self.ids.items()}
+
+    def spell_frame(self, frame: Frame) -> str:
+        """Return a frame as a message shows it, such as "[CLS] text [SEP]"."""
+        before, after = ([self.tokens[n] for n in ids] for ids in (frame.opening, frame.closing))
+        return " ".join([*before, "text", *after])
 
     def require(self, roles: Iterable[Role]) -> None:
         """Refuse to make rows that need these roles, unless they can be right."""
         roles = list(roles)
-        used = [*roles, "start"] if "end" in roles else roles
         if missing := [role for role in roles if role not in self.vocabulary.roles]:
             lacks = ", ".join(f"no {role} token" for role in missing)
             usual = USUAL_NAMES.get(missing[0], ["<s>"])[0]
@@ -86,7 +116,8 @@ class Tokenizer:
                 f"its own {usual} with --set text.special_tokens.{missing[0]}=TOKEN"
             )
         for role, token in self.vocabulary.ordinary_roles.items():
-            if role in FRAMING and role in used:
+            role = role.partition("_")[0]  # start_2 is a start token too
+            if role in FRAMING and role in roles:
                 raise CorpusforgeError(
                     f"the {role} token {token!r} is also ordinary text, so rows could not tell "
                     f"the two apart: name a special token with --set text.special_tokens.{role}="
@@ -149,8 +180,8 @@ class Tokenizer:
                 spans[own] = trimmed_spans + removed
 
 
-def _read(source: str) -> tuple[str, dict[str, Any], Any]:
-    """The file as the library writes it, with today's fields; that as JSON; and its normaliser.
+def _read(source: str, config: Mapping[str, Any]) -> tuple[str, dict[str, Any], Any]:
+    """Return the file as the library writes it today, that as JSON, and its normaliser.
 
     BPE's merges go around the library, which would take seconds over a large file's. In the JSON
     they are one list, of left and right in turn, which spares the garbage collector.
@@ -171,6 +202,9 @@ def _read(source: str) -> tuple[str, dict[str, Any], Any]:
     if getattr(library.model, "dropout", None):
         library.model.dropout = None
     spec = json.loads(source := library.to_str())
+    if changes := follow_config(spec, _ids_in(spec), config):
+        library = tokenizers.Tokenizer.from_str(json.dumps(spec | changes))
+        spec = json.loads(source := library.to_str())
     if merges and "merges" in spec["model"]:
         spec["model"]["merges"] = halves
         written = json.dumps(
@@ -192,7 +226,7 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def ids_in(spec: dict[str, Any]) -> dict[str, int]:
+def _ids_in(spec: dict[str, Any]) -> dict[str, int]:
     pieces = spec["model"]["vocab"]
     if isinstance(pieces, list):
         pieces = {piece: index for index, (piece, _) in enumerate(pieces)}
@@ -200,16 +234,22 @@ def ids_in(spec: dict[str, Any]) -> dict[str, int]:
 
 
 def parse_tokenizer(
-    name: str, source: str, special_tokens: Mapping[Role, str | None], kept: Sequence[str] = ()
+    name: str,
+    source: str | bytes,
+    special_tokens: Mapping[Role, str | None],
+    kept: Sequence[str] = (),
+    config: Mapping[str, Any] | None = None,
 ) -> Tokenizer:
-    return _parse_once(name, source, Wishes(tuple(special_tokens.items()), tuple(kept)))
+    """Return the tokenizer of this file's text, with a recipe's roles and kept special tokens."""
+    options = TokenOptions(tuple(special_tokens.items()), tuple(kept), json.dumps(config or {}))
+    return _parse_once(name, source, options)
 
 
 @lru_cache(maxsize=8)
-def _parse_once(name: str, source: str | bytes, wishes: Wishes) -> Tokenizer:
+def _parse_once(name: str, source: str | bytes, options: TokenOptions) -> Tokenizer:
     """Parsing takes longer than tokenising a small corpus, so recent results are kept."""
     text = source if isinstance(source, str) else source.decode("utf-8-sig", errors="replace")
-    return Tokenizer(name, text, wishes)
+    return Tokenizer(name, text, options)
 
 
 def _hide_specials(spec: dict[str, Any], specials: frozenset[str]) -> dict[str, Any]:

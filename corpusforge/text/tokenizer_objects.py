@@ -11,12 +11,13 @@ from typing import Any
 import xxhash
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.text.tokenizer_config import TOKENIZER, TOKENIZER_CONFIG, kept_settings
 
-_NAMED = ("cls_token", "sep_token", "mask_token", "eos_token")
+_SETTINGS = ("chat_template", "model_input_names", "model_max_length", "padding_side")
 
 
 def tokenizer_name(tokenizer: Any) -> str:
-    """What `Tokenizer.load` takes, for a path, a name, or a tokenizer of either library."""
+    """Return what `Tokenizer.load` takes, for a path, a name, or a tokenizer of either library."""
     if isinstance(tokenizer, str | os.PathLike):
         return os.fspath(tokenizer)
     backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
@@ -25,8 +26,7 @@ def tokenizer_name(tokenizer: Any) -> str:
             "tokenizer must be a file, a name, a tokenizers.Tokenizer or a fast tokenizer of "
             f"transformers, not a {type(tokenizer).__name__}"
         )
-    named = {key: str(token) for key in _NAMED if (token := getattr(tokenizer, key, None))}
-    files = {"tokenizer.json": backend.to_str(), "tokenizer_config.json": json.dumps(named)}
+    files = {TOKENIZER: backend.to_str(), TOKENIZER_CONFIG: json.dumps(config_of(tokenizer))}
     # The manifest shows the last part of the path.
     label = re.findall(r"\w[\w.-]*", f"tokenizer {getattr(tokenizer, 'name_or_path', '')}")[-1]
     digest = xxhash.xxh3_128_hexdigest("".join(files.values()).encode())
@@ -35,6 +35,16 @@ def tokenizer_name(tokenizer: Any) -> str:
     for name, text in files.items():
         (folder / name).write_text(text, "utf-8")
     return str(folder)
+
+
+def config_of(tokenizer: Any) -> dict[str, Any]:
+    """Return the special tokens, chat template and other settings of a `transformers` tokenizer."""
+    config = {key: getattr(tokenizer, key, None) for key in _SETTINGS}
+    if isinstance(templates := config["chat_template"], dict):
+        config["chat_template"] = [{"name": n, "template": t} for n, t in templates.items()]
+    listed = list(map(str, getattr(tokenizer, "extra_special_tokens", None) or ()))
+    named = getattr(tokenizer, "special_tokens_map", {})
+    return kept_settings(config | {"additional_special_tokens": listed} | named)
 
 
 @cache

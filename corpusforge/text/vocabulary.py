@@ -1,8 +1,10 @@
 """Which ids are special, and which may be targets or random replacements."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Bools, Ids
 from corpusforge.text.settings import Role
+from corpusforge.text.tokenizer_config import BRACKETED, kept_settings
 
 USUAL_NAMES: dict[Role, tuple[str, ...]] = {
     "cls": ("[CLS]", "<cls>", "<s>", "<bos>"),
@@ -22,24 +25,25 @@ USUAL_NAMES: dict[Role, tuple[str, ...]] = {
     ),
 }
 FRAMING: tuple[Role, ...] = ("cls", "sep", "start", "end")  # readers find these by their ids
+_CONFIGURED: tuple[Role, ...] = ("cls", "sep", "mask")
 BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _UNUSED = re.compile(r"[\[<](unused|reserved|extra_id)_?\d+[\]>]|madeupword\d+|<[ST]>")
-_BRACKETED = re.compile(r"▁?[\[<].*\w.*[\]>]")
+_TURN_END = re.compile(r"im_end|eot_id|turn|<\|(end|eot|return)\|>", re.IGNORECASE)
 _AFFIX = re.compile(r"^(##|▁)|</w>$")
 
 
-class Wishes(NamedTuple):
+class TokenOptions(NamedTuple):
     """What a recipe and a tokenizer's config say of its tokens."""
 
     roles: tuple[tuple[Role, str | None], ...] = ()
     kept: tuple[str, ...] = ()  # specials that text may spell
-    fallbacks: tuple[tuple[Role, str], ...] = ()  # for roles that no usual name fills
+    config: str = "{}"  # as JSON, so that it can be hashed
 
 
 @dataclass(frozen=True)
 class Vocabulary:
     size: int
-    roles: dict[str, int]  # cls, sep, mask, pad, start, end and unk, where the tokenizer has them
+    roles: dict[str, int]  # those that it has of cls, sep, mask, pad, start, start_2, ..., end, unk
     names: dict[Role, str | None]  # the `text.special_tokens` that give these roles with no config
     specials: frozenset[str]  # the tokens that text never gives
     markers: frozenset[str]  # those of them that it could be taken to spell
@@ -54,14 +58,19 @@ class Vocabulary:
 
 
 def read_vocabulary(
-    spec: Mapping[str, Any], ids: Mapping[str, int], wishes: Wishes, normalize: Callable[[str], str]
+    spec: Mapping[str, Any],
+    ids: Mapping[str, int],
+    options: TokenOptions,
+    normalize: Callable[[str], str],
 ) -> Vocabulary:
     """Sort the `ids` of the tokenizer file `spec`."""
     model = spec["model"]
     added = {token["content"]: token["special"] for token in spec["added_tokens"]}
     declared = {token for token, is_special in added.items() if is_special}
-    tokens, names = _find_roles(spec, ids, declared, wishes)
-    _check_kept(wishes.kept, added, tokens)
+    tokens, names = _find_roles(spec, ids, declared, options)
+    if (opening := start_tokens(spec))[:1] == [tokens.get("start")]:
+        tokens |= {f"start_{number}": token for number, token in enumerate(opening[1:], 2)}
+    _check_kept(options.kept, added, tokens)
 
     def is_piece(token: str) -> bool:
         pieces = model["vocab"]
@@ -70,7 +79,7 @@ def read_vocabulary(
             return False
         if BYTE_PIECE.fullmatch(token):
             return bool(model.get("byte_fallback"))
-        if _BRACKETED.fullmatch(token) or _UNUSED.fullmatch(token):
+        if BRACKETED.fullmatch(token) or _UNUSED.fullmatch(token):
             return False
         if token not in added:
             return True
@@ -81,7 +90,7 @@ def read_vocabulary(
 
     reserved = declared | set(tokens.values())
     pieces = frozenset(filter(is_piece, reserved))
-    markers = frozenset(reserved - pieces - set(wishes.kept))
+    markers = frozenset(reserved - pieces - set(options.kept))
     specials = markers.union(_shadowed(spec["added_tokens"], reserved, normalize))
     selectable = np.zeros(max(ids.values(), default=-1) + 1, np.bool_)
     selectable[list(ids.values())] = True
@@ -102,40 +111,72 @@ def read_vocabulary(
 
 
 def _find_roles(
-    spec: Mapping[str, Any], ids: Mapping[str, int], declared: set[str], wishes: Wishes
+    spec: Mapping[str, Any], ids: Mapping[str, int], declared: set[str], options: TokenOptions
 ) -> tuple[dict[str, str], dict[Role, str | None]]:
-    """Each role's token, and those that the file alone would not give."""
+    """Return each role's token, and those that the file alone would not give.
+
+    The recipe comes first, then the config, and then the usual names.
+    """
     found: dict[str, str | None] = {}
     for role, usual in USUAL_NAMES.items():
         # In a file that declares its specials, an undeclared "<s>" is an ordinary piece of HTML.
         matches = [name for name in usual if name in declared]
         matches += [name for name in usual if name in ids and (name[0] == "[" or not declared)]
         found[role] = matches[0] if matches else None
+    found["start"] = next(iter(start_tokens(spec)), None)
     match list(_template(spec["post_processor"], "single")):
-        case [str(start), None] if start in ids:
-            found["start"] = start
-        case [str(start), None, str()] if start in ids:  # an encoder's, or from add_eos_token
-            opens_each = list(_template(spec["post_processor"], "pair")).count(start) == 2
-            found["start"] = start if opens_each or start != found["cls"] else None
-    # Some decoders keep their own end token, and add GPT-2's to pad with.
-    end = dict(wishes.fallbacks).get("end")
-    if found["end"] == "<|endoftext|>" and end in USUAL_NAMES["end"] and end in declared:
-        found["end"] = None
+        case [*_, None, str(end)] if not found["end"]:
+            found["end"] = end
     model = spec["model"]
     if model.get("unk_id") is not None:
         found["unk"] = model["vocab"][model["unk_id"]][0]
     elif model.get("unk_token") in ids:
         found["unk"] = model["unk_token"]
 
-    names: dict[Role, str | None] = {r: t for r, t in wishes.fallbacks if not found[r] and t in ids}
-    for role, name in wishes.roles:
+    configured = _configured_roles(json.loads(options.config), found)
+    names = {role: token for role, token in configured.items() if token != found[role]}
+    if not (found["end"] or "end" in names or declared - {found.get("unk")}):
+        names["end"] = None  # with no special tokens, as GPT-1's, it lacks one by design
+    for role, name in options.roles:
         if name is not None and name not in ids:
             raise CorpusforgeError(
                 f"text.special_tokens.{role} is {name!r}, which the tokenizer does not have"
             )
         names[role] = name
     chosen = [*found.items(), *names.items()]
-    return {role: token for role, token in dict(chosen).items() if token is not None}, names
+    return {role: token for role, token in dict(chosen).items() if token and token in ids}, names
+
+
+def _configured_roles(
+    config: Mapping[str, Any], usual: Mapping[str, str | None]
+) -> dict[Role, str | None]:
+    """Return the roles that a tokenizer's config gives, beside those of the `usual` names."""
+    tokens = kept_settings(config)
+    # Not pad_token: chat models give the end of a turn, and batches pad well without it.
+    roles: dict[Role, str | None] = {
+        role: tokens[f"{role}_token"] for role in _CONFIGURED if f"{role}_token" in tokens
+    }
+    if end := tokens.get("eos_token"):
+        is_unusual = usual["end"] and end not in USUAL_NAMES["end"]
+        ends_a_turn = _TURN_END.search(end) or (is_unusual and "chat_template" in tokens)
+        if not ends_a_turn and usual["end"] != "<eod>":  # XLNet's eos_token ends no document
+            roles["end"] = end
+    if config.get("add_bos_token") is False:
+        roles["start"] = None
+    elif config.get("add_bos_token") and not usual["start"] and "bos_token" in tokens:
+        roles["start"] = tokens["bos_token"]
+    return roles
+
+
+def start_tokens(spec: Mapping[str, Any]) -> list[str]:
+    """Return what a decoder's template puts before a text. An encoder's [CLS] is not that."""
+    single = list(_template(spec["post_processor"], "single"))
+    opening = [token for token in takewhile(bool, single) if token]
+    if opening and opening[0] in USUAL_NAMES["cls"] and single[-1]:
+        # A decoder's with add_eos_token looks the same, but it opens both texts of a pair.
+        is_decoders = list(_template(spec["post_processor"], "pair")).count(opening[0]) == 2
+        return opening if is_decoders else []
+    return opening
 
 
 def _template(processor: Any, form: str) -> Iterator[str | None]:
@@ -157,7 +198,7 @@ def _check_kept(kept: tuple[str, ...], added: Mapping[str, bool], roles: Mapping
                 f"text.keep_special_tokens has {token!r}, but the tokenizer has no special token "
                 'of that name; give several as \'["<|im_start|>", "<|im_end|>"]\''
             )
-        if role := next((r for r in (*FRAMING[::-1], "mask", "pad") if roles.get(r) == token), ""):
+        if role := next((r for r in reversed([*roles]) if roles[r] == token and r != "unk"), ""):
             raise CorpusforgeError(
                 f"text.keep_special_tokens has {token!r}, the {role} token, which only the recipe "
                 "may put in a row: leave it out"

@@ -41,7 +41,7 @@ def test_the_first_stays_and_the_rest_are_counted(mixed, out, dedup):
     assert {reason: n for reason, (n, _) in second.removed.items()} == dict.fromkeys(expected, 20)
     kept = manifest.corpus.total("tokens") - sum(tokens for _, tokens in second.removed.values())
     assert manifest.counts["train"]["main"].text_tokens == kept + len(in_rows(out))  # and the ends
-    assert manifest.format_version == (2 if dedup else 1)
+    assert bool(manifest.corpus.verdicts) == bool(dedup)
     assert ("14% of the documents (20) repeat" in str(summarise(manifest))) == (not dedup)
     assert verify(out) == []
 
@@ -50,7 +50,7 @@ def test_with_nothing_to_remove_the_folder_is_as_without_dedup(tmp_path, out):
     source = write_jsonl(tmp_path / "a.jsonl", unlike_texts(80))
     build(source, tmp_path / "plain", validation=0.2)
 
-    assert build(source, out, validation=0.2, dedup="near").format_version == 1
+    assert not build(source, out, validation=0.2, dedup="near").corpus.verdicts
     assert shard_bytes(out) == shard_bytes(tmp_path / "plain")
 
 

@@ -32,7 +32,7 @@ def test_folders_and_new_files_give_the_shards_of_all_the_text(files, tmp_path, 
 
     assert shard_bytes(out) == shard_bytes(tmp_path / "whole")
     assert sum(len(documents.hashes) for documents in tokenised) == 50
-    assert manifest.format_version == 1 and verify(out) == []
+    assert not manifest.corpus.verdicts and verify(out) == []
     for row in range(0, 200, 9):
         for number, _, file, record, fields in corpusforge.trace(out, row):
             assert (file, record) == (f"{number // 50}.jsonl", number % 50 + 1)
@@ -55,7 +55,7 @@ def test_documents_keep_their_side_under_different_rules(files, tmp_path, out):
     assert in_rows(out, "validation") > shifted(held, 50) and min(new) >= 150 and len(new) > 15
     assert removals(out) == {"exact": {n: n + 50 for n in held if n < 50}}
     assert in_rows(out) - set(range(150, 200)) == set(range(50)) - held | shifted(in_rows(b), 50)
-    assert manifest.format_version == 2
+    assert manifest.corpus.verdicts
 
     build(out, again := tmp_path / "again", "gpt3", validation=None)
     assert (in_rows(again), removals(again)) == (in_rows(out), removals(out))

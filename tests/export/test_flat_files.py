@@ -57,7 +57,8 @@ def small_files(monkeypatch):
 
 def test_nanogpt_s_files_are_bare_ids_with_the_end_token_after_each_document(tmp_path):
     export(built("gpt2"), tmp_path, "nanogpt")
-    assert {path.name for path in tmp_path.iterdir()} == {"train.bin", "val.bin", "tokenizer.json"}
+    names = {"train.bin", "val.bin", "tokenizer.json", "tokenizer_config.json"}
+    assert {path.name for path in tmp_path.iterdir()} == names
     for name, split in ("train.bin", "train"), ("val.bin", "validation"):
         assert (tmp_path / name).read_bytes() == packed(documents(built("gpt2"), split))
 
@@ -79,7 +80,7 @@ def test_llmc_s_files_have_a_header_and_the_separator_first(tmp_path):
 
     folder = built("gpt2", validation=0, **WITH_START)
     export(folder, tmp_path / "start", "llmc")
-    expected = packed(documents(folder, "train", [101], []))
+    expected = packed(documents(folder, "train", [101], [102]))
     assert (tmp_path / "start/train_000000.bin").read_bytes()[1024:] == expected
 
 
@@ -107,15 +108,16 @@ def test_files_end_between_documents_and_none_is_short(tmp_path, small_files):
 
 def test_the_command_joins_folders_in_order_and_names_what_it_leaves_out(tmp_path):
     texts = made_up_texts(5, seed=1)
-    other = build(tmp_path / "in", texts, tokenizer=WORDPIECE)
+    other = build(tmp_path / "in", texts, "roberta", tokenizer=WORDPIECE)
     plain = built("bert")
     command = ["export", other, plain, "--format", "nanogpt", "-o", tmp_path / "out"]
     result = CliRunner().invoke(app, list(map(str, command)))
     assert result.exit_code == 0 and "tokens" in result.stdout
     assert "masks and labels are left out" in result.stderr
-    expected = [[*ids, 102] for ids in ids_in(other, texts)] + documents(plain, after=[102])
+    expected = [[101, *ids, 102] for ids in ids_in(other, texts)]
+    expected += documents(plain, "train", [101], [102])
     assert (tmp_path / "out/train.bin").read_bytes() == packed(expected)
-    held_out = packed(documents(plain, "validation", after=[102]))
+    held_out = packed(documents(plain, "validation", [101], [102]))
     assert (tmp_path / "out/val.bin").read_bytes() == held_out
 
 
@@ -123,8 +125,8 @@ def test_the_command_joins_folders_in_order_and_names_what_it_leaves_out(tmp_pat
     ("other", "why"),
     [
         (lambda: built("gpt2"), "different tokenizers"),
-        (lambda: built("gpt2", validation=0, **WITH_START), "different start or end tokens"),
-        (lambda: built("gpt2", validation=0, tokenizer=WORDPIECE), "holds out for validation"),
+        (lambda: built("gpt2", tokenizer=WORDPIECE), "different start or end tokens"),
+        (lambda: built("roberta", validation=0, tokenizer=WORDPIECE), "holds out for validation"),
         (lambda: built("ernie-dialogue"), "cannot carry the turns"),
         (lambda: built("elmo"), "cannot carry the words"),
     ],

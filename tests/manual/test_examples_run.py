@@ -11,9 +11,10 @@ import pytest
 from typer.testing import CliRunner
 
 from corpusforge.cli import app
-from tests.building import ROOT
+from tests.building import ROOT, made_up_texts, write_jsonl
 from tests.manual.files import write_files_for
 from tests.manual.pages import PAGES, RUN, blocks_of, calls_in, commands_in, is_operator, words_of
+from tests.manual.results import RESULTS
 
 torch = pytest.importorskip("torch")
 
@@ -62,6 +63,22 @@ def test_a_page_runs(page, folder):
         elif language == "sh":
             for command in commands_in(code):
                 run_command(command)
+    if page in RESULTS:
+        RESULTS[page](folder)
+
+
+def test_the_small_llama_ends_the_texts_that_it_has_memorised(folder):
+    """The guide's own commands, with few texts and enough steps."""
+    from transformers import pipeline
+
+    texts = [f"{name} {text}" for name, text in zip("ABCD", made_up_texts(4, 1), strict=True)]
+    write_jsonl(folder / "corpus.jsonl", texts)
+    for command in commands_in(blocks_of("docs/small-llama.md")[0].code):
+        run_command(command.replace("--steps 2", "--steps 80 --batch-size 1 --learning-rate 0.003"))
+
+    generate = pipeline("text-generation", "run")
+    for text in texts:
+        assert generate(text[0], max_new_tokens=60, do_sample=False) == [{"generated_text": text}]
 
 
 def test_the_readmes_first_build_runs_in_a_checkout(folder):

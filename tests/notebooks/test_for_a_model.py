@@ -96,10 +96,11 @@ def test_the_command_takes_a_name_on_the_hub_without_torch(tmp_path, monkeypatch
 
 def test_given_settings_come_first_unless_the_model_cannot_take_them(tmp_path):
     assert settings_for("openai-community/gpt2", {})["max_length"] == 1024
-    assert settings_for(BPE, {"max_length": 64, "tokenizer": "own"}) == {
+    own = str(tokenizer_file(BPE))
+    assert settings_for(BPE, {"max_length": 64, "tokenizer": own}) == {
         "model": "roberta",
         "max_length": 64,
-        "tokenizer": "own",
+        "tokenizer": own,
     }
     with pytest.raises(CorpusforgeError, match="up to 512 tokens, not 513"):
         settings_for(BPE, {"max_length": 513})

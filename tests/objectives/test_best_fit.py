@@ -136,7 +136,7 @@ def test_rows_of_131072_tokens(recipe, tmp_path):
     folder = build(recipe, texts, tmp_path, max_length=131_072)
     rows = shard_rows(folder, columns=["segment_lengths"])
     assert max(max(row["segment_lengths"]) for row in rows) > 2**16 or recipe == "albert"
-    assert corpusforge.load(folder).manifest.format_version == 2
+    assert corpusforge.load(folder).manifest.format_version == 3
     assert not off(folder)
 
 
@@ -213,8 +213,3 @@ def test_text_cannot_spell_a_marker_that_is_not_flagged_special(through_a_built_
     )
     [row] = shard_rows(tmp_path / "fim")
     assert max(row["input_ids"]) < 49152 and like_qwen.decode(row["input_ids"]) == text
-
-
-def test_fim_refuses_a_tokenizer_that_loses_text(tmp_path):
-    with pytest.raises(corpusforge.CorpusforgeError, match="loses case, spaces or rare"):
-        build("fim", CODE, tmp_path, tokenizer=WORDPIECE)

@@ -129,7 +129,7 @@ def test_more_spans_than_sentinels_is_refused_before_any_work(tmp_path):
     with pytest.raises(corpusforge.CorpusforgeError, match=r"114 spans.* has 100 sentinels"):
         corpusforge.build("t5", source, tmp_path / "out", max_length=2048)
     with pytest.raises(corpusforge.CorpusforgeError, match=r"0 sentinels.*corrupt\.sentinel="):
-        corpusforge.build("t5", source, tmp_path / "out", tokenizer="google-bert/bert-base-uncased")
+        corpusforge.build("t5", source, tmp_path / "out", settings={"corrupt.sentinel": "<x{}>"})
     assert not (tmp_path / "out").exists()
     options = {
         "tokenizer": "google-bert/bert-base-uncased",

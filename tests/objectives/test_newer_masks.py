@@ -46,10 +46,3 @@ def test_phases_change_the_rate_at_their_shares_of_the_steps():
         rows = data.rows(np.arange(len(data)))
         rate = len(rows["target_ids"].values) / len(rows["input_ids"].values)
         assert rate == pytest.approx(phase["rate"], rel=0.06)
-
-
-def test_only_folders_that_use_something_new_leave_format_1():
-    new = {"t5", "ul2", "llama", "fim", "mntp", "diffusion"}
-    for name in corpusforge.recipes.files.bundled_recipes():
-        assert load_recipe(name).format_version == 1 + (name in new)
-    assert load_recipe("modernbert", {"select.phases": PHASES}).format_version == 2

@@ -63,7 +63,7 @@ def test_a_folder_is_used_without_importing_what_it_names(swaps, tmp_path):
     folder = build(tmp_path, SWAPS)
     del sys.modules["swaps"]
     data = corpusforge.load(folder)
-    assert data.manifest.format_version == 2 and not off(folder)
+    assert not off(folder)
     for command in ["verify"], ["export", "--format", "parquet", "-o", str(tmp_path / "parquet")]:
         assert CliRunner().invoke(app, [*command, str(folder)]).exit_code == 0
     corpusforge.build("bert", folder, tmp_path / "bert")

@@ -10,6 +10,7 @@ from corpusforge.kernels.randomness import generator
 from corpusforge.marks import PARAGRAPH, SENTENCE, WORD
 from corpusforge.objectives.window import Context, Window
 from corpusforge.recipes.files import load_recipe
+from corpusforge.text.frames import Frame
 
 ROLES = {"pad": 0, "cls": 1, "sep": 2, "mask": 3, "end": 4}
 FIRST_ID = 10
@@ -48,7 +49,11 @@ def _recipe(name, length):
 
 def draft_of(name, window, length, task="main", seed=0):
     recipe = _recipe(name, length)
-    return recipe.all_tasks[task].rows.build(window, Context(length, ROLES), generator(seed))
+    is_encoders = name == "diffusion"
+    frame = Frame.of_encoder(ROLES) if is_encoders else Frame.of_decoder(ROLES)
+    return recipe.all_tasks[task].rows.build(
+        window, Context(length, ROLES, frame=frame), generator(seed)
+    )
 
 
 def uses(draft):

@@ -113,7 +113,7 @@ def test_flat_batches_leak_in_these_unless_attention_is_told_the_bounds(family):
 def test_a_model_its_config_its_folder_and_a_wrapper_give_the_same_batches(tmp_path):
     model = model_of("roberta", type_vocab_size=1)
     model.save_pretrained(tmp_path)
-    ways = model, model.config, tmp_path, str(tmp_path), torch.nn.Sequential(model), BPE
+    ways = model, model.config, tmp_path, str(tmp_path), torch.nn.Sequential(model)
     first, *others = (
         load(short_rows("masked"), model=way, batching="packed").batch(range(6)) for way in ways
     )

@@ -8,16 +8,18 @@ from pathlib import Path
 
 import pytest
 
+from corpusforge.reading.folders import Folder
+from corpusforge.text.settings import Text
+
 torch = pytest.importorskip("torch")
 
 from safetensors.torch import load_file  # noqa: E402
 
-from corpusforge.store.manifest import read_manifest  # noqa: E402
 from corpusforge.trainers.pretraining import train  # noqa: E402
 from corpusforge.trainers.tasks.classify import Classify  # noqa: E402
 from corpusforge.trainers.tasks.evaluation import evaluate  # noqa: E402
 from corpusforge.trainers.tasks.finetuning import Schedule, finetune  # noqa: E402
-from corpusforge.trainers.tokenizer import read_tokenizer, tokenizer_for  # noqa: E402
+from corpusforge.trainers.tokenizer import RunTokenizer  # noqa: E402
 
 STORED = Path(__file__).with_name("version-1")
 SHAPES = {
@@ -76,9 +78,10 @@ def test_a_fine_tuned_model_gives_the_logits_that_it_gave_then(monkeypatch):
 
 
 def test_a_stored_folder_keeps_a_padding_token_that_is_also_text():
-    folder = STORED / "bert-wwm"
-    manifest, tokenizer = read_manifest(folder), read_tokenizer(folder)
-    ids = manifest.special_ids | {"pad": tokenizer.token_to_id(".")}
-    stored = manifest.model_copy(update={"special_ids": ids})
+    folder = Folder(STORED / "bert-wwm")
+    manifest, stop = folder.manifest, folder.tokenizer.ids["."]
+    recipe = manifest.recipe.model_copy(update={"text": Text(special_tokens={"pad": "."})})
+    ids = manifest.special_ids | {"pad": stop}
+    folder.manifest = manifest.model_copy(update={"special_ids": ids, "recipe": recipe})
 
-    assert tokenizer_for(folder, stored, "masked").pad_token_id == ids["pad"]
+    assert RunTokenizer([folder], "masked", None).token_ids["pad_token_id"] == stop

@@ -161,7 +161,6 @@ def test_the_start_token_is_the_templates_unless_the_recipe_says_otherwise(proce
         (["<stop>"], "<stop>", "<stop>"),
         (["<stop>"], {"content": "<stop>"}, "<stop>"),
         (["<|im_end|>"], "<|im_end|>", None),
-        (["<stop>"], "<absent>", None),
     ],
 )
 def test_the_end_token_is_the_documents(specials, eos_token, end, tmp_path):
@@ -190,10 +189,6 @@ def test_kept_markers_are_tokens_and_the_rest_are_counted():
 def test_only_a_special_without_a_role_can_be_kept(token, why):
     with pytest.raises(CorpusforgeError, match=why):
         ours(byte_level(*CHAT), kept=[token])
-
-
-def test_a_recipe_that_keeps_nothing_is_stored_as_earlier_releases_can_read_it():
-    assert "keep_special_tokens" not in Text().model_dump()
 
 
 @pytest.mark.parametrize("key", ["do_lower_case", "strip_accents", "tokenize_chinese_chars"])

@@ -125,7 +125,8 @@ def test_an_added_token_grows_the_embeddings(kind, recipe, tmp_path):
     assert len(grown) == len(before) + 1 and torch.equal(grown[:-1], before)
 
     first = train_briefly(folder, run, {"steps": 1}, start=start)
-    assert transformers.AutoTokenizer.from_pretrained(run).encode("harbour rope") == [len(before)]
+    saved = transformers.AutoTokenizer.from_pretrained(run)
+    assert saved.encode("harbour rope", add_special_tokens=False) == [len(before)]
     again = train_briefly(folder, tmp_path / "again", {"steps": 1}, start=run)
     assert again[0]["loss"] == pytest.approx(first[-1]["loss"])
 

@@ -1,5 +1,7 @@
 """A model to continue, fine-tune or score: a folder, or a name on the Hugging Face Hub."""
 
+import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +11,11 @@ from transformers import AutoTokenizer
 from corpusforge.batches.models import traits_of
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.randomness import derive_key
+from corpusforge.locations.hub import download
 from corpusforge.objectives.specs import TAKEN_BY, Objective
 from corpusforge.store.files import checksum
 from corpusforge.store.side_files import WORDS
 from corpusforge.trainers.models.elmo_model import ElmoConfig
-from corpusforge.trainers.tokenizer import read_tokenizer
 
 # The families that have a module of their own, by what they learn from. Others go through `stock`.
 _OWN = {
@@ -28,6 +30,8 @@ _FAMILIES = {
     **dict.fromkeys(("xlm-roberta", "camembert"), "roberta"),
     ElmoConfig.model_type: "elmo",
 }
+_COMPANIONS = ("*config*.json", "modules.json", "*.metadata", "LICENSE*", "NOTICE*")
+_REPLACED = re.compile(r"((tokenizer|generation|adapter|quant\w*)_)?config\.json")
 
 
 def load_weights(kind: Any, name: str, config: Any, **options: Any) -> tuple[Any, str]:
@@ -88,20 +92,19 @@ def family_of(name: str | None, config: Any, built_for: str, objective: Objectiv
     return "stock"
 
 
-def matching_tokenizer(name: str, data: Path) -> Any:
-    """The model's own, with the data's added tokens, if every id then means the same to both."""
-    tokenizer, ours = load_tokenizer(name), read_tokenizer(data)
-    known = len(tokenizer)
-    added = sorted(ours.get_added_tokens_decoder().items())
-    tokenizer.add_tokens([token for index, token in added if index >= known])
-    theirs = tokenizer.get_vocab()
-    for token, index in sorted(ours.get_vocab().items(), key=lambda entry: entry[1]):
-        if theirs.get(token) != index:
-            raise CorpusforgeError(
-                f"{data} and {name} have different vocabularies (id {index} is {token!r} only in "
-                f"the data): build the data with --tokenizer {name}"
-            )
-    return tokenizer
+def companion_files(name: str) -> dict[str, Path]:
+    """Return by path the other files that make a model what it is, such as its pooling."""
+
+    def find(*patterns: str) -> dict[str, Path]:
+        folder = Path(name) if Path(name).is_dir() else download(name, "config.json", *patterns)
+        files = (file for pattern in patterns for file in folder.glob(pattern) if file.is_file())
+        return {file.relative_to(folder).as_posix(): file for file in files}
+
+    found = {k: v for k, v in find(*_COMPANIONS).items() if not _REPLACED.fullmatch(k)}
+    if "modules.json" in found:  # a sentence-transformer's steps after the model itself
+        steps = [module["path"] for module in json.loads(found["modules.json"].read_bytes())]
+        found |= find(*(f"{step}/*" for step in steps if re.fullmatch(r"\w[\w.-]*", step)))
+    return found
 
 
 def require_same_words(name: str, data: Path) -> None:

@@ -13,17 +13,17 @@ from corpusforge.objectives.window import Context, Window
 
 
 class BestFit(RowBuilder):
-    """Only a document that is longer than a row is cut. Each is framed as its tokenizer would."""
+    """Rows of whole documents, each in its frame. Only one that is longer than a row is cut."""
 
     def spec(self, max_length: int) -> RowSpec:
-        return RowSpec(roles=("end",), holds_documents=True, keeps_documents_whole=True)
+        return RowSpec(roles=(), uses_frame=True, holds_documents=True, keeps_documents_whole=True)
 
     def build(self, window: Window, context: Context, rng: Rng) -> Draft:
-        roles, room = context.roles, context.max_length
-        if "start" not in roles and roles.keys() >= {"cls", "sep"}:
-            opener, closer, specials, level = roles["cls"], roles["sep"], 2, WORD
+        frame, room = context.frame, context.max_length
+        if frame.around_chunks:
+            opener, closer, specials, level = frame.opening[0], frame.closing[0], 2, WORD
         else:
-            window = frame_documents(window, roles.get("start", NONE), roles["end"])
+            window = frame_documents(window, frame)
             opener, closer, specials, level = NONE, NONE, 0, TOKEN
         chunks = cut_to_fit(window.marks, window.offsets, room - specials, level)
         order, offsets = pack_best_fit(chunks.stops - chunks.starts + specials, room)

@@ -1,8 +1,10 @@
 """Fill in the middle (Bavarian et al., 2022): text with its middle moved to its end."""
 
-from typing import Self
+import re
+from typing import Annotated, Self
 
 import numpy as np
+from pydantic import Field
 
 from corpusforge.kernels.arrays import offsets_of
 from corpusforge.kernels.gathering import gather
@@ -15,19 +17,22 @@ from corpusforge.objectives.rows.respelling import Respeller
 from corpusforge.objectives.specs import Infilling, RowSpec
 from corpusforge.objectives.window import Context, Window
 from corpusforge.section import Share
-from corpusforge.text.revising import ids_of
 from corpusforge.text.tokenizer import Tokenizer
+from corpusforge.text.tokenizer_config import BRACKETED
 
-_USUAL_MARKERS = (  # StarCoder's, Qwen's, DeepSeek's and Code Llama's
-    ("<fim_prefix>", "<fim_suffix>", "<fim_middle>"),
-    ("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"),
-    ("<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"),
-    ("▁<PRE>", "▁<SUF>", "▁<MID>"),
+_NEW_MARKERS = "<fim_prefix>", "<fim_suffix>", "<fim_middle>"
+_MARKER_WORDS = (  # the letters of a model's own, in any case and any brackets
+    "fimprefix fimsuffix fimmiddle",  # StarCoder, SantaCoder, Qwen, CodeGemma
+    "fimbegin fimhole fimend",  # DeepSeek
+    "codeprefix codesuffix codemiddle",  # GLM
+    "pre suf mid eot",  # Code Llama, whose middle ends with a token of its own
+    "prefix suffix middle",  # Codestral
 )
 _SPARE = 16  # tokens in a row, for the markers and for what cuts inside tokens add
-_START, _PRE, _SUF, _MID, _END, _PREFIX, _MIDDLE, _SUFFIX = range(8)
-_PSM = _START, _PRE, _PREFIX, _SUF, _SUFFIX, _MID, _MIDDLE, _END
-_SPM = _START, _PRE, _SUF, _SUFFIX, _MID, _PREFIX, _MIDDLE, _END
+_FEWEST_SPECIALS = 5  # that a cut text keeps room for
+_START, _PRE, _SUF, _MID, _EOT, _END, _PREFIX, _MIDDLE, _SUFFIX = _RUNS = range(9)
+_PSM = _START, _PRE, _PREFIX, _SUF, _SUFFIX, _MID, _MIDDLE, _EOT, _END
+_SPM = _START, _PRE, _SUF, _SUFFIX, _MID, _PREFIX, _MIDDLE, _EOT, _END
 
 
 class FillInTheMiddle(RowBuilder):
@@ -35,13 +40,15 @@ class FillInTheMiddle(RowBuilder):
 
     fim_rate: Share = 0.5
     spm_rate: Share = 0.5
-    markers: tuple[str, str, str] | None = None  # of the prefix, the suffix and the middle
+    # Those that open the prefix, the suffix and the middle, and any that ends the middle.
+    markers: Annotated[tuple[str, ...], Field(min_length=3, max_length=4)] | None = None
 
     def spec(self, max_length: int) -> RowSpec:
         if max_length < 2 * _SPARE:
             raise ValueError(f"fill in the middle needs a max_length of {2 * _SPARE} or more")
         return RowSpec(
-            roles=("end",),
+            roles=(),
+            uses_frame=True,
             special_tokens=self.markers or (),
             holds_documents=True,
             keeps_documents_whole=True,
@@ -51,42 +58,38 @@ class FillInTheMiddle(RowBuilder):
         )
 
     def bind(self, tokenizer: Tokenizer, max_length: int) -> Self:
-        Respeller(tokenizer)
-        ids = ids_of(tokenizer)
-        usual = next((m for m in _USUAL_MARKERS if ids.keys() >= set(m)), _USUAL_MARKERS[0])
-        return self.model_copy(update={"markers": self.markers or usual})
+        return self.model_copy(update={"markers": self.markers or _own_markers(tokenizer)})
 
     def fit(self, corpus: CorpusView) -> Fit:
-        markers = tuple(map(ids_of(corpus.tokenizer).__getitem__, self.markers or ()))
+        markers = tuple(corpus.tokenizer.ids[name] for name in self.markers or ())
         return Fit((Respeller(corpus.tokenizer), markers))
 
     def build(self, window: Window, context: Context, rng: Rng) -> Draft:
-        (respeller, markers), room = context.state, context.max_length
-        chunks = cut_to_fit(window.marks, window.offsets, room - _SPARE, WORD)
+        (respeller, markers), frame, room = context.state, context.frame, context.max_length
+        specials = [*frame.opening, *markers, *frame.closing]
+        chunks = cut_to_fit(window.marks, window.offsets, room - max(_SPARE, len(specials)), WORD)
         passages, count = window.passages_at(chunks.starts), len(chunks.starts)
         lots = uniforms(rng, 4 * count).reshape(count, 4)
         drawn = np.flatnonzero(lots[:, 0] < self.fim_rate)
         is_text, parts = respeller.split(window, chunks.take(drawn), lots[drawn, 2:])
         sizes = np.diff(parts.offsets).reshape(-1, 3)
-        fits = sizes.sum(axis=1) + _PREFIX <= room
+        fits = sizes.sum(axis=1) + max(len(specials), _FEWEST_SPECIALS) <= room
 
-        # Each chunk is eight runs, some empty, of the specials, the window and the new parts.
-        specials = [context.roles.get("start", 0), *markers, context.roles["end"]]
+        # Each chunk is nine runs, some empty, of the specials, the window and the new parts.
         pool = np.concatenate([specials, window.ids, parts.ids], dtype=np.uint32, casting="unsafe")
         marks = np.concatenate([np.full(len(specials), WORD, np.uint8), window.marks, parts.marks])
-        starts, lengths = np.tile(np.arange(8), (count, 1)), np.zeros((count, 8), np.int64)
+        widths = [len(frame.opening), 1, 1, 1, len(markers) - 3, len(frame.closing)]
+        starts, lengths = np.zeros((2, count, len(_RUNS)), np.int64)
+        starts[:, :_PREFIX] = offsets_of(widths)[:-1]
         is_first = window.starts_document[passages] & (chunks.starts == window.offsets[passages])
         is_last = window.ends_document[passages] & (chunks.stops == window.offsets[passages + 1])
-        lengths[:, _START], lengths[:, _END] = is_first & ("start" in context.roles), is_last
-        starts[:, _PREFIX], lengths[:, _PREFIX] = (
-            _PREFIX + chunks.starts,
-            chunks.stops - chunks.starts,
-        )
-        moved = drawn[is_text][fits]
-        starts[moved, _PREFIX:] = (
-            _PREFIX + len(window.ids) + parts.offsets[:-1].reshape(-1, 3)[fits]
-        )
-        lengths[moved, _PRE:_PREFIX], lengths[moved, _PREFIX:] = 1, sizes[fits]
+        lengths[:, _START], lengths[:, _END] = is_first * widths[_START], is_last * widths[_END]
+        starts[:, _PREFIX] = len(specials) + chunks.starts
+        lengths[:, _PREFIX] = chunks.stops - chunks.starts
+        moved, part_starts = drawn[is_text][fits], parts.offsets[:-1].reshape(-1, 3)[fits]
+        starts[moved, _PREFIX:] = len(specials) + len(window.ids) + part_starts
+        # A middle ends with the end token even where its document goes on.
+        lengths[moved, _PRE:_PREFIX], lengths[moved, _PREFIX:] = widths[_PRE:], sizes[fits]
         layout = np.where(lots[:, 1:2] < self.spm_rate, _SPM, _PSM)
         runs = [np.take_along_axis(array, layout, 1).ravel() for array in (starts, lengths)]
         edges = offsets_of(lengths.sum(axis=1))
@@ -100,3 +103,21 @@ class FillInTheMiddle(RowBuilder):
         return Draft(
             window, offsets, edges[order], edges[order + 1], bare, bare, np.zeros_like(bare)
         )
+
+
+def _own_markers(tokenizer: Tokenizer) -> tuple[str, ...]:
+    """Return the markers that the tokenizer's model was trained with, or else three new ones."""
+    # An added token wins over an ordinary piece with the same letters, such as HTML's <pre>.
+    tokens = sorted(
+        filter(BRACKETED.fullmatch, tokenizer.ids), key=lambda t: (t in tokenizer.added, t)
+    )
+    found = {re.sub("[^a-z0-9]", "", token.lower()): token for token in tokens}
+    found |= {
+        word: tokenizer.config[f"{word}_token"]
+        for word in ("prefix", "suffix", "middle", "eot")
+        if f"{word}_token" in tokenizer.config
+    }
+    for words in map(str.split, _MARKER_WORDS):
+        if found.keys() >= set(words[:3]):
+            return tuple(found[word] for word in words if word in found)
+    return _NEW_MARKERS

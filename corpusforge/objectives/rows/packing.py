@@ -56,10 +56,10 @@ class Stream(_Packed):
     """Documents, each between its start and end tokens, cut every `max_length` tokens."""
 
     def spec(self, max_length: int) -> RowSpec:
-        return RowSpec(roles=("end",), holds_documents=True, stands_alone=True)
+        return RowSpec(roles=(), uses_frame=True, holds_documents=True, stands_alone=True)
 
     def build(self, window: Window, context: Context, rng: Rng) -> Draft:
-        window = frame_documents(window, context.roles.get("start", NONE), context.roles["end"])
+        window = frame_documents(window, context.frame)
         # Where a long document goes on in another window, no token says that the text changes.
         ends_row = self.ends_row(window) | ~window.ends_document
         room = context.max_length

@@ -1,17 +1,19 @@
 """Tokenising a window's text again, in parts that may begin and end inside a token."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from corpusforge.jit import inline, kernel
-from corpusforge.kernels.arrays import Array, Bools, Bytes, Int64s, Lists
+from corpusforge.kernels.arrays import Array, Bools, Bytes, Int64s, Lists, offsets_of
 from corpusforge.kernels.bits import low_bits
+from corpusforge.kernels.gathering import gather
 from corpusforge.objectives.chunks import Chunks
 from corpusforge.objectives.window import Window
 from corpusforge.simd import COPY_BYTES, SCAN_BYTES, bytes_within, copy_ahead, count_ones
 from corpusforge.text.buffers import PADDING, Texts
-from corpusforge.text.encoder import Documents, Encoder
+from corpusforge.text.encoder import Encoder
 from corpusforge.text.revising import without_leading_space
 from corpusforge.text.settings import Text
 from corpusforge.text.spellings import read_spellings, spell
@@ -20,8 +22,16 @@ from corpusforge.text.tokenizer import Tokenizer
 _PROBE = "Ab  c\n\t_{é} 图🦜"
 
 
+class Parts(NamedTuple):
+    """The tokens of each text's prefix, middle and suffix, in turn."""
+
+    ids: Array
+    marks: Bytes
+    offsets: Int64s
+
+
 class Respeller:
-    """Raises ValueError for a tokenizer whose ids do not give the text back."""
+    """Cuts between characters, or between tokens if the ids do not give the text back."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         spelt, offsets = read_spellings(tokenizer)
@@ -29,22 +39,31 @@ class Respeller:
         self._encoder = Encoder(without_leading_space(tokenizer), Text())
         ids = tokenizer.encode(Texts.from_strings([_PROBE])).ids
         probe = spell(tokenizer, ids)
-        if probe.removeprefix(b" ") != _PROBE.encode():
-            raise ValueError(f"tokenizer {tokenizer.name} loses case, spaces or rare characters")
+        self._is_lossless = probe.removeprefix(b" ") == _PROBE.encode()
         self._lead = int(probe.startswith(b" "))  # the space that it puts before a document
 
-    def split(self, window: Window, chunks: Chunks, lots: Array) -> tuple[Bools, Documents]:
+    def split(self, window: Window, chunks: Chunks, lots: Array) -> tuple[Bools, Parts]:
         """Which chunks are text, and each of those in three parts, cut where its two lots pick.
 
         The others start or end inside a character, or lack a byte for which there is no token.
         """
+        if not self._is_lossless:
+            return np.ones(len(lots), np.bool_), _split_between_tokens(window, chunks, lots)
         is_first = np.isin(chunks.starts, window.offsets[:-1][window.starts_document])
         texts = _split(window.ids, chunks, self._spellings, np.sort(lots), is_first * self._lead)
         data, edges = texts.data.data, pairwise(texts.offsets[::3].tolist())
         is_text = np.array([_is_utf8(data[start:stop]) for start, stop in edges], np.bool_)
         if not is_text.all():
             texts = texts.take(np.flatnonzero(is_text.repeat(3)))
-        return is_text, self._encoder.encode(texts)
+        return is_text, Parts(*self._encoder.encode(texts)[:3])
+
+
+def _split_between_tokens(window: Window, chunks: Chunks, lots: Array) -> Parts:
+    lengths = chunks.stops - chunks.starts
+    cuts = (np.sort(lots) * (lengths[:, None] + 1)).astype(np.int64)
+    sizes = np.diff(cuts, prepend=0, append=lengths[:, None]).ravel()
+    ids, marks = (gather(values, chunks.starts, lengths) for values in (window.ids, window.marks))
+    return Parts(ids, marks, offsets_of(sizes))
 
 
 def _is_utf8(data: memoryview) -> bool:

@@ -46,7 +46,7 @@ class Runs(RowBuilder):
     def build(self, window: Window, context: Context, rng: Rng) -> Draft:
         length, roles = context.max_length, context.roles
         window = window._replace(ends_document=np.ones_like(window.ends_document))
-        window = frame_documents(window, NONE, roles["end"])
+        window = frame_documents(window, context.frame)
         size, room, reuse = len(window.ids), length - 3, self.spec(length).reuse
         # On a smaller ring, a random B could repeat its own row and so show the targets.
         run_count = -(-size // (reuse * self.run_length)) if size >= 2 * room else 0
