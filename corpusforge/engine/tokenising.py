@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from corpusforge.store.corpus import write_part
 from corpusforge.store.locations import Location
 from corpusforge.store.manifest import LISTED_BROKEN, Corpus, InputCounts
 from corpusforge.store.workspace import Receipt
-from corpusforge.text.checking import find_difference, take_probes
+from corpusforge.text.checking import count_rounds, find_difference, take_probes
 from corpusforge.text.encoder import Annotate, Encoder
 from corpusforge.text.markers import count_markers
 from corpusforge.text.settings import Text
@@ -112,8 +113,7 @@ class RawText:
         if not by_library and (reason := encoder.slow_path):
             _log.warning("Tokenizer %s takes the slow path: %s.", tokenizer.name, reason)
         annotate = self._annotator.for_tokenizer(tokenizer) if self._is_analysed else None
-        size = max(1, self.sources.size)
-        work = _TokenisePiece(runner.stage.folder, encoder, annotate, validation, size)
+        work = _TokenisePiece(runner.stage.folder, encoder, annotate, validation)
         pool, budget = runner.pool, runner.pool.budget
         longest = budget.size // long_text_memory(1, False) if budget.is_binding else None
         lanes = self.sources.lanes(self._length, longest)
@@ -156,15 +156,16 @@ class RawText:
 
     def _jobs(
         self, prefix: str, lane: Sources, threads: int, pool: WorkerPool
-    ) -> Iterator[Job[tuple[str, Parcel, int]]]:
-        position = 0
+    ) -> Iterator[Job[tuple[str, Parcel, int, int]]]:
+        position, rate = 0, count_rounds(self.sources.text_size) / max(1, self.sources.size)
         for number, piece in enumerate(parcels(lane, self._length, threads, pool.executor)):
             name = f"{prefix}-{number:05}"
             excess = max(0, piece.length - 2 * max(self._length, PIECE_BYTES))
             memory = long_text_memory(excess, self._is_analysed)
             room = pool.budget.room(self.needs, pool.workers, memory)
             path, receipt = f"corpus/{name}.arrow", f"{name}-{position}-{piece.size}"
-            yield Job((path, piece, room), path, receipt, piece.size, memory)
+            rounds = ceil(rate * (position + piece.size)) - ceil(rate * position)
+            yield Job((path, piece, room, rounds), path, receipt, piece.size, memory)
             position += piece.size
 
     def _require_unchanged(self) -> None:
@@ -216,10 +217,9 @@ class _TokenisePiece:
     encoder: Encoder
     annotate: Annotate | None
     validation: float
-    input_size: int
 
-    def __call__(self, named: tuple[str, Parcel, int]) -> Receipt:
-        path, piece, room = named
+    def __call__(self, named: tuple[str, Parcel, int, int]) -> Receipt:
+        path, piece, room, rounds = named
         records, extents = piece.fetch().read_by_portion()
         documents = self.encoder.encode_records(records, self.annotate, room)
         part = write_part(self.folder, path, documents, self.validation, records.fields)
@@ -233,6 +233,6 @@ class _TokenisePiece:
                 (e.input, e.documents, n, e.gaps) for e, n in zip(extents, tokens, strict=True)
             ],
             "fields": [name for name, texts in records.fields.items() if texts.offsets[-1]],
-            "probes": take_probes(self.encoder, records.texts, piece.size / self.input_size),
+            "probes": take_probes(self.encoder, records.texts, rounds),
         }
         return Receipt(part=part, broken=tuple(records.broken[:LISTED_BROKEN]), facts=facts)

@@ -20,23 +20,31 @@ from corpusforge.text.encoder import Encoder
 from corpusforge.text.splitting.bpe import Bpe
 from corpusforge.text.splitting.pipeline import read_pipeline
 from corpusforge.text.splitting.words import MISSING
-from corpusforge.text.tokenizer import Tokenizer
+from corpusforge.text.tokenizer import Tokenizer, _without_collection
 
 Probe = tuple[str, list[int]]  # an excerpt, and the ids that the encoder gave it
 Model = dict[str, Any]
 
 _REACH = 16  # bytes of an excerpt on each side of what it is chosen for
-_EXCERPTS, _BYTES_PER_EXCERPT = 96, 1 << 21  # in any build, and one more for so much text
-_SEARCHED, _SEARCHED_SHARE = 1 << 20, 1 / 256  # likewise, the bytes where rare ones are sought
+_ROUNDS, _BYTES_PER_ROUND = 24, 1 << 23  # of four excerpts: in any build, and for so much more text
+_SEARCHED = 40_000  # bytes for each round, among which the rarest are sought
 _PROBES_TOGETHER = 4096  # which bounds the memory for their substrings
 _UNKNOWN = "\U0010ffff unknown \uffff"
 
 
-def take_probes(encoder: Encoder, texts: Texts, share: float) -> list[Probe]:
-    """Tokenise excerpts of these texts, which are that `share` of a build's input."""
-    return _probes(encoder, list(dict.fromkeys(_excerpts(texts, share))))
+def count_rounds(text_bytes: int) -> int:
+    """How many rounds of excerpts a build of so much text has time for."""
+    return _ROUNDS + text_bytes // _BYTES_PER_ROUND
 
 
+def take_probes(encoder: Encoder, texts: Texts, rounds: int) -> list[Probe]:
+    """Tokenise four excerpts of these texts for each round."""
+    if not (rounds and texts.offsets[-1]):
+        return []
+    return _probes(encoder, list(dict.fromkeys(_excerpts(texts, rounds))))
+
+
+@_without_collection()  # one pass over a large vocabulary would cost more than the whole check
 def find_difference(tokenizer: Tokenizer, probes: Sequence[Probe]) -> str | None:
     """The first excerpt to which the library gives other ids."""
     for first in range(0, len(probes), _PROBES_TOGETHER):
@@ -58,13 +66,10 @@ def _probes(encoder: Encoder, excerpts: list[str]) -> list[Probe]:
     return [(excerpt, ids[a:b]) for excerpt, (a, b) in zip(excerpts, edges, strict=True)]
 
 
-def _excerpts(texts: Texts, share: float) -> Iterator[str]:
-    """The texts' most unusual starts, ends and characters, and evenly spaced places."""
-    data, offsets = texts
-    if not (size := int(offsets[-1])):
-        return
-    each = 1 + int(_EXCERPTS * share + size / _BYTES_PER_EXCERPT) // 4
-    searched = data[: min(size, int(_SEARCHED * share + size * _SEARCHED_SHARE))]
+def _excerpts(texts: Texts, each: int) -> Iterator[str]:
+    """The texts' most unusual starts, ends and characters, and spaced places: `each` of each."""
+    (data, offsets), size = texts, int(texts.offsets[-1])
+    searched = data[: min(size, _SEARCHED * each)]
     firsts, lasts = offsets[offsets < size], offsets[offsets > 0] - 1
     edges = [*firsts[_rarest(data[firsts], each)], *lasts[_rarest(data[lasts], each)]]
     spaced = (size * (2 * np.arange(each) + 1)) // (2 * each)

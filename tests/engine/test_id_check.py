@@ -7,7 +7,8 @@ import pyarrow as pa
 import pytest
 import tokenizers
 
-from corpusforge.engine import runner, tokenising
+from corpusforge.engine import tokenising
+from corpusforge.engine.memory import Needs
 from corpusforge.text import checking
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
@@ -84,7 +85,7 @@ def test_the_shards_are_those_of_a_right_kernel(source, out, reference, monkeypa
 @pytest.mark.parametrize("way", ["threads", "processes", "ray"])
 def test_any_executor_gives_the_same_bytes(source, out, reference, way, monkeypatch):
     if way == "processes":
-        monkeypatch.setattr(runner, "outgrows_threads", lambda *job: job[-1].seconds > 0)
+        monkeypatch.setattr(tokenising, "tokenising_needs", lambda *_: Needs(holds_gil=True))
     if way == "ray" and not find_spec("ray"):
         pytest.skip("needs Ray")
 
@@ -121,7 +122,7 @@ def test_one_odd_start_end_or_character_among_many_documents_is_tried(text):
     texts = Texts.from_strings([*made_up_texts(200), text, *made_up_texts(200, seed=1)])
     encoder = WrongEncoder(Tokenizer.load(str(tiny_tokenizer())), Text())
 
-    probes = checking.take_probes(encoder, texts, 1)
+    probes = checking.take_probes(encoder, texts, 24)
 
     assert checking.find_difference(encoder.tokenizer, probes) == text
     assert sum(len(excerpt) for excerpt, _ in probes) < texts.offsets[-1] / 50
@@ -131,7 +132,7 @@ def test_one_odd_start_end_or_character_among_many_documents_is_tried(text):
 def test_right_ids_are_confirmed_without_the_whole_vocabulary(name, monkeypatch):
     encoder = Encoder(Tokenizer.load(name), Text())
     texts = Texts.from_strings([*TEXTS, *awkward.every_character_at_a_cut(), *awkward.ADDED])
-    probes = checking.take_probes(encoder, texts, 1)
+    probes = checking.take_probes(encoder, texts, 24)
     monkeypatch.delattr(Tokenizer, "encode")
 
     assert len(probes) > 50
