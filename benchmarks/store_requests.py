@@ -31,10 +31,10 @@ from corpusforge.engine.sharding import plan_shards
 from corpusforge.engine.windows import WindowPlan
 from corpusforge.recipes.files import load_recipe
 from corpusforge.store.files import File
+from corpusforge.store.job_results import JobResult
 from corpusforge.store.locations import TRANSFER_BYTES, Location, Url
 from corpusforge.store.manifest import Manifest
 from corpusforge.store.scratch import Range
-from corpusforge.store.workspace import Receipt
 from tests import s3
 from tests.gateway import gateway
 
@@ -61,13 +61,13 @@ class Planner:
         self.stage = SimpleNamespace(folder=Path())
         self.units, self._part_bytes = Counter[str](), part_bytes
 
-    def write(self, title: str, total: int, work: Any, jobs: Any, needs: Any) -> list[Receipt]:
+    def write(self, title: str, total: int, work: Any, jobs: Any, needs: Any) -> list[JobResult]:
         plan, receipts = getattr(self, f"_{title.split()[0].lower()}"), []
         for job in jobs:
             ranges, size, offsets = plan(getattr(work, "__self__", None), job.item)
             self.units.update({"scratch file": 1, "range": ranges, "uploaded MB": size / 1e6})
             file = File(path="", size=0, xxh3_128="")
-            receipts.append(Receipt(other=file, facts=offsets))
+            receipts.append(JobResult(other=file, facts=offsets))
         return receipts
 
     def _regrouping(self, _: None, job: Any) -> tuple[int, float, list[int]]:

@@ -31,10 +31,10 @@ from corpusforge.engine.runner import Job, StageRunner
 from corpusforge.kernels.arrays import Array, Int64s, Lists, offsets_of
 from corpusforge.store.files import write_chunks
 from corpusforge.store.holdout import hash_ids
+from corpusforge.store.job_results import JobResult
 from corpusforge.store.locations import Location
 from corpusforge.store.scratch import Range, at_hand, read_ranges
 from corpusforge.store.verdicts import EXACT, KEPT, NEAR, Verdicts
-from corpusforge.store.workspace import Receipt
 
 # Each group has a section for each partition, so both grow somewhat before they become very many.
 _KEYS_PER_JOB = 1 << 19, 1 << 23
@@ -51,7 +51,7 @@ class _Files(NamedTuple):
     offsets: Int64s  # a row for each path
 
     @classmethod
-    def of(cls, receipts: list[Receipt], sections: int | None = None) -> Self:
+    def of(cls, receipts: list[JobResult], sections: int | None = None) -> Self:
         """With `sections`, a file has a row for each run of that many."""
         paths, rows = [], []
         for receipt in receipts:
@@ -153,7 +153,7 @@ class _Rounds:
     keys: _Files
     buckets: _Files
 
-    def hash_group(self, numbered: tuple[int, list[Prior]]) -> Receipt:
+    def hash_group(self, numbered: tuple[int, list[Prior]]) -> JobResult:
         number, priors = numbered
         found = zip(*map(self._hash_part, priors), strict=True)
         keys, sketches, outranks = map(np.concatenate, found)
@@ -175,7 +175,7 @@ class _Rounds:
         keys[(verdicts.reason != KEPT) | (np.diff(part.offsets) == 0)] = NO_KEY
         return keys, sketches, verdicts.held_out & (prior.is_promised or self.across_only)
 
-    def merge(self, partitions: range) -> Receipt:
+    def merge(self, partitions: range) -> JobResult:
         with at_hand(self.folder, self.keys.spans(partitions)) as keys:
             sections = chain.from_iterable(self._merge_partition(keys, n) for n in partitions)
             return self._write(f"buckets-{partitions.start}", sections)
@@ -188,7 +188,7 @@ class _Rounds:
         buckets = buckets * self.partitions + number
         return _deal(owners, len(self.firsts) - 1, documents, buckets)
 
-    def compare(self, _: None) -> Receipt:
+    def compare(self, _: None) -> JobResult:
         """What has stayed is in sparse files, mapped anew for each group to keep memory level."""
         # A bucket has at least two rows, of 16 bytes each.
         buckets = self.partitions * (int(np.ptp(self.buckets.offsets, axis=1).max()) // 32 + 1)
@@ -236,7 +236,7 @@ class _Rounds:
         """One of the sections that follow its keys."""
         return self.keys.section(group, self.partitions + number).read(self.folder)
 
-    def _write(self, name: str, sections: Iterable[Array]) -> Receipt:
+    def _write(self, name: str, sections: Iterable[Array]) -> JobResult:
         offsets = [0]
 
         def chunks() -> Iterator[bytes]:
@@ -244,7 +244,7 @@ class _Rounds:
                 offsets.append(offsets[-1] + section.nbytes)
                 yield section.tobytes()
 
-        return Receipt(other=write_chunks(self.folder, f"copies/{name}", chunks()), facts=offsets)
+        return JobResult(other=write_chunks(self.folder, f"copies/{name}", chunks()), facts=offsets)
 
 
 def _deal(owners: Int64s, count: int, *columns: Int64s) -> list[Int64s]:

@@ -22,9 +22,9 @@ from corpusforge.kernels.arrays import offsets_of
 from corpusforge.kernels.randomness import Rng, derive_key
 from corpusforge.objectives.window import Window
 from corpusforge.store.files import write_chunks
+from corpusforge.store.job_results import JobResult
 from corpusforge.store.locations import Location, Url, map_requests, remove_tree
 from corpusforge.store.scratch import Range, read_ranges
-from corpusforge.store.workspace import Receipt
 
 Item = TypeVar("Item")
 
@@ -144,7 +144,7 @@ class _Bundle:
     text: SplitText
     assignment: WindowAssignment
 
-    def __call__(self, job: tuple[str, list[Any], list[int]]) -> Receipt:
+    def __call__(self, job: tuple[str, list[Any], list[int]]) -> JobResult:
         """From parts or ranges. The receipt has the bytes at which the groups start."""
         (path, sources, edges), folder = job, self.text.folder
         if isinstance(sources[0], Range):
@@ -155,7 +155,7 @@ class _Bundle:
         firsts = np.searchsorted([frame.window for frame in frames], edges)
         offsets = offsets_of([len(frame.data) for frame in frames])[[*firsts, len(frames)]]
         file = write_chunks(folder, path, (frame.data for frame in frames))
-        return Receipt(other=file, facts=offsets.tolist())
+        return JobResult(other=file, facts=offsets.tolist())
 
     def _cut(self, part: int) -> list[_Frame]:
         first, stop = self.text.first_tokens[part : part + 2].tolist()

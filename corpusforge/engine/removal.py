@@ -22,10 +22,10 @@ from corpusforge.kernels.randomness import derive_key
 from corpusforge.sources.settings import Input
 from corpusforge.store.corpus import PartView, survey
 from corpusforge.store.holdout import Holdout, hash_ids
+from corpusforge.store.job_results import JobResult
 from corpusforge.store.locations import Location
 from corpusforge.store.manifest import Corpus, Reason
 from corpusforge.store.verdicts import BENCHMARK, KEPT, REASONS, Verdicts
-from corpusforge.store.workspace import Receipt
 
 _FINEWEB = "14x8"
 _MOST_HASHES = 10_000
@@ -99,7 +99,7 @@ def _parse_bands(bands: str) -> Bands:
     return Bands(int(match[1]), int(match[2]))
 
 
-def _with_verdicts(corpus: Corpus, receipts: list[Receipt]) -> Corpus:
+def _with_verdicts(corpus: Corpus, receipts: list[JobResult]) -> Corpus:
     parts = [
         part.model_copy(update=receipt.facts["survey"] | {"verdicts": receipt.other})
         for part, receipt in zip(corpus.parts, receipts, strict=True)
@@ -134,7 +134,7 @@ class _Judge:
         documents, runs = self._search(part, verdicts)
         return runs, hash_ids(part.ids, part.offsets)[documents]
 
-    def write(self, job: tuple[Prior, bool]) -> Receipt:
+    def write(self, job: tuple[Prior, bool]) -> JobResult:
         prior, is_suspect = job
         part, verdicts = self._read(prior)
         hits = self._remove_hits(part, verdicts) if is_suspect else []
@@ -154,7 +154,7 @@ class _Judge:
             "hits": hits,
             "sample": sample_of(part, self.step, verdicts.reason == KEPT),
         }
-        return Receipt(other=file, facts=facts)
+        return JobResult(other=file, facts=facts)
 
     def _read(self, prior: Prior) -> tuple[PartView, Verdicts]:
         part = prior.view(self.folder)

@@ -21,11 +21,11 @@ from corpusforge.recipes.recipe import Recipe
 from corpusforge.store.corpus import reuse_part, survey_by, view_buffer
 from corpusforge.store.files import view_arrow, write_arrow
 from corpusforge.store.holdout import Holdout
+from corpusforge.store.job_results import JobResult
 from corpusforge.store.locations import Location
 from corpusforge.store.manifest import Corpus, Part, read_manifest
 from corpusforge.store.subfolders import flat_path
 from corpusforge.store.tokenizers import stored_tokenizer
-from corpusforge.store.workspace import Receipt
 from corpusforge.text.buffers import Texts
 from corpusforge.text.comparing import difference
 from corpusforge.text.encoder import Documents, Encoder
@@ -101,7 +101,7 @@ class BuiltText:
 
     def write_parts(
         self, tokenizer: Tokenizer, validation: float, runner: StageRunner
-    ) -> list[Receipt]:
+    ) -> list[JobResult]:
         parts = self.corpus.parts
         work = _ReusePart(self.folder, runner.stage.folder, self.holdout, self._as_text(tokenizer))
         paths = [
@@ -152,7 +152,7 @@ class _ReusePart:
     holdout: Holdout
     plain: dict[int, Documents]  # for each token that text gave then, and may not give now
 
-    def __call__(self, named: tuple[Part, str]) -> Receipt:
+    def __call__(self, named: tuple[Part, str]) -> JobResult:
         part, path = named
         moved = part.model_copy(update={"path": path, "verdicts": None})
         if self.plain:
@@ -160,9 +160,9 @@ class _ReusePart:
             if np.isin(view_buffer(data).ids, list(self.plain)).any():
                 return self._respelt(moved, data)
         reuse_part(part, self.source, self.folder / path)
-        return Receipt(part=moved)
+        return JobResult(part=moved)
 
-    def _respelt(self, part: Part, data: pa.Buffer) -> Receipt:
+    def _respelt(self, part: Part, data: pa.Buffer) -> JobResult:
         """The documents keep their hashes, and so their side of the split."""
         old, [columns] = view_buffer(data), view_arrow(data)
         ids, marks = [old.ids], [old.marks]
@@ -189,4 +189,4 @@ class _ReusePart:
         assert file is not None
         gains = np.diff(offsets - old.offsets)
         facts = [(int(n), int(gains[n])) for n in np.flatnonzero(gains)]
-        return Receipt(part=part.model_copy(update=dict(file) | counts), facts=facts)
+        return JobResult(part=part.model_copy(update=dict(file) | counts), facts=facts)

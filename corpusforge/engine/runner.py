@@ -12,7 +12,7 @@ from corpusforge.engine.executors import Executor, outgrows_threads
 from corpusforge.engine.memory import Budget, Needs, reuse_freed_memory
 from corpusforge.engine.progress import Progress
 from corpusforge.locations.outages import unreadable_as_os_error
-from corpusforge.store.workspace import Receipt, Stage
+from corpusforge.store.job_results import JobResult, Stage
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -97,10 +97,10 @@ class StageRunner:
         self,
         title: str,
         total: int,
-        work: Callable[[Item], Receipt],
+        work: Callable[[Item], JobResult],
         jobs: Iterable[Job[Item]],
         needs: Needs,
-    ) -> list[Receipt]:
+    ) -> list[JobResult]:
         """Run jobs that write a file each, but for those that an earlier run finished."""
         wanted = (job for job in jobs if self.only is None or job.path in self.only)
         known = self.stage.receipts()  # one listing, and not a request for each job
@@ -114,8 +114,8 @@ class StageRunner:
 
 
 def _resume(
-    stage: Stage, work: Callable[[Item], Receipt], named: tuple[Job[Item], bool]
-) -> tuple[Receipt, str, bool]:
+    stage: Stage, work: Callable[[Item], JobResult], named: tuple[Job[Item], bool]
+) -> tuple[JobResult, str, bool]:
     job, has_receipt = named
     stage.require_visible()
     reuse_freed_memory()

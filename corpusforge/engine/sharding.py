@@ -16,9 +16,9 @@ from corpusforge.kernels.arrays import Columns
 from corpusforge.kernels.randomness import derive_key, generator
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.store.files import write_arrow
+from corpusforge.store.job_results import JobResult
 from corpusforge.store.locations import Location
 from corpusforge.store.manifest import Counts, Shard
-from corpusforge.store.workspace import Receipt
 
 _WANTED_SHARDS = 64  # enough to keep many workers busy, before shards begin to grow
 _MOST_WINDOWS = 16
@@ -54,7 +54,7 @@ def plan_shards(recipe: Recipe, task: str, plan: WindowPlan) -> list[ShardPlan]:
 
 def write_shards(
     recipe: Recipe, task: str, plan: WindowPlan, maker: ExampleMaker, runner: StageRunner
-) -> list[Receipt]:
+) -> list[JobResult]:
     """The shards of one task and split."""
     shards = plan_shards(recipe, task, plan)
     receipts = [f"shard-{shard.key:x}" for shard in shards]
@@ -81,7 +81,7 @@ class _WriteShard:
     maker: ExampleMaker
     task: str
 
-    def __call__(self, plan: ShardPlan) -> Receipt:
+    def __call__(self, plan: ShardPlan) -> JobResult:
         counts = Counts()
 
         def batches() -> Iterator[Columns]:
@@ -99,4 +99,4 @@ class _WriteShard:
         if file := write_arrow(self.folder, plan.path, batches()):
             about = dict(file, split=self.text.split, task=self.task, key=plan.key)
             shard = Shard.model_validate(about | {"rows": counts.rows, "tokens": counts.tokens})
-        return Receipt(shard=shard, counts=counts)
+        return JobResult(shard=shard, counts=counts)

@@ -26,9 +26,9 @@ from corpusforge.sources.pieces import PIECE_BYTES, interleave
 from corpusforge.sources.plan import Sources, open_sources
 from corpusforge.sources.settings import Input
 from corpusforge.store.corpus import write_part
+from corpusforge.store.job_results import JobResult as Receipt
 from corpusforge.store.locations import Location
 from corpusforge.store.manifest import LISTED_BROKEN, Corpus, InputCounts
-from corpusforge.store.workspace import Receipt
 from corpusforge.text.checking import count_rounds, find_difference, take_probes
 from corpusforge.text.encoder import Annotate, Encoder
 from corpusforge.text.markers import count_markers

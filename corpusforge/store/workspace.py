@@ -8,18 +8,17 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.locations.outages import giving_up_on_interrupt, unreadable_as_os_error
 from corpusforge.locations.urls import redact
 from corpusforge.store.card import CARD, dataset_card, is_card_of, set_aside
-from corpusforge.store.files import File, InnerPath, Record, write_bytes
+from corpusforge.store.files import File, InnerPath, write_bytes
+from corpusforge.store.job_results import Stage
 from corpusforge.store.locations import (
     Location,
     Url,
@@ -34,10 +33,7 @@ from corpusforge.store.manifest import (
     MANIFEST,
     TOKENIZER,
     WORKSPACE,
-    Counts,
     Manifest,
-    Part,
-    Shard,
     read_manifest,
     read_manifest_to_replace,
 )
@@ -46,54 +42,9 @@ from corpusforge.store.subfolders import flat, flat_path, paths_in
 from corpusforge.text.tokenizer_config import TOKENIZER_CONFIG
 
 _OWNED = "owned.json"  # while files are being moved, the list of all that corpusforge wrote
-_RECEIPTS = "receipts"
 _NUMBERED = re.compile(r"(corpus|train|validation)/(\d+/)?[a-z_]+(-\d+)*-\d{5,}\.arrow")
 
 Problems = Callable[[Location, list[File]], list[str | None]]  # `problem_in`, on the workers
-
-
-class Receipt(Record):
-    """The result of a job."""
-
-    part: Part | None = None
-    broken: tuple[str, ...] = ()  # the first of the part's broken records
-    shard: Shard | None = None  # None also if its windows gave no rows
-    counts: Counts = Counts()
-    other: File | None = None
-    facts: Any = None  # what else the job has to tell, as JSON
-
-    @property
-    def file(self) -> File | None:
-        return self.part or self.shard or self.other
-
-
-@dataclass(frozen=True)
-class Stage:
-    """Where the jobs of one request write."""
-
-    folder: Location
-
-    def recall(self, name: str) -> Receipt | None:
-        """What the job of this name gave in an earlier run, if its file is still whole."""
-        try:
-            receipt = Receipt.model_validate_json((self.folder / _RECEIPTS / name).read_bytes())
-        except (FileNotFoundError, ValidationError):
-            return None
-        return None if receipt.file and receipt.file.problem_in(self.folder) else receipt
-
-    def receipts(self) -> set[str]:
-        """The names of the jobs that have left one."""
-        return set(names_in(self.folder / _RECEIPTS))
-
-    def remember(self, name: str, receipt: Receipt) -> Receipt:
-        write_bytes(self.folder, f"{_RECEIPTS}/{name}", receipt.model_dump_json().encode())
-        return receipt
-
-    def require_visible(self) -> None:
-        if isinstance(self.folder, Path) and not self.folder.is_dir():
-            raise FileNotFoundError(
-                "a worker cannot see that folder, which all machines must share"
-            )
 
 
 class Workspace:

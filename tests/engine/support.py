@@ -14,7 +14,7 @@ import corpusforge
 from corpusforge import cli
 from corpusforge.engine import tokenising
 from corpusforge.engine.progress import Silence
-from corpusforge.store.workspace import Stage
+from corpusforge.store.job_results import Stage
 from tests.building import made_up_texts, scratch, write_jsonl
 
 SMALL = {"max_length": 64, "validation": 0.15, "window_tokens": 2048}
