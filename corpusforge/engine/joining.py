@@ -170,6 +170,7 @@ def _join(corpora: list[Corpus]) -> Corpus:
         joined["broken"][:LISTED_BROKEN],
         [*dict.fromkeys(joined["fields"])],
     )
+    joined["notes"] = list(dict.fromkeys(joined["notes"]))
     analysers = {name: value for corpus in corpora for name, value in corpus.analysers.items()}
     return Corpus(read_as="; ".join(c.read_as for c in corpora), analysers=analysers, **joined)
 

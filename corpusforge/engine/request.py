@@ -17,7 +17,7 @@ from corpusforge.engine.removal import Removal
 from corpusforge.engine.runner import StageRunner
 from corpusforge.engine.splits import ShardMaker, make_splits
 from corpusforge.engine.surveys import find_common, with_holdout, with_sample
-from corpusforge.engine.tokenising import RawText
+from corpusforge.engine.tokenising import RawText, took_library_path
 from corpusforge.errors import CorpusforgeError
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.sources.plan import require_used
@@ -152,6 +152,9 @@ class Request:
         benchmarks = self._removal.benchmarks
         skipped = benchmarks.read(tokenizer, recipe.text) if benchmarks else []
         corpora = [text.stage(tokenizer, recipe.validation, runner) for text in self._texts]
+        if took_library_path(corpora) and not tokenizer.by_library:
+            self._tokenizer = tokenizer.without_kernels()
+            return self.carry_out(runner)
         holdout, (corpus, *others), notes = self._hold_out(corpora, runner)
         is_judged = self._text.has_verdicts or self._removal.fingerprint
 
@@ -210,6 +213,8 @@ class Request:
     ) -> None:
         """Run only the jobs that wrote these files. Shards are made from the mended corpus."""
         recipe, tokenizer = self._recipe, self._tokenizer
+        if took_library_path([found.corpus, *found.pair_corpora.values()]):
+            tokenizer = tokenizer.without_kernels()
         runner = replace(runner, only={flat_path(file.path) for file in damaged})
         if parts := [file for file in damaged if isinstance(file, Part)]:
             for text in self._texts:

@@ -33,6 +33,7 @@ from corpusforge.text.checking import count_rounds, find_difference, take_probes
 from corpusforge.text.encoder import Annotate, Encoder
 from corpusforge.text.markers import count_markers
 from corpusforge.text.settings import Text
+from corpusforge.text.spelt_frames import without_spelt_frames
 from corpusforge.text.tokenizer import Tokenizer
 from corpusforge.units.annotator import Annotator
 
@@ -102,15 +103,8 @@ class RawText:
     def write_parts(
         self, tokenizer: Tokenizer, validation: float, runner: StageRunner
     ) -> list[Receipt]:
-        """A repair writes each part in the way that its name shows."""
-        by_library = any(f"/{_BY_LIBRARY}{self._name}-" in path for path in runner.only or ())
-        return self._write(tokenizer, validation, runner, by_library)
-
-    def _write(
-        self, tokenizer: Tokenizer, validation: float, runner: StageRunner, by_library: bool
-    ) -> list[Receipt]:
-        encoder = Encoder(tokenizer, self._text, cut_text=not by_library)
-        if not by_library and (reason := encoder.slow_path):
+        encoder = Encoder(tokenizer, self._text)
+        if not tokenizer.by_library and (reason := encoder.slow_path):
             _log.warning("Tokenizer %s takes the slow path: %s.", tokenizer.name, reason)
         annotate = self._annotator.for_tokenizer(tokenizer) if self._is_analysed else None
         work = _TokenisePiece(runner.stage.folder, encoder, annotate, validation)
@@ -118,7 +112,7 @@ class RawText:
         longest = budget.size // long_text_memory(1, False) if budget.is_binding else None
         lanes = self.sources.lanes(self._length, longest)
         threads = max(1, pool.workers // max(1, sum(len(lane.inputs) > 1 for lane in lanes)))
-        name = _BY_LIBRARY * by_library + self._name
+        name = _BY_LIBRARY * tokenizer.by_library + self._name
         names = [f"{name}-{number:05}" for number in range(len(lanes))]
         named = zip(names if len(lanes) > 1 else [name], lanes, strict=True)
         jobs = interleave([self._jobs(*lane, threads, pool) for lane in named], count_readers(pool))
@@ -129,15 +123,15 @@ class RawText:
         return sorted(receipts, key=_place_in_input)
 
     def stage(self, tokenizer: Tokenizer, validation: float, runner: StageRunner) -> Corpus:
-        receipts, notes = self._write(tokenizer, validation, runner, by_library=False), []
+        receipts = self.write_parts(tokenizer, validation, runner)
         probes = [probe for receipt in receipts for probe in receipt.facts["probes"]]
-        if excerpt := find_difference(tokenizer, probes):
-            notes.append(_IDS_DIFFER)
+        if not tokenizer.by_library and (excerpt := find_difference(tokenizer, probes)):
             _log.warning("%s They differ on %r.", _IDS_DIFFER, excerpt)
-            receipts = self._write(tokenizer, validation, runner, by_library=True)
+            return self.stage(tokenizer.without_kernels(), validation, runner)
         self._require_same_in_store(runner.pool.executor)
         broken = list(islice(chain.from_iterable(r.broken for r in receipts), LISTED_BROKEN))
         parts = [receipt.part for receipt in receipts]
+        notes = [_IDS_DIFFER] * tokenizer.by_library
         counts = _count_by_input(self.corpus.input_counts, receipts)
         corpus = self.corpus.model_copy(
             update={"parts": parts, "broken": broken, "input_counts": counts, "notes": notes}
@@ -183,6 +177,11 @@ class RawText:
                 raise changed_error(item.location)
 
 
+def took_library_path(corpora: Sequence[Corpus]) -> bool:
+    """Whether the kernels gave wrong ids for any of these, so that no step may use them."""
+    return any(_IDS_DIFFER in corpus.notes for corpus in corpora)
+
+
 def _count_by_input(inputs: list[InputCounts], receipts: list[Receipt]) -> list[InputCounts]:
     documents, tokens, gaps = Counter[int](), Counter[int](), defaultdict[int, list[str]](list)
     for receipt in receipts:
@@ -221,11 +220,14 @@ class _TokenisePiece:
     def __call__(self, named: tuple[str, Parcel, int, int]) -> Receipt:
         path, piece, room, rounds = named
         records, extents = piece.fetch().read_by_portion()
+        records, frames = without_spelt_frames(records, self.encoder.tokenizer)
         documents = self.encoder.encode_records(records, self.annotate, room)
         part = write_part(self.folder, path, documents, self.validation, records.fields)
         markers = count_markers(self.encoder.tokenizer, records.texts)
         what = "special tokens read as plain text (see text.keep_special_tokens)"
         tallies = {f"{what}: {marker}": count for marker, count in markers.items()}
+        what = "start and end tokens at the edges of records, dropped"
+        tallies |= {f"{what}: {token}": count for token, count in frames.items()}
         part = part.model_copy(update={"broken_records": len(records.broken), "tallies": tallies})
         tokens = np.diff(documents.offsets[offsets_of([e.documents for e in extents])]).tolist()
         facts = {

@@ -20,7 +20,7 @@ from corpusforge.text.encoder import Encoder
 from corpusforge.text.splitting.bpe import Bpe
 from corpusforge.text.splitting.pipeline import read_pipeline
 from corpusforge.text.splitting.words import MISSING
-from corpusforge.text.tokenizer import Tokenizer, _without_collection
+from corpusforge.text.tokenizer import Tokenizer, without_collection
 
 Probe = tuple[str, list[int]]  # an excerpt, and the ids that the encoder gave it
 Model = dict[str, Any]
@@ -44,7 +44,7 @@ def take_probes(encoder: Encoder, texts: Texts, rounds: int) -> list[Probe]:
     return _probes(encoder, list(dict.fromkeys(_excerpts(texts, rounds))))
 
 
-@_without_collection()  # one pass over a large vocabulary would cost more than the whole check
+@without_collection()  # one pass over a large vocabulary would cost more than the whole check
 def find_difference(tokenizer: Tokenizer, probes: Sequence[Probe]) -> str | None:
     """The first excerpt to which the library gives other ids."""
     for first in range(0, len(probes), _PROBES_TOGETHER):

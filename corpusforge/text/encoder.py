@@ -40,6 +40,7 @@ class Encoder:
 
     def __init__(self, tokenizer: Tokenizer, options: Text, cut_text: bool = True) -> None:
         self.tokenizer, self._options = tokenizer, options
+        cut_text &= not tokenizer.by_library
         self._cut_text, pipeline = cut_text, read_pipeline(tokenizer) if cut_text else None
         self._rule = derive_cut_rule(pipeline) if pipeline else NO_CUTS
         self._pipeline = pipeline if pipeline and pipeline.model else None

@@ -41,4 +41,5 @@ def without_leading_space(tokenizer: Tokenizer) -> Tokenizer:
 def _parse(old: Tokenizer, spec: dict[str, Any]) -> Tokenizer:
     specials = {token["content"] for token in old.spec["added_tokens"] if token["special"]}
     kept = sorted(specials - old.vocabulary.specials)
-    return parse_tokenizer(old.name, json.dumps(spec), old.vocabulary.names, kept, old.config)
+    new = parse_tokenizer(old.name, json.dumps(spec), old.vocabulary.names, kept, old.config)
+    return new.without_kernels() if old.by_library else new

@@ -43,7 +43,7 @@ class Tokenizer:
     def __init__(self, name: str, source: str, options: TokenOptions = _NO_OPTIONS) -> None:
         self.name, self._options, config = name, options, json.loads(options.config)
         try:
-            with _without_collection():
+            with without_collection():
                 self.source, self.spec, self._normalizer = _read(source, config)
         except Contradiction as error:
             raise CorpusforgeError(
@@ -94,6 +94,14 @@ class Tokenizer:
     def with_roles(self, roles: Mapping[Role, str | None], kept: Sequence[str]) -> "Tokenizer":
         """Return this tokenizer with a recipe's `special_tokens` and `keep_special_tokens`."""
         return parse_tokenizer(self.name, self.file, roles, kept, self.config)
+
+    @property
+    def by_library(self) -> bool:
+        return self._options.by_library
+
+    def without_kernels(self) -> "Tokenizer":
+        """Return this tokenizer, with which every encoder leaves all text to the library."""
+        return _parse_once(self.name, self.source, self._options._replace(by_library=True))
 
     @cached_property
     def tokens(self) -> dict[int, str]:
@@ -215,7 +223,7 @@ def _read(source: str, config: Mapping[str, Any]) -> tuple[str, dict[str, Any], 
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def without_collection() -> Iterator[None]:
     """The garbage collector would walk half a million new lists again and again."""
     was_on = gc.isenabled()
     gc.disable()

@@ -60,6 +60,7 @@ def train_tokenizer(
     tokenizer, trainer = _SET_UPS[kind](size, lowercase)
     too_small = f"--vocab-size {size} cannot hold the characters of this text: raise it"
     too_small += ", or give --kind bpe, which spells any character in bytes" * (kind != "bpe")
+    characters += "_"  # which the recipe mntp masks with
     doubled = [2 * character for character in characters]  # to start a word, and to go on with one
     try:
         tokenizer.train_from_iterator(chain(_batches(sample), doubled), trainer)

@@ -38,6 +38,7 @@ class TokenOptions(NamedTuple):
     roles: tuple[tuple[Role, str | None], ...] = ()
     kept: tuple[str, ...] = ()  # specials that text may spell
     config: str = "{}"  # as JSON, so that it can be hashed
+    by_library: bool = False  # the kernels were found wrong, so the library takes whole documents
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from copy import copy
 from importlib.util import find_spec
 
+import numpy as np
 import pyarrow as pa
 import pytest
 import tokenizers
@@ -13,11 +14,13 @@ from corpusforge.text import checking
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
 from corpusforge.text.settings import Text
+from corpusforge.text.splitting.pipeline import Pipeline
 from corpusforge.text.tokenizer import Tokenizer
 from tests.building import made_up_texts, write_jsonl
 from tests.engine.support import After, build, contents, flip_a_bit, interrupt, tiny_tokenizer
 from tests.engine.test_ray import ray_environment
 from tests.text import awkward
+from tests.text.families import trained
 from tests.text.support import PUBLISHED
 
 __all__ = ["ray_environment"]
@@ -115,6 +118,30 @@ def test_a_repair_takes_the_same_path(source, out, reference):
     build(source, out)
 
     assert contents(out) == reference
+
+
+def test_a_difference_in_the_last_input_sends_the_first_to_the_library_too(source, out):
+    first = write_jsonl(source.with_name("first.jsonl"), made_up_texts(30, seed=1))
+
+    corpus = build(first, out, validation_input=source).corpus
+
+    assert len(corpus.notes) == 1
+    assert all("library" in part.path for part in corpus.parts)
+
+
+def test_fim_cuts_its_text_without_the_kernels_too(source, out, monkeypatch):
+    trained("gpt-2").save(str(path := source.with_name("bytes.json")))
+    encode = Pipeline.encode
+
+    def shifted(pipeline, texts):
+        tokens = encode(pipeline, texts)
+        return tokens._replace(ids=tokens.ids ^ np.uint32(1))
+
+    monkeypatch.setattr(tokenising, "Encoder", Encoder)
+    right = build(source, source.with_name("right"), "fim", tokenizer=path)
+    monkeypatch.setattr(Pipeline, "encode", shifted)
+
+    assert build(source, out, "fim", tokenizer=path).shards == right.shards
 
 
 @pytest.mark.parametrize("text", ["7 and a", "a and 7", "a 7 and"])
