@@ -1,17 +1,20 @@
 """What a trainer will be given: a batch, and the masks of a later epoch."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.inspection.findings import Finding, judge, none_of
+from corpusforge.inspection.findings import Finding, none_of
 from corpusforge.inspection.sample import Sample
-from corpusforge.kernels.arrays import Lists
+from corpusforge.kernels.arrays import Int64s, Lists
 from corpusforge.objectives.corruption import Rows, restore
 from corpusforge.objectives.schema import holding
 
 _ROWS_REMASKED = 256
+_EPOCHS, _FEWEST_STUCK = 8, 3  # a row with two choices repeats one so often once in 128 times
+_NOTABLE, _MOST_STUCK = 0.1, 0.5  # shares of the rows
 _ROWS_COLLATED = 2  # a batch may hold a T × T array for each
 _WIDEST_MASK = 8192  # wider ones would take gigabytes, or be refused
 
@@ -39,18 +42,30 @@ def _dynamic_masks(sample: Sample) -> Finding:
     fresh: Rows = sample.data.rows(rows, epoch=1)
     if fault := sample.rules.first_fault(fresh):
         return none_of(name, promised, fault[1], rows, fault[0])
-    # Few rows may well draw the same again, and short ones may have no other choice.
-    has_choice = (sample.lengths[:_ROWS_REMASKED] >= 32).sum() >= 32
-    if has_choice and all(map(_are_equal, stored.values(), fresh.values())):
-        return Finding(name, judge(False), "epoch 1 has the masks of epoch 0", promised)
     stored, fresh = dict(stored), dict(fresh)
     restore(stored)
     restore(fresh)
     changed = holding(stored["input_ids"], stored["input_ids"].values != fresh["input_ids"].values)
-    return none_of(name, promised, changed, rows, "changed text")
+    stuck, with_choice = _count_stuck(sample, rows)
+    if changed.any() or stuck < _FEWEST_STUCK or stuck < _NOTABLE * with_choice:
+        return none_of(name, promised, changed, rows, "changed text")
+    found = f"{stuck} of {with_choice} rows have the same targets in every epoch"
+    return Finding(name, "off" if stuck > _MOST_STUCK * with_choice else "look", found, promised)
 
 
-def _are_equal(one: np.ndarray | Lists, other: np.ndarray | Lists) -> bool:
-    if isinstance(one, Lists):
-        return all(map(np.array_equal, one, other))
-    return np.array_equal(one, other)
+def _count_stuck(sample: Sample, rows: Int64s) -> tuple[int, int]:
+    """Count the rows whose targets stay the same over several epochs, and those with a choice."""
+    names = ["target_positions"] if sample.has_targets else ["input_ids", "decoder_ids"]
+    epochs = [sample.data.rows(rows, epoch=epoch) for epoch in range(1, _EPOCHS + 1)]
+    columns = [
+        [cast(Lists, epoch[name]) for epoch in epochs] for name in names if name in epochs[0]
+    ]
+    is_stuck = np.array(
+        [
+            all(len({lists.at(row).tobytes() for lists in column}) == 1 for column in columns)
+            for row in range(len(rows))
+        ]
+    )
+    free = sample.sums(sample.is_selectable, sample.ids)[: len(rows)]
+    has_choice = free > (np.diff(columns[0][0].offsets) if sample.has_targets else 2)
+    return int((is_stuck & has_choice).sum()), int(has_choice.sum())

@@ -33,7 +33,7 @@ def denoising_findings(sample: Sample, spec: Denoising) -> Iterator[Finding]:
     yield Finding("target length", "info", in_words(lengths, ","), values=spread(lengths))
     for number, denoiser in enumerate(spec.denoisers):
         if rows := [row for row in read if row.denoiser == number and row.is_sound]:
-            yield _noise(denoiser, rows)
+            yield _noise(denoiser, rows, 1 + spec.ends_in_noise)
     if len(spec.denoisers) > 1:
         counts = np.bincount(sample.columns["denoiser"], minlength=len(spec.denoisers))
         odds = np.array([denoiser.weight for denoiser in spec.denoisers])
@@ -72,7 +72,8 @@ def _read(sample: Sample, spec: Denoising, row: int) -> _Read:
     return _Read(number, is_sound and edges[:1] in ([0], []), len(text), [*spans.values()])
 
 
-def _noise(denoiser: Denoiser, rows: list[_Read]) -> Finding:
+def _noise(denoiser: Denoiser, rows: list[_Read], lone_parts: int) -> Finding:
+    """A row's only span may have been split into `lone_parts`, so that it can move."""
     noise = np.array([sum(map(len, row.spans)) for row in rows])
     lengths, spans = np.array([row.length for row in rows]), sum(len(row.spans) for row in rows)
     rate, mean = float(noise.sum() / lengths.sum()), float(noise.sum() / max(spans, 1))
@@ -84,7 +85,8 @@ def _noise(denoiser: Denoiser, rows: list[_Read]) -> Finding:
         holds = could_be(float((noise / lengths).sum()), len(rows), (means / lengths).mean())
     else:
         owed = np.array([(denoiser.noise_in(n), denoiser.spans_in(n)) for n in lengths]).sum(axis=0)
-        holds = noise.sum() <= owed[0] and spans <= owed[1]
+        most = sum(max(denoiser.spans_in(length), lone_parts) for length in lengths)
+        holds = noise.sum() <= owed[0] and spans <= most
         found += f", in spans of {mean:.1f}"
         promised += f", in spans of {owed[0] / max(owed[1], 1):.1f} once rounded to a row"
         is_short = bool(noise.sum() < (1 - _SLACK) * owed[0])

@@ -146,6 +146,9 @@ class _Targets:
         sample, span = self._sample, self._select.span
         unit = self.units[0] if len(self.units) == 1 else "word"
         opens = (self._marks & (WORD | CONTINUES[unit]) == WORD) | (unit == "token")
+        if span:  # inside a unit that is longer than the budget, spans count tokens
+            starts, rows, sizes, _ = self._cut(self.units)
+            opens |= np.repeat(sizes > self._most[rows], np.diff(starts, append=len(opens)))
         longest = min(span.longest + 2, 24) if span else 8
         means, bars, by_row = [], [], []
         for positions in self._positions, sample.fresh_positions:
@@ -164,9 +167,10 @@ class _Targets:
         labels = [*map(str, range(1, longest)), f"{longest}+"]
         chart = Chart(f"length in {_PLURALS[unit]}", "spans", labels, *(b.tolist() for b in bars))
         found = f"{means[0]:.2f} {_PLURALS[unit]} on average"
-        return Finding(
-            "span length", judge(could_be_alike(*by_row)), found, promised, values, chart
-        )
+        verdict = judge(could_be_alike(*by_row))
+        if verdict == "ok" and values.get("drawn_mean", 1) > max(means) == 1:
+            verdict, found = "look", f"{found}: the budget leaves no room for a span"
+        return Finding("span length", verdict, found, promised, values, chart)
 
     def levels(self, promised: dict[Unit, float]) -> Iterator[Finding]:
         """A share that the text cannot fill is passed on, so this never fails."""

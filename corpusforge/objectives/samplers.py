@@ -121,20 +121,34 @@ def take_spaced_spans(
 
 
 @inline
-def take_from_long_units(
-    level: Level, marks: Bytes, state: Bytes, budget: int, left: int, order: Int32s, rng: Rng
-) -> int:
-    """Take up to `left` single tokens of units that are longer than the whole `budget`."""
+def list_long_units(level: Level, marks: Bytes, state: Bytes, budget: int, order: Int32s) -> int:
+    """Put the free tokens of units that are longer than `budget` in `order`, and count them."""
     listed = start = 0
-    while left and start < len(marks):
+    while start < len(marks):
         stop, cost, _ = _measure_unit(level, marks, state, start)
         for position in range(start, stop if cost > budget else start):
             order[listed] = position
             listed += state[position] == FREE
         start = stop
-    for drawn in range(min(left, listed)):
-        state[_draw_from(order, listed - 1 - drawn, rng)] = CHOSEN
-    return min(left, listed)
+    return listed
+
+
+@inline
+def take_listed_tokens(order: Int32s, count: int, state: Bytes, rng: Rng) -> None:
+    """Take `count` of the free tokens in `order`, one by one."""
+    for drawn in range(count):
+        state[_draw_from(order, len(order) - 1 - drawn, rng)] = CHOSEN
+
+
+@inline
+def take_listed_spans(order: Int32s, count: int, odds: Odds, state: Bytes, rng: Rng) -> None:
+    """Take `count` of the free tokens in `order`, in spans that go on from its end at its start."""
+    while count:
+        first = below(rng, len(order))
+        for place in range(first, first + min(draw_span_length(odds, rng), count)):
+            position = order[place % len(order)]
+            count -= state[position] == FREE
+            state[position] = CHOSEN
 
 
 @inline

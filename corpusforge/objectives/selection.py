@@ -1,7 +1,8 @@
 """Which tokens of a row become targets.
 
 A row has a budget of tokens, which is spent on whole units, level by level. What no whole unit
-can fill goes to the single tokens of units that are longer than the entire budget.
+can fill goes to the tokens of units that are longer than the entire budget. Where those are most
+of a row, as a protein is, a recipe's spans are spans of these tokens.
 """
 
 import math
@@ -25,7 +26,9 @@ from corpusforge.objectives.samplers import (
     FREE,
     Level,
     Odds,
-    take_from_long_units,
+    list_long_units,
+    take_listed_spans,
+    take_listed_tokens,
     take_spaced_spans,
     take_spans,
     take_units,
@@ -39,6 +42,7 @@ UNITS: tuple[Unit, ...] = get_args(Unit)  # their positions are stored in `targe
 _NEAREST, _UNBIASED, _CEILING = range(3)
 _DISJOINT, _MERGED, _SPACED = range(3)
 _NO_CAP = 2**62
+_LONGEST_WORD = 16  # in tokens; even an ordinary one can be most of a very short row
 _STARTS = {"token": 0, "word": 0, "phrase": PHRASE, "entity": ENTITY}
 _CONTINUES = {"token": 0, "word": 0, "phrase": IN_PHRASE, "entity": IN_ENTITY}
 
@@ -227,8 +231,20 @@ def select_tokens(
     widest = 0
     while widest + 1 < levels and selection.needs[widest + 1]:
         widest += 1  # to the level whose units hold those of all the others
-    level = _level(selection, widest)
-    return budget - left + take_from_long_units(level, marks, state, budget, left, order, rng)
+    listed = list_long_units(_level(selection, widest), marks, state, budget, order) if left else 0
+    _take_listed(selection.spanning, order[:listed], min(left, listed), state, rng)
+    return budget - left + min(left, listed)
+
+
+@inline
+def _take_listed(
+    spanning: Spanning | None, order: Int32s, count: int, state: Bytes, rng: Rng
+) -> None:
+    if spanning is None:
+        return take_listed_tokens(order, count, state, rng)
+    if len(order) <= max(len(state) // 2, _LONGEST_WORD):
+        return take_listed_tokens(order, count, state, rng)
+    return take_listed_spans(order, count, spanning.odds, state, rng)
 
 
 @inline

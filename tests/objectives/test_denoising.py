@@ -76,6 +76,15 @@ def test_every_layout_of_spans_is_equally_likely():
     assert len(counts) == 165 and 140 < min(counts.values()) < max(counts.values()) < 265
 
 
+@pytest.mark.parametrize("max_length", [24, 512])
+@pytest.mark.parametrize("length", [4, 9, 12, 26])
+def test_the_spans_of_a_short_row_move_all_over_it(length, max_length):
+    text = list(range(100, 100 + length))
+    shown, hidden, _ = denoised("t5", [text] * 300, max_length)
+    assert all(rebuilt(*row) == text for row in zip(shown, hidden, strict=True))
+    assert {token for row in hidden for token in row} >= {*text[1:-2], text[-1]}
+
+
 def test_ends_of_documents_are_not_masked_and_cost_no_length():
     text = [END if position % 40 == 39 else 100 + position for position in range(568)]
     for shown, hidden in zip(*denoised("t5", [text] * 300)[:2], strict=True):

@@ -10,7 +10,8 @@ from tokenizers import Tokenizer
 import corpusforge
 from corpusforge.marks import IN_ENTITY, IN_PHRASE, WORD
 from corpusforge.objectives.selection import UNITS
-from tests.building import BPE, UNIGRAM, WORDPIECE, built, write_jsonl
+from tests.building import BPE, UNIGRAM, WORDPIECE, built, shard_rows, write_jsonl
+from tests.inspection.damage import off
 from tests.objectives.reading import (
     all_rows,
     assert_share,
@@ -184,3 +185,15 @@ def test_mntp_says_why_documents_of_one_token_give_no_rows(tmp_path):
     source = write_jsonl(tmp_path / "in.jsonl", ["a", "b", "c"])
     with pytest.raises(corpusforge.CorpusforgeError, match="first token is never predicted"):
         corpusforge.build("mntp", source, tmp_path / "out", validation=0)
+
+
+@pytest.mark.parametrize("recipe", ["spanbert", "albert", "xlnet"])
+def test_a_text_that_is_one_long_word_gets_spans_of_tokens(recipe, tmp_path):
+    rng = np.random.default_rng(0)
+    proteins = ["".join(rng.choice([*"ACDEFGHIKLMNPQRSTVWY"], 400)) for _ in range(80)]
+    source, folder = write_jsonl(tmp_path / "in.jsonl", proteins), tmp_path / "out"
+    corpusforge.build(recipe, source, folder, tokenizer=UNIGRAM, max_length=128, validation=0)
+    targets = [row["target_positions"] for row in shard_rows(folder)]
+    runs = sum(1 + (np.diff(row) > 1).sum() for row in targets)
+    assert sum(map(len, targets)) / runs > 1.6  # single tokens would give 1.2
+    assert not off(folder)

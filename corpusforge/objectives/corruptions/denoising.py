@@ -129,8 +129,15 @@ def _draw_spans(
     while True:
         owed = min(max(int(np.rint(rate * length)), 1), length - 1)
         parts = min(max(int(np.rint(owed / mean_span)), 1), len(spans) - 1, length - owed)
+        # T5's rows end in a span, so a lone one would never move. It is split if that fits.
+        if ends_in_noise and parts == 1 and length - owed + 2 <= room:
+            parts = min(2, owed, len(spans) - 1, length - owed)
+        if (
+            ends_in_noise and parts > 1 and parts == owed == length - owed
+        ):  # they could only alternate
+            parts -= 1
         end, count, shown = length, 0, length
-        if not ends_in_noise:
+        if not ends_in_noise or parts == 1:
             end -= _draw_part(length - owed + 1, parts + 1, rng) - 1
         noise = owed
         while True:
