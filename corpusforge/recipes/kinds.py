@@ -26,6 +26,7 @@ from corpusforge.objectives.rows.reordering import Reordering
 from corpusforge.objectives.rows.runs import Runs
 from corpusforge.objectives.rows.words import Words
 from corpusforge.objectives.specs import CorruptionSpec, RowSpec
+from corpusforge.recipes.plugin_code import code_digest
 from corpusforge.section import BadKey, Kind
 
 ROW_BUILDERS: dict[str, type[Kind]] = {
@@ -94,7 +95,7 @@ class _AbsentCorruption(Corruption, Absent):
         return self.source_tokens
 
 
-_RECORDED = "promises", "source_tokens", "plugin_version"
+_RECORDED = "promises", "source_tokens", "plugin_version", "plugin_code"
 
 
 def record_of(plugin: RowBuilder | Corruption, max_length: int) -> dict[str, Any]:
@@ -103,6 +104,7 @@ def record_of(plugin: RowBuilder | Corruption, max_length: int) -> dict[str, Any
         return {}
     record = {
         "plugin_version": plugin.version,
+        "plugin_code": code_digest(type(plugin)),
         "promises": plugin.spec(max_length).model_dump(mode="json"),
     }
     if isinstance(plugin, Corruption):
@@ -145,6 +147,12 @@ def _make(
         raise ValueError(f"{kind} must be a subclass of {base.__name__} that defines {method}")
     if (version := fields.get("plugin_version", found.version)) != found.version:
         raise ValueError(f"the rows are from version {version} of {kind}, not {found.version}")
+    code = code_digest(found) if is_plugin(kind) else None
+    if code and fields.get("plugin_code") not in (None, code):
+        raise ValueError(
+            f"{kind} has been edited since it made these rows: undo the edit, or build them again "
+            "with --overwrite"
+        )
     # Stored recipes of 0.1.0 have every kind's keys. `load_recipe` names any that the user set.
     others = (known | {*_RECORDED}) - found.model_fields.keys()
     return found.model_validate({key: value for key, value in fields.items() if key not in others})

@@ -91,6 +91,73 @@ def test_another_version_of_a_plugin_is_noticed(swaps, tmp_path):
         build(tmp_path, SWAPS)
 
 
+RULE = """
+from corpusforge.plugins import Corruption, draw_targets
+from rule_parts import shift
+
+SPARE = False
+
+def unused():
+    return 1
+
+class Rule(Corruption):
+    def apply(self, rows, tokens, draw):
+        keys = draw.keys._replace(rows=shift(draw.keys.rows))
+        return draw_targets(rows, tokens, draw._replace(keys=keys), spare_first=SPARE)
+"""
+PARTS = "STEP = 1\n\ndef shift(rows):\n    return rows + STEP\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_edit"),
+    [
+        ("draw.keys.rows)", "draw.keys.rows * 2)", True),
+        ("SPARE = False", "SPARE = True", True),
+        ("STEP = 1", "STEP = 22", True),
+        ("return 1", "return 22", False),
+        ("(Corruption):", "(Corruption):  # a comment", False),
+    ],
+)
+def test_an_edit_to_a_plugin_is_noticed(old, new, is_edit, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def write_and_import(old, new):
+        for name, text in ("rule", RULE), ("rule_parts", PARTS):
+            (tmp_path / f"{name}.py").write_text(text.replace(old, new))
+            sys.modules.pop(name, None)
+        return import_module("rule").Rule
+
+    write_and_import(old, old)
+    settings = {"corrupt.kind": "rule:Rule"}
+    before = shard_bytes(folder := build(tmp_path, settings, workers=1))
+    edited = write_and_import(old, new)
+    if is_edit:
+        with pytest.raises(CorpusforgeError, match="rule:Rule has been edited"):
+            corpusforge.load(folder, plugins=[edited])
+        with pytest.raises(CorpusforgeError, match=r"plugin_code.*--overwrite"):
+            build(tmp_path, settings, workers=1)
+    build(tmp_path, settings, workers=1, overwrite=is_edit)
+    assert len(corpusforge.load(folder, plugins=[edited]).batch([0], epoch=1)["labels"]) == 1
+    assert "SPARE" in old or (shard_bytes(folder) != before) == is_edit
+
+
+class Forgetful(Corruption):
+    """Its targets ignore the epoch, though what replaces them does not."""
+
+    def apply(self, rows, tokens, draw):
+        keys = draw.keys._replace(epochs=0 * draw.keys.epochs)
+        targets = draw_targets(rows, tokens, draw._replace(keys=keys))
+        for row in range(len(draw.wanted)):
+            place = draw.generator(row).choice(targets["target_positions"].at(row))
+            rows["input_ids"].at(row)[place] = tokens.roles["mask"]
+        return targets
+
+
+def test_inspect_notices_targets_that_never_change(tmp_path):
+    folder = build(tmp_path, {"corrupt.kind": f"{__name__}:Forgetful", "max_length": 24})
+    assert corpusforge.inspect(folder, plugins=[Forgetful]).failures == ["train, dynamic masks"]
+
+
 class Openings(RowBuilder):
     reach: int = 0
     odds: float = 0.5
