@@ -25,6 +25,7 @@ except ModuleNotFoundError:
         'Collator return_tensors="np"'
     ) from None
 
+from_numpy = torch.from_numpy  # for modules that must load without torch
 _KEEP_VALUES = {
     *("to", "cpu", "cuda", "pin_memory", "clone", "detach", "contiguous"),
     *("__getitem__", "view", "reshape", "flatten", "squeeze", "pad"),

@@ -1,7 +1,7 @@
-"""A batch of tokenised examples, in whatever form it comes, as flat arrays without padding."""
+"""A batch of tokenised examples, in whatever form it comes, as flat arrays."""
 
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -9,17 +9,20 @@ import numpy as np
 import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.kernels.arrays import Array, Bools, Lists, offsets_of, view_numbers
+from corpusforge.jit import kernel
+from corpusforge.kernels.arrays import Array, Bools, Int64s, Lists, offsets_of
 
-_BY_TOKEN = ("token_type_ids", "position_ids")
-_NOT_FOR_THE_MODEL = {
-    *("input_ids", "labels", "attention_mask", "special_tokens_mask", "offset_mapping"),
-    *("word_ids", *_BY_TOKEN),
-}
+# These columns are for the collator, and no model takes them.
+INSTRUCTIONS = ("special_tokens_mask", "word_ids", "phrase_spans", "entity_spans", "seq_lengths")
+_NOT_PASSED_ON = {"input_ids", "labels", "attention_mask", "offset_mapping", *INSTRUCTIONS}
+_UNREADABLE = TypeError, ValueError, OverflowError, IndexError, RuntimeError
 
 
 class Examples:
-    """Without an `attention_mask`, the id `pad` marks the padding."""
+    """`padded` has the ids as they were given, and `ids` lacks the padding at each row's edges.
+
+    Without an `attention_mask`, that padding is the id `pad`, if there is one.
+    """
 
     def __init__(self, given: Any, pad: int | None) -> None:
         self.columns = _columns(given)
@@ -28,41 +31,63 @@ class Examples:
                 f"the examples have no input_ids, only {', '.join(self.columns) or 'nothing'}: "
                 "tokenise them first"
             )
-        ids, self._offsets = _flatten("input_ids", self.columns["input_ids"], np.uint32)
-        self._kept: Bools | None = None
-        if "attention_mask" in self.columns:
-            kept = self.by_token("attention_mask", np.uint8) != 0
-        else:
-            kept = ids != (2**32 - 1 if pad is None else pad)
-        self.ids, self.width = Lists(ids, self._offsets), _longest(self._offsets)
-        if not kept.all():
-            self._keep(kept)
+        lists = _flatten(self.columns["input_ids"])
+        if lists is None or lists.values.ndim > 1 or lists.values.dtype.kind == "f":
+            raise CorpusforgeError(
+                "a batch needs one or more examples, each with input_ids as a flat list of whole "
+                "numbers"
+            )
+        self.ids = self.padded = Lists(lists.values.astype(np.uint32), lists.offsets)
+        self.is_kept: Bools | None = None  # by token of `padded`: whether it is in `ids`
+        self.left_padding: Int64s | int = 0  # by row
+        has_mask = "attention_mask" in self.columns
+        padding = 2**32 - 1 if pad is None else pad
+        mask = self.by_token("attention_mask") if has_mask else self.ids.values != padding
+        is_plain = (mask == 1).all()
+        if not is_plain:
+            is_kept, self.left_padding = _find_padding(mask != 0, lists.offsets)
+            self._keep(is_kept)
+            is_plain = not has_mask or (mask[is_kept] == 1).all()
+        self.own_mask = None if is_plain else mask  # one that says more than where the padding is
 
     def _keep(self, kept: Bools) -> None:
         values, offsets = self.ids
         self.ids = Lists(values[kept], np.flatnonzero(kept).searchsorted(offsets))
-        if self._kept is None:
-            self._kept = kept
+        if self.is_kept is None:
+            self.is_kept = kept
         else:
-            self._kept[self._kept.copy()] = kept
+            self.is_kept[self.is_kept.copy()] = kept
 
     def drop_last(self, token: int) -> None:
-        """From each row that ends with it, and has more."""
+        """Take this token off the end of each row that has more than it."""
         values, offsets = self.ids
         kept, lasts = np.ones(len(values), np.bool_), offsets[1:][np.diff(offsets) > 1] - 1
         kept[lasts] = values[lasts] != token
         self._keep(kept)
 
-    def by_token(self, name: str, dtype: type) -> Array:
-        values, offsets = _flatten(name, self.columns[name], dtype)
-        if offsets.tobytes() != self._offsets.tobytes():
+    def unpadded(self, values: Array) -> Array:
+        """Given a value for each token of `padded`, keep those of `ids`."""
+        return values if self.is_kept is None else values[self.is_kept]
+
+    def find_by_token(self, name: str, dtype: type | None = None) -> Array | None:
+        """The column's values, if it has a number for each token."""
+        lists = _flatten(self.columns[name], dtype)
+        fits = lists is not None and lists.values.ndim == 1 and self._matches_tokens(lists)
+        return self.unpadded(lists.values) if lists and fits else None
+
+    def by_token(self, name: str, dtype: type | None = None) -> Array:
+        """The column's number for each token of `ids`."""
+        if (values := self.find_by_token(name, dtype)) is None:
             raise CorpusforgeError(f"{name} must have one value for each of a row's input_ids")
-        return values if self._kept is None else values[self._kept]
+        return values
+
+    def _matches_tokens(self, lists: Lists) -> bool:
+        return lists.offsets.tobytes() == self.padded.offsets.tobytes()
 
     def spans(self, name: str) -> Array:
         """Rows of (start, stop), in order, among the tokens of `ids`."""
-        column, edges, found = self.columns[name], self._offsets.tolist(), []
-        for row, spans in enumerate(column.to_pylist() if _is_arrow(column) else column):
+        edges, found = self.padded.offsets.tolist(), []
+        for row, spans in enumerate(_rows_of(self.columns[name])):
             for start, stop, *_ in () if spans is None else spans:
                 if not 0 <= start <= stop <= edges[row + 1] - edges[row]:
                     raise CorpusforgeError(
@@ -70,22 +95,50 @@ class Examples:
                         f"{edges[row + 1] - edges[row]} tokens: these spans count tokens"
                     )
                 found.append((edges[row] + int(start), edges[row] + int(stop)))
-        bounds = np.array(sorted(found), np.int64).reshape(-1, 2)
-        return bounds if self._kept is None else offsets_of(self._kept)[bounds]
+        return self._without_padding(np.array(sorted(found), np.int64).reshape(-1, 2))
 
-    def token_inputs(self) -> dict[str, Array]:
-        return {name: self.by_token(name, np.uint32) for name in _BY_TOKEN if name in self.columns}
+    def _without_padding(self, places: Int64s) -> Int64s:
+        return places if self.is_kept is None else offsets_of(self.is_kept)[places]
 
-    def other_inputs(self, used: Sequence[str]) -> dict[str, Array]:
-        """The columns of numbers that go to the model as they are, such as a label for each row."""
-        found = {}
-        for name in self.columns.keys() - _NOT_FOR_THE_MODEL - set(used):
-            column = self.columns[name]
-            with suppress(ValueError):  # lists of several lengths
-                values = np.array(column.to_pylist() if _is_arrow(column) else column)
-                if values.dtype.kind in "biuf":
-                    found[name] = values.astype("f4") if values.dtype.kind == "f" else values
-        return found
+    def documents(self) -> Lists | None:
+        """The lengths of each row's documents, if any row packs several."""
+        offsets, starts = self.ids.offsets, []
+        if "position_ids" in self.columns:
+            positions = self.by_token("position_ids")
+            starts.append(np.flatnonzero(positions[1:] <= positions[:-1]) + 1)
+        for row, lengths in enumerate(_rows_of(self.columns.get("seq_lengths", ()))):
+            ends, (first, last) = np.cumsum(lengths), self.padded.offsets[row : row + 2]
+            if ends.dtype.kind in "iu" and np.sum(lengths) == last - first:
+                starts.append(self._without_padding(first + ends.astype(np.int64)))
+            elif np.sum(lengths) == offsets[row + 1] - offsets[row]:
+                starts.append(offsets[row] + ends.astype(np.int64))
+            else:
+                raise CorpusforgeError("a row's seq_lengths must add up to its number of tokens")
+        if not starts or len(edges := np.union1d(offsets, np.concatenate(starts))) == len(
+            {*offsets}
+        ):
+            return None
+        return Lists(np.diff(edges), edges.searchsorted(offsets))
+
+    def other_columns(self) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The numbers for the model: those for each token of `padded`, and those for each row."""
+        by_token, by_row = {}, {}
+        for name, column in self.columns.items():
+            if name in _NOT_PASSED_ON or _is_text(column):
+                continue
+            if (lists := _flatten(column)) and self._matches_tokens(lists):
+                by_token[name] = lists.values
+                continue
+            with suppress(*_UNREADABLE):
+                values = np.array(_rows_of(column))
+                if values.dtype.kind in "biuf" and name != "token_type_ids":
+                    by_row[name] = values
+                    continue
+            raise CorpusforgeError(
+                f"{name} cannot be padded: give it one value for each of a row's input_ids, or "
+                "as many numbers in every example, or remove it"
+            )
+        return by_token, by_row
 
 
 def _columns(given: Any) -> Mapping[str, Any]:
@@ -96,7 +149,7 @@ def _columns(given: Any) -> Mapping[str, Any]:
     if _is_arrow(given) or not (len(given) and isinstance(given[0], Mapping)):
         return {"input_ids": given}
     try:
-        return {name: [example[name] for example in given] for name in given[0]}
+        return {name: [example[name] for example in given] for name in max(given, key=len)}
     except KeyError as error:
         raise CorpusforgeError(f"only some examples have {error}: give it to all") from None
 
@@ -105,45 +158,65 @@ def _is_arrow(column: Any) -> bool:
     return isinstance(column, pa.Array | pa.ChunkedArray)
 
 
-def _flatten(name: str, column: Any, dtype: type) -> Lists:
-    """A copy, which corruptions may write to."""
-    try:
-        if _is_arrow(column):
-            return _flatten_arrow(column, dtype)
-        column = column.numpy() if hasattr(column, "numpy") else column
-        offsets = offsets_of(list(map(len, column)))
-        if dtype is float:  # None becomes NaN
-            return Lists(np.concatenate([np.asarray(row, float) for row in column]), offsets)
-        if isinstance(column[0], list):  # these two are several times as fast as numpy
-            if dtype is np.uint8:
-                return Lists(np.frombuffer(bytearray().join(map(bytearray, column)), "u1"), offsets)
-            values = array("I")
-            for row in column:
-                values.fromlist(row)
-            return Lists(np.frombuffer(values, np.uint32), offsets)
-        joined = np.concatenate(column)
-        if joined.ndim == 1 and joined.dtype.kind in "biu":
-            return Lists(joined.astype(dtype, copy=False), offsets)
-    except (TypeError, ValueError, OverflowError, IndexError, AttributeError):
-        pass
-    raise CorpusforgeError(
-        f"a batch needs one or more examples, each with {name} as a flat list of whole numbers"
-    )
+def _rows_of(column: Any) -> Any:
+    return column.to_pylist() if _is_arrow(column) else column
 
 
-def _flatten_arrow(column: Any, dtype: type) -> Lists:
+def _is_text(column: Any) -> bool:
+    """Whether it has strings, or lists of them, where a model's column would have numbers."""
+    if _is_arrow(column):
+        return "string" in str(column.type) and "struct" not in str(column.type)
+    if isinstance(column, list | tuple):
+        first = next((v for v in column if not (v is None or (type(v) is list and not v))), None)
+        return _is_text(first)
+    if isinstance(column, np.ndarray):
+        return column.dtype.kind in "OU" and _is_text(column.tolist())
+    return isinstance(column, str)
+
+
+def _flatten(column: Any, dtype: type | None = None) -> Lists | None:
+    """Join the rows of a column, if they are lists of numbers or of vectors of one size."""
+    with suppress(*_UNREADABLE):
+        if _is_arrow(column) and (lists := _flatten_arrow(column, dtype)):
+            return lists
+        rows = column.numpy() if hasattr(column, "numpy") else _rows_of(column)
+        offsets = offsets_of(list(map(len, rows)))
+        if dtype is None and type(rows[0]) is list and not (rows[0] and type(rows[0][0]) is bool):
+            with suppress(TypeError, OverflowError):  # several times as fast as numpy
+                whole = array("I")
+                for row in rows:
+                    whole.fromlist(row)
+                return Lists(np.frombuffer(whole, np.uint32), offsets)
+        values = np.concatenate(
+            [np.asarray(row, dtype) for row in rows if len(row)] or [offsets[:0]]
+        )
+        if len(offsets) > 1 and values.dtype.kind in "biuf":
+            return Lists(values, offsets)
+    return None
+
+
+def _flatten_arrow(column: Any, dtype: type | None) -> Lists | None:
+    """The quick way, for plain lists. Nulls become NaN if a `dtype` allows that."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if not isinstance(column, pa.ListArray):
-        column = column.cast(pa.list_(column.type.value_type))
-    offsets = view_numbers(column.offsets).astype(np.int64)
-    values = column.values[offsets[0] : offsets[-1]]
-    if dtype is float:
-        return Lists(values.to_numpy(zero_copy_only=False), offsets - offsets[0])
-    if values.null_count or not pa.types.is_integer(values.type):
-        raise TypeError
-    return Lists(view_numbers(values).astype(dtype), offsets - offsets[0])
+    if not isinstance(column, pa.ListArray | pa.LargeListArray) or not len(column):
+        return None
+    offsets = column.offsets.to_numpy().astype(np.int64)
+    inner = column.values[offsets[0] : offsets[-1]]
+    values = inner.to_numpy(zero_copy_only=False)
+    is_plain = values.dtype.kind in "biuf" and (dtype or not inner.null_count)
+    return Lists(values, offsets - offsets[0]) if is_plain else None
 
 
-def _longest(offsets: Array) -> int:
-    return int((offsets[1:] - offsets[:-1]).max(initial=0))
+@kernel
+def _find_padding(is_shown: Bools, offsets: Int64s) -> tuple[Bools, Int64s]:
+    """Flag each row's tokens from the first that is shown to the last, and count those before."""
+    is_kept, before = np.zeros(len(is_shown), np.bool_), np.empty(len(offsets) - 1, np.int64)
+    for row in range(len(before)):
+        start, stop = offsets[row], offsets[row + 1]
+        while stop > start and not is_shown[stop - 1]:
+            stop -= 1
+        while start < stop and not is_shown[start]:
+            start += 1
+        is_kept[start:stop], before[row] = True, start - offsets[row]
+    return is_kept, before

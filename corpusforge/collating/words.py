@@ -1,5 +1,6 @@
-"""Where words start, from ids alone: they are spelt out, and a build's own rule is applied."""
+"""Where words and sentences start, from ids: they are spelt out for a build's own rules."""
 
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -7,10 +8,11 @@ import numpy as np
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Bytes, Ids, Int32s, Int64s, Lists, offsets_of
 from corpusforge.kernels.gathering import gather
-from corpusforge.marks import WORD
+from corpusforge.marks import CAPITALISED, PARAGRAPH, SENTENCE, WORD
 from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.characters import ATTACHED, LETTER, SPACE, UNSPACED, character_kinds
 from corpusforge.text.marking import mark_words
+from corpusforge.text.sentences import find_sentences
 from corpusforge.text.spellings import read_spellings
 from corpusforge.text.tokenizer import Tokenizer
 from corpusforge.units.chinese import Segmenter
@@ -20,13 +22,28 @@ from corpusforge.units.placing import join_words
 # How a token ends. _UNSURE: inside a character, or with one that belongs to the one before.
 _BLANK, _LETTER, _OTHER, _UNSURE = 1, 2, 4, 8
 _NEIGHBOURS = 4  # tokens on each side, which is enough to hold a whole character
+_SPACED, CHINESE, OTHER_UNSPACED = range(3)  # a token's script
+_HAN = re.compile(rb"[\xe4-\xe9]")  # first bytes in UTF-8
+# Thai, Lao, Tibetan, Burmese, Khmer and kana.
+_NOT_HAN = re.compile(rb"\xe0[\xb8-\xbf]|\xe1[\x80-\x82\x9e\x9f]|\xe3[\x81-\x83]")
+# WordPiece's ids read alike with or without these spaces, and few texts have them.
+_FALSE_SPACE = re.compile(
+    rb"""(?x) \s(?=[.,!?;:)\]'] | \xe2\x80[\x99\x9d] | \xe3\x80 | \xef\xbc)(?<!\n)
+    | (?<=\d[ \t]\.)[ \t](?=\d) | (?<=\b\w[ \t]\.)[ \t](?=\w[ \t]\.) | (?<=')[ \t](?=\w\b)"""
+)
 
 
 class WordFinder:
     """Most tokens are decided by two look-ups; the others are read in their context."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        pieces = _pieces(tokenizer)
+    def __init__(self, tokenizer: Tokenizer, has_own_words: bool = False) -> None:
+        """`has_own_words`: a piece such as "##館" goes on with its word, in any script."""
+        pieces, model = _pieces(tokenizer), tokenizer.spec["model"]
+        prefix = model.get("continuing_subword_prefix")
+        self._has_false_spaces = bool(prefix or model.get("end_of_word_suffix"))
+        self._is_boundary = np.zeros(len(pieces), np.bool_)
+        self._is_boundary[_boundaries(tokenizer)] = True
+        self._scripts = np.array(list(map(_script_of, pieces)), np.uint8)
         self._lengths = np.array([len(piece) for piece in pieces])
         self._starts, self._data = offsets_of(self._lengths), np.frombuffer(b"".join(pieces), "u1")
         texts = [piece.decode(errors="surrogateescape") for piece in pieces]
@@ -49,6 +66,8 @@ class WordFinder:
             _OTHER,
         ).astype(np.uint8)
         self._tails *= 0x11
+        if has_own_words and prefix:
+            self._heads[[n for piece, n in model["vocab"].items() if piece.startswith(prefix)]] = 0
 
     def marks(self, ids: Lists, segmenter: Segmenter | None = None) -> Bytes:
         marks, has_doubt = _look_up(ids.values, self._heads, self._tails)
@@ -63,6 +82,29 @@ class WordFinder:
             join_words(tokens, segmenter.joined(cut_passages(texts)), marks)
         return marks
 
+    def count_scripts(self, ids: Lists) -> Int64s:
+        """By row: how many of its tokens are CHINESE, and how many of an OTHER_UNSPACED script."""
+        return _count_scripts(ids, self._scripts)
+
+    def sentences_and_capitals(self, ids: Lists, by_line: bool) -> Bytes:
+        """The marks SENTENCE, PARAGRAPH and CAPITALISED, as far as the ids have kept them."""
+        (texts, tokens), kinds = self._spell(*ids), character_kinds()
+        marks, stops = mark_words(texts, tokens, ids.offsets, kinds), tokens.stops
+        marks &= CAPITALISED
+        if self._has_false_spaces:
+            gaps = np.array([gap.start() for gap in _FALSE_SPACE.finditer(texts.data.data)], int)
+            texts = Texts(
+                np.delete(texts.data, gaps), texts.offsets - gaps.searchsorted(texts.offsets)
+            )
+            stops = stops - gaps.searchsorted(stops)
+        positions, found = find_sentences(texts, kinds, by_line)
+        marks[stops.searchsorted(positions - (texts.data[positions - 1] == 0x20), "right")] |= found
+        is_boundary = self._is_boundary[ids.values]
+        opens_text = np.append(True, is_boundary)
+        opens_text[ids.offsets] = True
+        marks[opens_text[:-1] & ~is_boundary] |= SENTENCE | PARAGRAPH
+        return marks
+
     def _spell(self, ids: Ids, offsets: Int64s) -> tuple[Texts, Tokens]:
         edges = offsets_of(self._lengths[ids])
         data = gather(self._data, self._starts[ids], self._lengths[ids]).tobytes()
@@ -74,25 +116,69 @@ class WordFinder:
 
 
 def _pieces(tokenizer: Tokenizer) -> list[bytes]:
-    """By id. A line break parts words, whereas a space belongs to the word after it."""
+    """By id. A tab or line break parts words, whereas a space belongs to the word after it."""
     spellings, model = read_spellings(tokenizer), tokenizer.spec["model"]
     data, kinds = spellings.values.tobytes(), character_kinds()
-    pieces = [data[start:stop] or b"\n" for start, stop in pairwise(spellings.offsets.tolist())]
+    pieces = [data[start:stop] or b"\t" for start, stop in pairwise(spellings.offsets.tolist())]
     for index, piece in enumerate(pieces):
         if model.get("end_of_word_suffix") and piece.endswith(b" "):
-            pieces[index] = piece[:-1] + b"\n"
+            pieces[index] = piece[:-1] + b"\t"
         elif model.get("continuing_subword_prefix") and piece.startswith(b" ") and piece[1:]:
             # WordPiece cuts around each Chinese character, where the text had no space.
             is_unspaced = kinds[ord(piece[1:].decode(errors="replace")[0])] & UNSPACED
             pieces[index] = piece[1:] if is_unspaced else piece
+    _space_added_tokens(tokenizer, pieces)
     for token in tokenizer.spec["added_tokens"]:
-        if token["special"] or token["lstrip"]:
-            pieces[token["id"]] = b"\n" if token["special"] else b" " + pieces[token["id"]]
+        pieces[token["id"]] = b"\t" if token["special"] else pieces[token["id"]]
+    for index in _boundaries(tokenizer):
+        pieces[index] = b"\n"
     unknown = tokenizer.vocabulary.roles.get("unk")
     if unknown is not None and not model.get("continuing_subword_prefix"):
         # Most often it stands for a rare letter, unless even curly quotes are unknown.
         pieces[unknown] = b"'" if unknown in tokenizer.encode(Texts.from_strings("’")).ids else b"x"
     return pieces
+
+
+def _boundaries(tokenizer: Tokenizer) -> list[int]:
+    """The ids that stand between texts: every special token but the unknown one."""
+    specials = (token["id"] for token in tokenizer.spec["added_tokens"] if token["special"])
+    return [index for index in specials if index != tokenizer.vocabulary.roles.get("unk")]
+
+
+def _space_added_tokens(tokenizer: Tokenizer, pieces: list[bytes]) -> None:
+    """Where the ids keep no trace of a space beside an added token, take it that there was one."""
+    lost_spaces, kinds = {}, character_kinds()  # by the flags of an added token
+    for token in tokenizer.spec["added_tokens"]:
+        text, index = token["content"], token["id"]
+        if token["special"] or not text.strip() or text != text.strip():
+            continue
+        flags = token["lstrip"], token["rstrip"], token["normalized"]
+        if flags not in lost_spaces:
+            ids = tokenizer.encode(Texts.from_strings([f"a {text} a"])).ids.tolist()
+            if index not in ids[1:-1]:
+                continue
+            before, after = ids[ids.index(index, 1) - 1], ids[ids.index(index, 1) + 1]
+            lost_spaces[flags] = not pieces[before][-1:].isspace(), not pieces[after][:1].isspace()
+        lost_before, lost_after = lost_spaces[flags]
+        spaced_before, spaced_after = (not kinds[ord(c)] & UNSPACED for c in (text[0], text[-1]))
+        pieces[index] = b" " * (lost_before and spaced_before) + pieces[index]
+        pieces[index] += b"\t" * (lost_after and spaced_after)
+
+
+def _script_of(piece: bytes) -> int:
+    if piece.isascii():
+        return _SPACED
+    return OTHER_UNSPACED if _NOT_HAN.search(piece) else CHINESE if _HAN.search(piece) else _SPACED
+
+
+@kernel
+def _count_scripts(ids: Lists, scripts: Bytes) -> Int64s:
+    counts = np.zeros((len(ids.offsets) - 1, 3), np.int64)
+    for row in range(len(counts)):
+        for token in ids.values[ids.offsets[row] : ids.offsets[row + 1]]:
+            if scripts[token] != _SPACED:
+                counts[row, scripts[token]] += 1
+    return counts
 
 
 def _is_stray(codes: Int64s) -> np.typing.NDArray[np.bool_]:

@@ -20,15 +20,7 @@ class ProgressCallback(TrainerCallback):
         self._data, self._clock, self._collated = data, data.clock, 0
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        model = given["model"]
-        if stock_model_in(model) is not None:
-            self._data.set_model(model)
-        if args is not None:  # what Trainer leaves to a model that it tells the count of targets
-            processes = args.world_size if args.average_tokens_across_devices else 1
-            model.batches_in_step = processes, processes * args.gradient_accumulation_steps
-        if _count_own_targets not in model._forward_pre_hooks.values():
-            model.register_forward_pre_hook(_count_own_targets, with_kwargs=True)
-            model.register_forward_hook(_weigh_loss, with_kwargs=True)
+        attach_to_model(self._data, given["model"], args)
 
     on_init_end = on_train_begin  # for an evaluation that comes first
 
@@ -42,15 +34,27 @@ class ProgressCallback(TrainerCallback):
         self._clock.set_step(state.global_step, state.max_steps)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._collated = self._clock.collated
+        self._collated = self._clock.batches.collated
         self._clock.set_step(state.global_step, state.max_steps)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         """An evaluation on part of the training rows must not count as training."""
-        self._clock.collated = self._collated
+        self._clock.batches.collated = self._collated
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._clock.begin(0, 0, 0)
+
+
+def attach_to_model(data: Any, model: Any, args: Any) -> None:
+    """Tell a dataset or collator of the model, and have the model weigh each batch's loss."""
+    if stock_model_in(model) is not None:
+        data.set_model(model)
+    if args is not None:  # what Trainer leaves to a model that it tells the count of targets
+        processes = args.world_size if args.average_tokens_across_devices else 1
+        model.batches_in_step = processes, processes * args.gradient_accumulation_steps
+    if _count_own_targets not in model._forward_pre_hooks.values():
+        model.register_forward_pre_hook(_count_own_targets, with_kwargs=True)
+        model.register_forward_hook(_weigh_loss, with_kwargs=True)
 
 
 def _count_own_targets(model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -61,7 +65,8 @@ def _count_own_targets(model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """
     if kwargs.get("labels") is None:
         return None
-    if "loss_weights" in kwargs and "loss_weights" not in signature(model.forward).parameters:
+    is_diffusion = kwargs.keys() >= {"loss_weights", "noise_rate"}
+    if is_diffusion and "loss_weights" not in signature(model.forward).parameters:
         # A batch's count of targets follows its rates, so here all batches weigh the same.
         share = (
             1 if kwargs.pop(_TARGETS, None) is None else 1 / model.batches_in_step[model.training]

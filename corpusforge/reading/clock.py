@@ -47,6 +47,28 @@ class SharedNumbers:
         )
 
 
+class BatchCounter:
+    """Numbers a run's batches, however far ahead of their steps they are collated.
+
+    A `DataLoader` deals an epoch's batches to its workers in turn, so each has only to count.
+    """
+
+    def __init__(self) -> None:
+        self._start = SharedNumbers([0, 0])  # a version, and the argument of `begin`
+        self._version = self.collated = 0  # in this process
+
+    def begin(self, first: int) -> None:
+        """Say that a loader is about to start, with the batch of this number."""
+        self._start.values[:] = self._start.values[0] + 1, first
+
+    def next(self, worker: int, workers: int) -> int:
+        version, first = map(int, self._start.values)
+        if version != self._version:
+            self._version, self.collated = version, 0
+        self.collated += 1
+        return first + (self.collated - 1) * workers + worker
+
+
 class Clock:
     """The moment of a dataset. Until someone sets the epoch, a row that comes again begins one."""
 
@@ -56,9 +78,9 @@ class Clock:
         self._rows, self._rate, self._stage_at = rows, rate, stage_at
         self._moment = SharedNumbers([0, 0, 0 if rate is None else value_at(rate, 0)])
         self._told = SharedNumbers([False, False])  # the epoch; the step or stage
-        self._run = SharedNumbers([0, 0, 0, 0])  # a version, then the arguments of `begin`
+        self._run = SharedNumbers([0, 0])  # its steps, and the batches in each
         self._seen = SharedNumbers(np.full(min(rows, _WATCHED_ROWS), -1))
-        self._version = self.collated = 0  # in this process
+        self.batches = BatchCounter()
 
     def now(self) -> Moment:
         epoch, stage, rate = self._moment.values.tolist()
@@ -97,19 +119,14 @@ class Clock:
 
     def begin(self, step: int, steps: int, batches_per_step: int) -> None:
         """The next batch is the first of this step. No steps: the run is over."""
-        self._run.values[:] = self._run.values[0] + 1, step, steps, batches_per_step
+        self._run.values[:] = steps, batches_per_step
+        self.batches.begin(step * batches_per_step)
 
     def due(self, read_at: Moment, worker: int, workers: int) -> Moment:
-        """That of this worker's next batch, however far ahead of its step it is collated.
-
-        A `DataLoader` deals an epoch's batches to its workers in turn, so each has only to count.
-        """
-        version, first, steps, batches_per_step = map(int, self._run.values)
+        """The moment of the step that this worker's next batch belongs to."""
+        steps, batches_per_step = map(int, self._run.values)
         if not steps:
             return read_at
-        if version != self._version:
-            self._version, self.collated = version, 0
-        step = min(first + (self.collated * workers + worker) // batches_per_step, steps - 1)
-        self.collated += 1
+        step = min(self.batches.next(worker, workers) // batches_per_step, steps - 1)
         rate = None if self._rate is None else value_at(self._rate, step)
         return Moment(read_at.epoch, self._stage_at(step, steps), rate)

@@ -10,6 +10,8 @@ import pytest
 
 import corpusforge
 from corpusforge import Collator, CorpusforgeError
+from corpusforge.marks import SENTENCE
+from corpusforge.plugins import Corruption, Lists
 from tests.building import BPE, UNIGRAM, WORDPIECE, made_up_texts
 
 torch = pytest.importorskip("torch")
@@ -118,11 +120,10 @@ def test_the_callers_words_spans_and_special_tokens_are_obeyed():
     assert originals(batch).tolist() == [row["input_ids"]] * 50
 
 
-def test_chinese_words_are_masked_whole():
+@pytest.mark.parametrize("recipe", ["bert-wwm-zh", "bert-wwm"])
+def test_chinese_words_are_masked_whole(recipe):
     tokenizer = tokenizer_of("google-bert/bert-base-chinese")
-    labels = Collator(tokenizer, "bert-wwm-zh", rate=0.3)([tokenizer("图书馆今天关门")] * 40)[
-        "labels"
-    ]
+    labels = Collator(tokenizer, recipe, rate=0.3)([tokenizer("图书馆今天关门")] * 40)["labels"]
     masked = {"".join(tokenizer.convert_ids_to_tokens(row[row > 0])) for row in labels}
     assert masked == {"图书馆", "今天", "关门"}
 
@@ -232,7 +233,7 @@ def test_under_mntp_a_decoder_looks_ahead_and_not_at_padding(side):
 
 def test_trainer_weighs_the_loss_of_diffusion(tmp_path):
     collate, examples = Collator(tokenizer_of(), "diffusion"), examples_of()
-    batch = Collator(tokenizer_of(), "diffusion")(examples)
+    batch = collate(examples, epoch=0)
     assert torch.equal(batch["input_ids"] == 103, batch["labels"] != -100)
     model = transformers.BertForMaskedLM(transformers.BertConfig(**TINY)).eval()
     logits = model(batch["input_ids"], batch["attention_mask"]).logits
@@ -267,3 +268,35 @@ def test_rows_with_nothing_to_mask_have_no_target():
 def test_mistakes_are_named(recipe, examples, message):
     with pytest.raises(CorpusforgeError, match=message):
         collator_of(recipe)(examples)
+
+
+def test_a_token_added_later_is_a_word_of_its_own():
+    tokenizer = transformers.AutoTokenizer.from_pretrained(WORDPIECE)
+    collate = Collator(tokenizer, "bert-wwm", rate=0.2, seed=0)
+    tokenizer.add_tokens(["apixaban"])
+    labels = collate([tokenizer("She takes apixaban")] * 40)["labels"]
+    assert {tokenizer.decode(row[row > 0]) for row in labels} == {"she", "takes", "apixaban"}
+
+
+def test_words_in_another_script_without_spaces_need_a_segmenter(caplog):
+    name = "FacebookAI/xlm-roberta-base"
+    Collator(tokenizer_of(name), "bert-wwm")([tokenizer_of(name)("ห้องสมุดปิดวันนี้")])
+    assert "text.segmenter" in caplog.text
+
+
+class FirstOfEachSentence(Corruption):
+    def apply(self, rows, tokens, draw):
+        positions = np.flatnonzero(rows["marks"].values & SENTENCE)
+        offsets, ids = np.array([0, len(positions)]), rows["input_ids"].values[positions]
+        return {"target_positions": Lists(positions, offsets), "target_ids": Lists(ids, offsets)}
+
+
+@pytest.mark.parametrize("name", [WORDPIECE, BPE, UNIGRAM])
+def test_a_plugin_gets_sentence_marks(name):
+    tokenizer = tokenizer_of(name)
+    collate = Collator(tokenizer, settings={"corrupt.kind": f"{__name__}:FirstOfEachSentence"})
+    [labels] = collate([tokenizer("One met Mr. Lee at 3.50 today. Two sat! Three flew.", "Four")])[
+        "labels"
+    ]
+    firsts = [tokenizer.decode(token).strip().lower() for token in labels[labels > 0]]
+    assert firsts == ["one", "two", "three", "four"]

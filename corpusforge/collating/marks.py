@@ -1,0 +1,85 @@
+"""The marks that a build would have stored beside a batch's ids."""
+
+import logging
+
+import numpy as np
+
+from corpusforge.collating.examples import Examples
+from corpusforge.collating.words import CHINESE, OTHER_UNSPACED, WordFinder
+from corpusforge.errors import CorpusforgeError
+from corpusforge.kernels.arrays import Bytes, Int64s, Lists, offsets_of, ranges
+from corpusforge.marks import CAPITALISED, ENTITY, IN_ENTITY, IN_PHRASE, PHRASE, WORD
+from corpusforge.recipes.kinds import is_plugin
+from corpusforge.recipes.recipe import Recipe
+from corpusforge.text.buffers import Tokens
+from corpusforge.text.records import Spans
+from corpusforge.text.tokenizer import Tokenizer
+from corpusforge.units.annotator import Annotator
+from corpusforge.units.chinese import load_segmenter
+from corpusforge.units.placing import mark_units
+
+_SPANS = {
+    "phrase": ("phrase_spans", PHRASE, IN_PHRASE),
+    "entity": ("entity_spans", ENTITY, IN_ENTITY),
+}
+_MOST_UNSEGMENTED = 0.25  # of a batch's tokens, as `inspect` allows of a folder's
+
+
+class Marker:
+    """It finds only the marks that the recipe reads. A plug-in may read any."""
+
+    def __init__(self, recipe: Recipe, tokenizer: Tokenizer, is_stand_in: bool) -> None:
+        units = recipe.select.units if recipe.select else set()
+        self._needs_all, self._by_line = (
+            is_plugin(recipe.corrupt.kind),
+            recipe.text.sentences == "lines",
+        )
+        needs_words = self._needs_all or units - {"token"}
+        self._words = WordFinder(tokenizer, is_stand_in) if needs_words else None
+        self._spans = [_SPANS[unit] for unit in _SPANS if unit in units]
+        self._annotator = Annotator(recipe.text)
+        self._may_warn = bool(units - {"token"}) and not is_stand_in
+
+    def marks(self, given: Examples, documents: Int64s) -> Bytes:
+        """`documents` are the offsets of the rows, or of the documents that they pack."""
+        ids = Lists(given.ids.values, documents)
+        marks = np.full(len(ids.values), WORD, np.uint8)
+        if self._words and len(marks):
+            if "word_ids" in given.columns:
+                words = given.by_token("word_ids", float)  # None becomes NaN
+                marks[1:] = words[1:] != words[:-1]
+            else:
+                marks = self._find_words(self._words, ids)
+            marks[documents[documents < len(marks)]] = WORD
+            if self._needs_all:
+                found = self._words.sentences_and_capitals(ids, self._by_line)
+                marks |= np.where(marks, found, found & CAPITALISED)
+        for name, begins, continues in self._spans:
+            if name not in given.columns:
+                raise CorpusforgeError(
+                    f"this recipe needs {name} in each example, as [start, stop] of tokens: add "
+                    "them, and give Trainer the collator's callback or remove_unused_columns=False"
+                )
+            places = np.arange(len(marks) + 1, dtype=np.int32)
+            tokens, bounds = Tokens(ids.values, places[:-1], places[1:]), given.spans(name)
+            mark_units(tokens, Spans(*bounds.T.copy()), begins, continues, marks)
+        return marks
+
+    def _find_words(self, words: WordFinder, ids: Lists) -> Bytes:
+        """Where the recipe names no segmenter, rows in Chinese get that of `bert-wwm-zh`."""
+        if segmenter := self._annotator.segmenter():
+            return words.marks(ids, segmenter)
+        marks, counts = words.marks(ids), words.count_scripts(ids)
+        chinese, other = counts[:, CHINESE], counts[:, OTHER_UNSPACED]
+        if len(rows := np.flatnonzero(chinese > 1 + 10 * other)):  # Japanese has more kana
+            starts, stops = ids.offsets[rows], ids.offsets[rows + 1]
+            places = ranges(starts, stops)
+            part = Lists(ids.values[places], offsets_of(stops - starts))
+            marks[places] = words.marks(part, load_segmenter("rjieba", ""))
+        if self._may_warn and other.sum() > _MOST_UNSEGMENTED * len(marks):
+            self._may_warn = False
+            logging.getLogger("corpusforge").warning(
+                "This text has no spaces, so its words are single tokens: give each example "
+                'word_ids, or the Collator settings={"text.segmenter": function}.'
+            )
+        return marks

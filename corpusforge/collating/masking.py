@@ -1,0 +1,54 @@
+"""A recipe's corruption of one batch, with no corpus behind it."""
+
+import copy
+from collections.abc import Iterable
+
+import numpy as np
+import xxhash
+
+from corpusforge.collating.keys import Key
+from corpusforge.kernels.arrays import Bools, Ids
+from corpusforge.kernels.randomness import derive_key
+from corpusforge.objectives.corruption import Corrupter, RowKeys, Rows
+from corpusforge.objectives.tokens import TokenTable
+from corpusforge.recipes.recipe import Recipe
+from corpusforge.text.vocabulary import Vocabulary
+
+
+class Masker:
+    """A token that an example bars is masked as an id above the vocabulary's, which never is."""
+
+    def __init__(
+        self, recipe: Recipe, vocabulary: Vocabulary, specials: Iterable[int], max_length: int
+    ) -> None:
+        self._seed, self._size = recipe.seed, vocabulary.size
+        self._follows_frequency = bool(recipe.corruption and recipe.corruption.follows_frequency)
+        selectable = np.pad(vocabulary.selectable, (0, self._size))
+        selectable[[*specials, *vocabulary.roles.values()]] = False
+        weights = np.zeros(len(selectable), np.int64)
+        weights[vocabulary.replacements] = selectable[vocabulary.replacements]
+        tokens = TokenTable(dict(vocabulary.roles), selectable, weights)
+        self._corrupter = Corrupter(recipe.corrupt, recipe.select, tokens, max_length)
+
+    def corrupt(self, rows: Rows, is_barred: Bools | None, key: Key) -> None:
+        (ids, offsets), corrupter = rows["input_ids"], self._corrupter
+        # By their ids, so that ranks differ where their rows do, and replicas agree.
+        seed = derive_key(self._seed, "collator", xxhash.xxh3_64_intdigest(ids.data), *key)
+        if self._follows_frequency:
+            corrupter = _drawing_from(ids, corrupter)
+        barred = offsets[:0] if is_barred is None else np.flatnonzero(is_barred)
+        barred = barred[corrupter.tokens.selectable.by_id[ids[barred]]]
+        ids[barred] += self._size
+        each = np.zeros(len(offsets) - 1, np.int64)
+        corrupter.corrupt(rows, RowKeys(each + seed, np.arange(len(each)), each), each == 0)
+        for name in rows.keys() & {"input_ids", "decoder_ids"} if len(barred) else ():
+            rows[name].values[:] %= self._size
+
+
+def _drawing_from(ids: Ids, corrupter: Corrupter) -> Corrupter:
+    """With no corpus to count, the batch's own tokens are the sample of their frequencies."""
+    if len(drawable := ids[corrupter.tokens.weights.take(ids) > 0]):
+        corrupter = copy.copy(corrupter)
+        corrupter.tokens = copy.copy(corrupter.tokens)
+        corrupter.tokens.replacements = drawable
+    return corrupter
