@@ -94,20 +94,17 @@ class Collator:
         self._require_known_ids(given)
         if self._spec and self._spec.denoising:
             given.drop_last(self._vocabulary.roles["end"])  # denoising adds its own
-        width, documents, labels = (
-            self._checked_width(given),
-            given.documents(),
-            self._labels(given),
-        )
+        self._require_fitting_rows(given)
+        documents, labels = given.documents(), self._labels(given)
         offsets = given.ids.offsets
         lengths, firsts = documents or (offsets[1:] - offsets[:-1], np.arange(len(offsets)))
-        segments = Lists(lengths.astype(np.uint16 if width < 2**16 else np.uint32), firsts)
+        segments = Lists(lengths.astype(np.uint32), firsts)
         rows: Rows = {"input_ids": given.ids, "segment_lengths": segments}
         if self._spec:
             marks = self._marker.marks(given, offsets_of(lengths) if documents else offsets)
             rows["marks"], barred = Lists(marks, offsets), None if labels is None else labels < 0
             if "special_tokens_mask" in given.columns:
-                is_special = given.by_token("special_tokens_mask") != 0
+                is_special = given.by_token("special_tokens_mask", np.uint8) != 0
                 barred = is_special if barred is None else barred | is_special
             self._masker.corrupt(rows, barred, self._key(epoch))
         batch, others = self._padder.pad(
@@ -137,19 +134,18 @@ class Collator:
                 f"{highest.view(np.int32):,}: make the Collator from its tokenizer"
             )
 
-    def _checked_width(self, given: Examples) -> int:
+    def _require_fitting_rows(self, given: Examples) -> None:
+        offsets, fewest, most = given.padded.offsets, 0, self._max_length
         if self._spec and self._spec.denoising:
-            lengths = np.diff(given.ids.offsets)
-            fewest, most = 1, self._source_length
-        else:
-            lengths = given.padded.offsets[1:] - given.padded.offsets[:-1]
-            fewest, most = 0, self._max_length or 2**31
-        if (width := int(lengths.max())) > most or lengths.min() < fewest:
+            offsets, fewest, most = given.ids.offsets, 1, self._source_length
+        elif self._spec and self._spec.objective == "permuted":  # its ranks have 16 bits
+            most = most or 2**16 - 1
+        if most and not fewest <= min(lengths := np.diff(offsets).tolist()) <= max(lengths) <= most:
             raise CorpusforgeError(
                 f"with max_length {self.recipe.max_length:,}, rows need {fewest} to {most:,} "
-                f"tokens, not {lengths.min():,} to {width:,}: raise it, or tokenise with truncation"
+                f"tokens, not {min(lengths):,} to {max(lengths):,}: raise it, or tokenise with "
+                "truncation"
             )
-        return width
 
     def _labels(self, given: Examples) -> Array | None:
         """The examples' own label for each token, if they have any. A hidden token has none."""

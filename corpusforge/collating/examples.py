@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jit import kernel
-from corpusforge.kernels.arrays import Array, Bools, Int64s, Lists, offsets_of
+from corpusforge.kernels.arrays import Array, Bools, Int64s, Lists, offsets_of, view_numbers
 
 # These columns are for the collator, and no model takes them.
 INSTRUCTIONS = ("special_tokens_mask", "word_ids", "phrase_spans", "entity_spans", "seq_lengths")
@@ -37,13 +38,15 @@ class Examples:
                 "a batch needs one or more examples, each with input_ids as a flat list of whole "
                 "numbers"
             )
-        self.ids = self.padded = Lists(lists.values.astype(np.uint32), lists.offsets)
+        # Corruptions write to these, and Arrow's memory is the caller's.
+        ids = lists.values.astype(np.uint32, copy=_is_arrow(self.columns["input_ids"]))
+        self.ids = self.padded = Lists(ids, lists.offsets)
         self.is_kept: Bools | None = None  # by token of `padded`: whether it is in `ids`
         self.left_padding: Int64s | int = 0  # by row
         has_mask = "attention_mask" in self.columns
         padding = 2**32 - 1 if pad is None else pad
-        mask = self.by_token("attention_mask") if has_mask else self.ids.values != padding
-        is_plain = (mask == 1).all()
+        mask = self.by_token("attention_mask", np.uint8) if has_mask else ids != padding
+        is_plain = (mask == 1).all() if has_mask else mask.all()
         if not is_plain:
             is_kept, self.left_padding = _find_padding(mask != 0, lists.offsets)
             self._keep(is_kept)
@@ -175,36 +178,49 @@ def _is_text(column: Any) -> bool:
 
 
 def _flatten(column: Any, dtype: type | None = None) -> Lists | None:
-    """Join the rows of a column, if they are lists of numbers or of vectors of one size."""
+    """Join the rows of a column, if they are lists of numbers or of vectors of one size.
+
+    `dtype` is float for a column that may hold None, and uint8 for one that usually fits.
+    """
     with suppress(*_UNREADABLE):
         if _is_arrow(column) and (lists := _flatten_arrow(column, dtype)):
             return lists
         rows = column.numpy() if hasattr(column, "numpy") else _rows_of(column)
-        offsets = offsets_of(list(map(len, rows)))
-        if dtype is None and type(rows[0]) is list and not (rows[0] and type(rows[0][0]) is bool):
-            with suppress(TypeError, OverflowError):  # several times as fast as numpy
-                whole = array("I")
-                for row in rows:
-                    whole.fromlist(row)
-                return Lists(np.frombuffer(whole, np.uint32), offsets)
-        values = np.concatenate(
-            [np.asarray(row, dtype) for row in rows if len(row)] or [offsets[:0]]
-        )
+        lengths = list(map(len, rows))
+        offsets = np.array([0, *accumulate(lengths)], np.int64)
+        if type(rows[0]) is list and rows[0] and type(rows[0][0]) is int and dtype is not float:
+            with suppress(TypeError, ValueError, OverflowError):
+                return Lists(_join_whole_numbers(rows, dtype), offsets)
+        if dtype is float or not all(lengths):  # an empty list would make floats of all
+            kind = float if dtype is float else None
+            rows = [np.asarray(row, kind) for row in rows if len(row)] or [offsets[:0]]
+        values = np.concatenate(rows)
         if len(offsets) > 1 and values.dtype.kind in "biuf":
             return Lists(values, offsets)
     return None
 
 
+def _join_whole_numbers(rows: list[list[int]], dtype: type | None) -> Array:
+    """For those that are not negative, these two ways are several times as fast as numpy."""
+    if dtype is np.uint8:
+        return np.frombuffer(bytearray().join(map(bytearray, rows)), np.uint8)
+    values = array("I")
+    for row in rows:
+        values.fromlist(row)
+    return np.frombuffer(values, np.uint32)
+
+
 def _flatten_arrow(column: Any, dtype: type | None) -> Lists | None:
-    """The quick way, for plain lists. Nulls become NaN if a `dtype` allows that."""
+    """The quick way, for plain lists. Nulls become NaN if `dtype` is float."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if not isinstance(column, pa.ListArray | pa.LargeListArray) or not len(column):
         return None
-    offsets = column.offsets.to_numpy().astype(np.int64)
+    offsets = view_numbers(column.offsets).astype(np.int64)
     inner = column.values[offsets[0] : offsets[-1]]
-    values = inner.to_numpy(zero_copy_only=False)
-    is_plain = values.dtype.kind in "biuf" and (dtype or not inner.null_count)
+    is_whole = pa.types.is_integer(inner.type) and not inner.null_count
+    values = view_numbers(inner) if is_whole else inner.to_numpy(zero_copy_only=False)
+    is_plain = values.dtype.kind in "biuf" and (dtype is float or not inner.null_count)
     return Lists(values, offsets - offsets[0]) if is_plain else None
 
 

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from corpusforge.collating.examples import Examples
-from corpusforge.collating.words import CHINESE, OTHER_UNSPACED, WordFinder
+from corpusforge.collating.words import WordFinder
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Bytes, Int64s, Lists, offsets_of, ranges
 from corpusforge.marks import CAPITALISED, ENTITY, IN_ENTITY, IN_PHRASE, PHRASE, WORD
@@ -50,7 +50,7 @@ class Marker:
                 marks[1:] = words[1:] != words[:-1]
             else:
                 marks = self._find_words(self._words, ids)
-            marks[documents[documents < len(marks)]] = WORD
+            marks[documents[: documents.searchsorted(len(marks))]] = WORD
             if self._needs_all:
                 found = self._words.sentences_and_capitals(ids, self._by_line)
                 marks |= np.where(marks, found, found & CAPITALISED)
@@ -69,14 +69,13 @@ class Marker:
         """Where the recipe names no segmenter, rows in Chinese get that of `bert-wwm-zh`."""
         if segmenter := self._annotator.segmenter():
             return words.marks(ids, segmenter)
-        marks, counts = words.marks(ids), words.count_scripts(ids)
-        chinese, other = counts[:, CHINESE], counts[:, OTHER_UNSPACED]
-        if len(rows := np.flatnonzero(chinese > 1 + 10 * other)):  # Japanese has more kana
+        marks, (rows, others) = words.marks(ids), words.find_unspaced(ids)
+        if len(rows):
             starts, stops = ids.offsets[rows], ids.offsets[rows + 1]
             places = ranges(starts, stops)
             part = Lists(ids.values[places], offsets_of(stops - starts))
             marks[places] = words.marks(part, load_segmenter("rjieba", ""))
-        if self._may_warn and other.sum() > _MOST_UNSEGMENTED * len(marks):
+        if self._may_warn and others > _MOST_UNSEGMENTED * len(marks):
             self._may_warn = False
             logging.getLogger("corpusforge").warning(
                 "This text has no spaces, so its words are single tokens: give each example "

@@ -36,13 +36,14 @@ class Masker:
         seed = derive_key(self._seed, "collator", xxhash.xxh3_64_intdigest(ids.data), *key)
         if self._follows_frequency:
             corrupter = _drawing_from(ids, corrupter)
-        barred = offsets[:0] if is_barred is None else np.flatnonzero(is_barred)
-        barred = barred[corrupter.tokens.selectable.by_id[ids[barred]]]
-        ids[barred] += self._size
+        if is_barred is not None:
+            barred = np.flatnonzero(is_barred)
+            ids[barred[corrupter.tokens.selectable.by_id[ids[barred]]]] += self._size
         each = np.zeros(len(offsets) - 1, np.int64)
         corrupter.corrupt(rows, RowKeys(each + seed, np.arange(len(each)), each), each == 0)
-        for name in rows.keys() & {"input_ids", "decoder_ids"} if len(barred) else ():
-            rows[name].values[:] %= self._size
+        for name in rows.keys() & {"input_ids", "decoder_ids"} if is_barred is not None else ():
+            values = rows[name].values
+            values[values >= self._size] -= self._size
 
 
 def _drawing_from(ids: Ids, corrupter: Corrupter) -> Corrupter:

@@ -125,7 +125,7 @@ def _require_no_token_columns(columns: dict[str, Array]) -> None:
 
 def _place_column(values: Array, placement: Placement, filler: int) -> Array:
     if values.ndim == 1 and values.dtype.kind in "iu":
-        return placement.place(values if values.dtype == "u4" else values.astype("i8"), filler)
+        return placement.place(values, filler)
     padding = np.full(
         (1, *values.shape[1:]), filler, bool if values.dtype == bool and not filler else "i1"
     )

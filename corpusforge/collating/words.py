@@ -22,7 +22,7 @@ from corpusforge.units.placing import join_words
 # How a token ends. _UNSURE: inside a character, or with one that belongs to the one before.
 _BLANK, _LETTER, _OTHER, _UNSURE = 1, 2, 4, 8
 _NEIGHBOURS = 4  # tokens on each side, which is enough to hold a whole character
-_SPACED, CHINESE, OTHER_UNSPACED = range(3)  # a token's script
+_SPACED, _CHINESE, _OTHER_UNSPACED = range(3)  # a token's script
 _HAN = re.compile(rb"[\xe4-\xe9]")  # first bytes in UTF-8
 # Thai, Lao, Tibetan, Burmese, Khmer and kana.
 _NOT_HAN = re.compile(rb"\xe0[\xb8-\xbf]|\xe1[\x80-\x82\x9e\x9f]|\xe3[\x81-\x83]")
@@ -82,9 +82,9 @@ class WordFinder:
             join_words(tokens, segmenter.joined(cut_passages(texts)), marks)
         return marks
 
-    def count_scripts(self, ids: Lists) -> Int64s:
-        """By row: how many of its tokens are CHINESE, and how many of an OTHER_UNSPACED script."""
-        return _count_scripts(ids, self._scripts)
+    def find_unspaced(self, ids: Lists) -> tuple[Int64s, int]:
+        """The rows that hold Chinese, and the number of tokens in other scripts without spaces."""
+        return _find_unspaced(ids, self._scripts)
 
     def sentences_and_capitals(self, ids: Lists, by_line: bool) -> Bytes:
         """The marks SENTENCE, PARAGRAPH and CAPITALISED, as far as the ids have kept them."""
@@ -168,17 +168,22 @@ def _space_added_tokens(tokenizer: Tokenizer, pieces: list[bytes]) -> None:
 def _script_of(piece: bytes) -> int:
     if piece.isascii():
         return _SPACED
-    return OTHER_UNSPACED if _NOT_HAN.search(piece) else CHINESE if _HAN.search(piece) else _SPACED
+    return (
+        _OTHER_UNSPACED if _NOT_HAN.search(piece) else _CHINESE if _HAN.search(piece) else _SPACED
+    )
 
 
 @kernel
-def _count_scripts(ids: Lists, scripts: Bytes) -> Int64s:
-    counts = np.zeros((len(ids.offsets) - 1, 3), np.int64)
-    for row in range(len(counts)):
-        for token in ids.values[ids.offsets[row] : ids.offsets[row + 1]]:
-            if scripts[token] != _SPACED:
-                counts[row, scripts[token]] += 1
-    return counts
+def _find_unspaced(ids: Lists, scripts: Bytes) -> tuple[Int64s, int]:
+    is_chinese, all_others = np.zeros(len(ids.offsets) - 1, np.bool_), 0
+    for row in range(len(is_chinese)):
+        tokens, han, others = ids.values[ids.offsets[row] : ids.offsets[row + 1]], 0, 0
+        for index in range(len(tokens)):
+            han += scripts[tokens[index]] == _CHINESE
+            others += scripts[tokens[index]] == _OTHER_UNSPACED
+        is_chinese[row] = han > 1 + 10 * others  # Japanese has more kana than that
+        all_others += others
+    return np.flatnonzero(is_chinese), all_others
 
 
 def _is_stray(codes: Int64s) -> np.typing.NDArray[np.bool_]:
