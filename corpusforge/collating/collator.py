@@ -52,9 +52,10 @@ class Collator:
         self._multiple, self._gives_tensors = pad_to_multiple_of or 1, return_tensors == "pt"
         named = {"seed": seed, "max_length": max_length}
         settings = {**(settings or {}), **{k: v for k, v in named.items() if v is not None}}
-        self._request, self._max_length = (recipe, settings, rate), settings.get("max_length")
+        chosen = {**recipe, **settings} if isinstance(recipe, Mapping) else settings
+        self._request, self._max_length = (recipe, settings, rate), chosen.get("max_length")
         self._read_tokenizer()
-        self.has_seed = "seed" in settings or self.recipe.seed != 0
+        self.has_seed = "seed" in chosen or self.recipe.seed != 0
         self._calls, self._has_warned = CallCounter(), False
         self.set_model(model)
 
