@@ -8,7 +8,7 @@ import numpy as np
 
 from corpusforge.batches.families import family_traits
 from corpusforge.batches.features import Contents
-from corpusforge.batches.models import traits_of
+from corpusforge.batches.models import stock_model_in, traits_of
 from corpusforge.collating.examples import Examples
 from corpusforge.collating.keys import TRAINERS_KEY, CallCounter, Key, epoch_key, global_key
 from corpusforge.collating.marks import Marker
@@ -22,6 +22,7 @@ from corpusforge.objectives.corruption import Rows
 from corpusforge.objectives.schema import IGNORED
 from corpusforge.reading.checks import require_choice, require_counts
 from corpusforge.recipes.files import RecipeSource
+from corpusforge.recipes.for_model import require_vocabulary
 from corpusforge.text.vocabulary import Vocabulary
 
 
@@ -61,7 +62,7 @@ class Collator:
 
     def _read_tokenizer(self) -> None:
         self.recipe, own = read_recipe(self.tokenizer, *self._request)
-        self._spec, self._vocabulary = self.recipe.corruption, own.vocabulary
+        self._spec, self._own, self._vocabulary = self.recipe.corruption, own, own.vocabulary
         self._pad = _padding_id(self.tokenizer, own.vocabulary)
         self._marker = Marker(self.recipe, own, needs_stand_in(self.tokenizer))
         self._source_length, room = self.recipe.source_length, self.recipe.max_length
@@ -72,6 +73,8 @@ class Collator:
 
     def set_model(self, model: Any) -> None:
         """A model, its config or its name. The batches of MNTP and of packed rows depend on it."""
+        if not needs_stand_in(self.tokenizer):
+            require_vocabulary(stock_model_in(model) or model, lambda: self._own)
         objective, length = self._spec.objective if self._spec else "causal", self.recipe.max_length
         roles = dict(self._vocabulary.roles)
         contents = Contents(objective, length, roles, bool(self._spec), [], False, {}, {}, False, 0)

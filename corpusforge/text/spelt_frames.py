@@ -27,7 +27,7 @@ class _Edges(NamedTuple):
 def without_spelt_frames(records: Records, tokenizer: Tokenizer) -> tuple[Records, Counter[str]]:
     """Return the records without the start and end tokens at their edges, and a count of those.
 
-    Records with spans stay as they are, since their offsets count every character.
+    Dialogues stay as they are, and so do records with spans, whose offsets count every character.
     """
     edges, (data, offsets), dropped = _edges_of(tokenizer), records.texts, Counter[str]()
     starts, stops = offsets[:-1].copy(), offsets[1:].copy()
@@ -35,7 +35,7 @@ def without_spelt_frames(records: Records, tokenizer: Tokenizer) -> tuple[Record
     for _ in "\r\n":  # a line break may follow the end token
         lasts -= data[lasts] <= ord(" ")
     may_spell = np.isin(data[starts], edges.first_bytes) | np.isin(data[lasts], edges.last_bytes)
-    for index in () if records.spans else np.flatnonzero(may_spell):
+    for index in () if records.spans or records.turns else np.flatnonzero(may_spell):
         opening, closing = _spelt_frame(data[starts[index] : stops[index]].tobytes(), edges)
         starts[index] += len(opening)
         stops[index] -= len(closing)

@@ -64,6 +64,7 @@ class Tokenizer:
             for token in self.spec["added_tokens"]
             if not (token["special"] and token["content"] in self.vocabulary.pieces)
         ]
+        self._stripping_right = [t["id"] for t in self.spec["added_tokens"] if t["rstrip"]]
         self._is_precompiled = '"Precompiled"' in json.dumps(self.spec["normalizer"])
 
     @cached_property
@@ -145,6 +146,10 @@ class Tokenizer:
         ids, owners, spans = self._call_library(strings)
         if self._is_precompiled:
             self._realign(strings, ids, owners, spans)
+        # The space that such a token swallows still parts it from the next word.
+        for token in np.flatnonzero(np.isin(ids, self._stripping_right)):
+            start, stop = spans[token]
+            spans[token, 1] = start + len(strings[owners[token]][start:stop].rstrip())
 
         # The library counts characters from the start of each text, and we count bytes.
         offsets = texts.offsets[first : last + 1]

@@ -70,7 +70,7 @@ def test_real_text(name, corpus):
 
 
 @pytest.mark.parametrize("name", [WORDPIECE, BPE, UNIGRAM, CHINESE, "openai-community/openai-gpt"])
-@pytest.mark.parametrize("flags", [{}, {"lstrip": True}])
+@pytest.mark.parametrize("flags", [{}, {"lstrip": True}, {"rstrip": True}])
 def test_added_tokens(name, flags):
     transformers = pytest.importorskip("transformers")
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
