@@ -61,7 +61,7 @@ class Study:
         self.device = accelerator_for().device
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
         self.tokenizer.save_pretrained(scratch / "tokenizer")  # the model has no tokenizer.json
-        pieces = open_sources([options.corpus], Input()).pieces()
+        pieces = open_sources([options.corpus], Input()).slices()
         texts = [t[:DOCUMENT_CHARACTERS] for p in pieces for t in p.read().texts.strings()]
         self.held_out, self.texts = texts[::10], [t for n, t in enumerate(texts) if n % 10]
         self.settings = {

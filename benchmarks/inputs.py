@@ -13,8 +13,9 @@ import time
 from pathlib import Path
 
 from corpusforge.engine.executors import LocalExecutor, count_workers
-from corpusforge.sources.plan import Piece, open_sources
+from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
+from corpusforge.sources.slices import InputSlice
 
 
 def lay_out(root: Path, texts: list[str]) -> None:
@@ -35,7 +36,7 @@ def seconds_to_read(folder: Path, workers: int) -> float:
     started = time.perf_counter()
     sources = open_sources([folder], Input())
     sources.fingerprints()
-    for _ in LocalExecutor(workers).map(Piece.read, sources.pieces(threads=workers)):
+    for _ in LocalExecutor(workers).map(InputSlice.read, sources.slices(threads=workers)):
         pass
     return time.perf_counter() - started
 
@@ -47,7 +48,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
     workers = count_workers(arguments.workers)
-    pieces = open_sources([arguments.corpus], Input()).pieces()
+    pieces = open_sources([arguments.corpus], Input()).slices()
     text = "\n".join(text for piece in pieces for text in piece.read().texts.strings())
     step = -(-len(text) // arguments.files)
     with tempfile.TemporaryDirectory() as scratch:

@@ -36,7 +36,7 @@ DOCUMENT_CHARACTERS = 20_000  # longer ones are cut, so that all corpora give si
 
 def real_documents(source: str, characters: int = DOCUMENT_CHARACTERS) -> Iterator[str]:
     for copy in count():
-        for piece in open_sources([source], Input()).pieces():
+        for piece in open_sources([source], Input()).slices():
             for text in piece.read().texts.strings():
                 for start in range(0, len(text), characters):
                     yield f"Copy {copy}.\n{text[start : start + characters]}"

@@ -246,7 +246,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", choices=SHARES, default=SHARES)
     options, patch, wrong = parser.parse_args(), MonkeyPatch(), 0
-    patch.setattr(tokenising, "PIECE_BYTES", 1 << 16)
+    patch.setattr(tokenising, "SLICE_BYTES", 1 << 16)
     patch.setattr(regrouping, "_JOB_BYTES", 1 << 18)
     patch.setattr(copies, "_KEYS_PER_JOB", (256, 256))
     patch.setattr(copies, "_MOST_MERGES", 4)

@@ -102,7 +102,7 @@ def units_at_scale(
     manifest: Manifest, size: int, window_tokens: int, document_bytes: int
 ) -> Counter[str]:
     corpus, scale, recipe = manifest.corpus, TERABYTE / size, manifest.recipe
-    count = TERABYTE // (tokenising.PIECE_BYTES * tokenising._MOST_GROWTH)
+    count = TERABYTE // (tokenising.SLICE_BYTES * tokenising._MOST_GROWTH)
     totals = "tokens", "held_out_tokens", "removed_tokens", "size"
     part = corpus.parts[0].model_copy(
         update={name: int(corpus.total(name) * scale / count) for name in totals}

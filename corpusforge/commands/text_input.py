@@ -10,8 +10,9 @@ from corpusforge.engine.executors import LocalExecutor
 from corpusforge.errors import CorpusforgeError
 from corpusforge.locations.urls import URL
 from corpusforge.report.terminal import progress_bars, say
-from corpusforge.sources.plan import Piece, Sources, open_sources, require_used
+from corpusforge.sources.plan import Sources, open_sources, require_used
 from corpusforge.sources.settings import Input
+from corpusforge.sources.slices import InputSlice
 from corpusforge.text.buffers import Texts
 from corpusforge.text.records import Records
 
@@ -59,12 +60,12 @@ def output_file(output: str, sources: Sources, overwrite: bool) -> Path:
 
 
 def read_texts(sources: Sources, workers: int) -> Iterator[Texts]:
-    """All the text, in order. At the end, stderr says how it was read and what was left out."""
+    """Yield all the text in order. At the end, stderr says how it was read and what was not."""
     broken: list[str] = []
     broken_count, has_text = 0, False
     with progress_bars() as bars:
         bars.begin("Reading", sources.size)
-        for records, size in LocalExecutor(workers).map(_read, sources.pieces(threads=workers)):
+        for records, size in LocalExecutor(workers).map(_read, sources.slices(threads=workers)):
             broken = [*broken, *records.broken][:SHOWN]
             broken_count += len(records.broken)
             has_text |= bool(records.texts.offsets[-1])
@@ -77,8 +78,8 @@ def read_texts(sources: Sources, workers: int) -> Iterator[Texts]:
         raise CorpusforgeError(f"the corpus is empty: no text in {sources.description}")
 
 
-def _read(piece: Piece) -> tuple[Records, int]:
-    return piece.read(), piece.size
+def _read(input_slice: InputSlice) -> tuple[Records, int]:
+    return input_slice.read(), input_slice.size
 
 
 def _list(what: str, count: int, first: Sequence[str]) -> None:

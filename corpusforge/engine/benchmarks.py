@@ -80,8 +80,8 @@ class Benchmarks:
         """Tokenise them like the corpus, so that both are normalised alike. Gives any notes."""
         encoder, spellings = Encoder(tokenizer, text), word_spellings(tokenizer)
         counts, found, broken = np.zeros(len(self._names), np.int64), [], 0
-        for piece in self.sources.pieces():
-            records, extents = piece.read_by_portion()
+        for input_slice in self.sources.slices():
+            records, extents = input_slice.read_with_counts()
             documents = encoder.encode(records.texts)
             hashes, items = item_runs(read_words(documents.ids, documents.offsets, spellings))
             found.append((hashes, items + counts.sum()))

@@ -15,19 +15,20 @@ from corpusforge.errors import CorpusforgeError
 
 MB = 10**6
 PROCESS = 300 * MB  # Python, the libraries, the kernels and a small tokenizer
-_ENCODER = 250 * MB  # a full word table, and one piece on its way through
+_ENCODER = 250 * MB  # a full word table, and one slice on its way through
 _FOR_NEW_WORDS = 64 * MB  # of that
 _ANALYSER = 700 * MB
 _PER_TOKENIZER_BYTE, _SMALL_TOKENIZER = 50, 2 * MB  # of its file
+PER_INPUT_FILE = 5500  # its name, checksum and counts, and their copies as the manifest is written
 _PER_WINDOW_TOKEN = 50
-_PER_TEXT_BYTE = 12  # of a piece that is one very long document; most of it is the JSON reader's
+_PER_TEXT_BYTE = 14  # of a slice that is one very long document; most of it is the JSON reader's
 _PER_ANALYSED_BYTE = 26
 _MACHINE_SHARE = 0.8
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
 class Needs(NamedTuple):
-    """Of the jobs of one stage."""
+    """What the jobs of one stage need of memory and time."""
 
     memory: int = 20 * MB  # for each worker
     holds_gil: bool = False
@@ -47,11 +48,13 @@ def process_memory(tokenizer_bytes: int) -> int:
 
 
 def long_text_memory(length: int, is_analysed: bool) -> int:
-    """What these bytes of text need, beyond the usual piece."""
+    """Return the memory that these bytes of text need, beyond the usual slice."""
     return length * (_PER_ANALYSED_BYTE if is_analysed else _PER_TEXT_BYTE)
 
 
 class Budget(NamedTuple):
+    """The memory that a build may use."""
+
     size: int
     is_binding: bool  # the user gave it, so work that may not fit is refused rather than tried
     process: int = PROCESS  # what the build needs before any worker
@@ -63,11 +66,16 @@ class Budget(NamedTuple):
                 f"{self.size // MB:,} MB of --memory"
             )
 
+    @property
+    def longest(self) -> int | None:
+        """Return the most bytes that a reader may hold for one document, if that is limited."""
+        return self.size // 12 if self.is_binding else None
+
     def workers(self, needs: Needs, wanted: int) -> int:
         return max(1, min(wanted, (self.size - self.process) // needs.memory))
 
     def in_processes(self, needs: Needs, workers: int) -> Needs:
-        """The needs of a process for each worker, if memory is to spare. Else these."""
+        """Return the needs of a process for each worker if memory is to spare, and else these."""
         apart = needs._replace(memory=needs.memory + self.process, holds_gil=True)
         return needs if self.is_binding or self.workers(apart, workers) < workers else apart
 
@@ -75,7 +83,7 @@ class Budget(NamedTuple):
         return max(0, self.size - self.process - workers * needs.memory)
 
     def room(self, needs: Needs, wanted: int, taken: int) -> int:
-        """What one worker has for text without a cut, once its job has `taken` its own."""
+        """Return what one worker has for text without a cut, once its job has `taken` its own."""
         workers = self.workers(needs, wanted)
         return _FOR_NEW_WORDS + max(0, self.spare(needs, workers) // workers - taken)
 
@@ -89,7 +97,7 @@ def reuse_freed_memory() -> None:
 
 
 def parse_size(size: int | str) -> int:
-    """Bytes, from 1000, "600MB", "1.5G" or "8GiB"."""
+    """Return the bytes in a size such as 1000, "600MB", "1.5G" or "8GiB"."""
     if isinstance(size, int):
         return size
     match = re.fullmatch(r"(\d+(?:\.\d+)?) *([KMGT])(I?)B?", size.strip().upper())
@@ -100,7 +108,7 @@ def parse_size(size: int | str) -> int:
 
 
 def machine_memory() -> int:
-    """Most of the memory of this machine, or of the container or batch job that we are in."""
+    """Return most of the memory of this machine, or of our container or batch job."""
     limits = [int(psutil.virtual_memory().total)]
     with suppress(OSError):  # only Linux has them
         limits += cgroup_limits(Path("/proc/self/cgroup").read_text(), _CGROUPS)
@@ -113,7 +121,7 @@ def machine_memory() -> int:
 
 
 def cgroup_limits(memberships: str, root: Path) -> list[int]:
-    """The limits of a process's groups and of all above them, in either version of cgroups."""
+    """Return the limits of a process's groups and all above them, in cgroups 1 or 2."""
     files = []
     for line in memberships.splitlines():
         _, controllers, group = line.split(":", 2)

@@ -1,11 +1,11 @@
-"""The corpus stage: each piece of the input becomes one part of the corpus."""
+"""The corpus stage: each slice of the input becomes one part of the corpus."""
 
 import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 from math import ceil
 from pathlib import Path
@@ -14,21 +14,28 @@ from typing import Any
 import numpy as np
 
 from corpusforge.engine.executors import Executor
-from corpusforge.engine.lanes import Parcel, count_readers, fingerprints, on_workers, parcels
-from corpusforge.engine.memory import long_text_memory, tokenising_needs
+from corpusforge.engine.file_groups import (
+    Fetch,
+    count_readers,
+    fingerprints,
+    on_workers,
+    slices_of,
+)
+from corpusforge.engine.memory import PER_INPUT_FILE, long_text_memory, tokenising_needs
 from corpusforge.engine.names import source_names
 from corpusforge.engine.runner import Job, StageRunner, WorkerPool
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import offsets_of
 from corpusforge.locations.urls import OBJECT_STORES
 from corpusforge.sources.locations import changed_error
-from corpusforge.sources.pieces import PIECE_BYTES, interleave
 from corpusforge.sources.plan import Sources, open_sources
 from corpusforge.sources.settings import Input
+from corpusforge.sources.slices import SLICE_BYTES, interleave, moved
 from corpusforge.store.corpus import write_part
 from corpusforge.store.job_results import JobResult as Receipt
 from corpusforge.store.locations import Location
 from corpusforge.store.manifest import LISTED_BROKEN, Corpus, InputCounts
+from corpusforge.store.origins import write_gaps
 from corpusforge.text.checking import count_rounds, find_difference, take_probes
 from corpusforge.text.encoder import Annotate, Encoder
 from corpusforge.text.markers import count_markers
@@ -37,9 +44,9 @@ from corpusforge.text.spelt_frames import without_spelt_frames
 from corpusforge.text.tokenizer import Tokenizer
 from corpusforge.units.annotator import Annotator
 
-_SLOW_PIECE_BYTES = 1 << 17  # a few seconds of spaCy
+_SLOW_SLICE_BYTES = 1 << 17  # a few seconds of spaCy
 _BYTES_A_SECOND = 120e6
-_WANTED_PIECES, _MOST_GROWTH = 12_000, 16  # larger ones are slower, but save files and requests
+_WANTED_SLICES, _MOST_GROWTH = 12_000, 16  # larger ones are slower, but save files and requests
 _BY_LIBRARY = "library_"  # before a part's name, so that no part of the kernels can pass for it
 _IDS_DIFFER = (
     "corpusforge's kernels gave other ids than the tokenizers library for some of this text, so "
@@ -66,9 +73,9 @@ class RawText:
         self._is_analysed = bool(text.segmenter or text.phrases or text.entities)
         spans, spread = self._annotator.span_fields, partial(on_workers, executor)
         self.sources = open_sources(inputs, input, spans, fields, spread=spread)
-        usual = _SLOW_PIECE_BYTES if self._annotator.is_slow else PIECE_BYTES
+        usual = _SLOW_SLICE_BYTES if self._annotator.is_slow else SLICE_BYTES
         self._length = min(
-            max(self.sources.text_size // _WANTED_PIECES, usual), _MOST_GROWTH * usual
+            max(self.sources.text_size // _WANTED_SLICES, usual), _MOST_GROWTH * usual
         )
         needs = tokenising_needs(self._annotator.holds_gil, self._annotator.is_slow)
         growth = long_text_memory(self._length - usual, self._is_analysed)
@@ -81,15 +88,14 @@ class RawText:
         self.paths: list[Path] = self.sources.paths
         self._versions = list(map(_version, self.paths))
         self.filled_fields = set[str]()  # the kept ones that some record has, once it is staged
+        blank = cache(InputCounts)  # one for each argument, however many files it names
         self.corpus = Corpus(
             read_as=self.sources.description,
             inputs=fingerprints(self.sources, self._length, executor),
             skipped=self.sources.skipped,
             analysers=self._annotator.fingerprint(),
             parts=[],
-            input_counts=[
-                InputCounts(source=name) for name in source_names(self.sources.arguments)
-            ],
+            input_counts=[blank(source=name) for name in source_names(self.sources.arguments)],
             fields=list(fields),
         )
         # Without the names, so that input may be moved, and its repository may gain commits.
@@ -103,19 +109,25 @@ class RawText:
     def write_parts(
         self, tokenizer: Tokenizer, validation: float, runner: StageRunner
     ) -> list[Receipt]:
+        budget, files = runner.pool.budget, len(self.sources.inputs)
+        budget.require(
+            self.needs.memory + PER_INPUT_FILE * files, f"keeping track of {files:,} input files"
+        )
+        budget = budget._replace(process=budget.process + PER_INPUT_FILE * files)
+        runner = replace(runner, pool=(pool := replace(runner.pool, budget=budget)))
         encoder = Encoder(tokenizer, self._text)
         if not tokenizer.by_library and (reason := encoder.slow_path):
             _log.warning("Tokenizer %s takes the slow path: %s.", tokenizer.name, reason)
         annotate = self._annotator.for_tokenizer(tokenizer) if self._is_analysed else None
-        work = _TokenisePiece(runner.stage.folder, encoder, annotate, validation)
-        pool, budget = runner.pool, runner.pool.budget
-        longest = budget.size // long_text_memory(1, False) if budget.is_binding else None
-        lanes = self.sources.lanes(self._length, longest)
-        threads = max(1, pool.workers // max(1, sum(len(lane.inputs) > 1 for lane in lanes)))
-        name = _BY_LIBRARY * tokenizer.by_library + self._name
-        names = [f"{name}-{number:05}" for number in range(len(lanes))]
-        named = zip(names if len(lanes) > 1 else [name], lanes, strict=True)
-        jobs = interleave([self._jobs(*lane, threads, pool) for lane in named], count_readers(pool))
+        work = _TokeniseSlice(runner.stage.folder, encoder, annotate, validation)
+        groups = self.sources.file_groups(self._length, budget.longest)
+        readers = count_readers(pool, self.sources)
+        shared_by = max(1, sum(len(group.inputs) > 1 for group in groups))
+        threads = max(1, pool.workers // shared_by) if readers > 1 else 1
+        name = _BY_LIBRARY + self._name if tokenizer.by_library else self._name
+        names = [f"{name}-{number:05}" for number in range(len(groups))]
+        named = zip(names if len(groups) > 1 else [name], groups, strict=True)
+        jobs = interleave([self._jobs(*group, threads, pool) for group in named], readers)
         try:
             receipts = runner.write("Tokenising", self.sources.size, work, jobs, self.needs)
         finally:  # after any stop, or a later run could trust parts of another text
@@ -149,18 +161,19 @@ class RawText:
         return corpus
 
     def _jobs(
-        self, prefix: str, lane: Sources, threads: int, pool: WorkerPool
-    ) -> Iterator[Job[tuple[str, Parcel, int, int]]]:
+        self, prefix: str, group: Sources, threads: int, pool: WorkerPool
+    ) -> Iterator[Job[tuple[str, Fetch, int, int]]]:
         position, rate = 0, count_rounds(self.sources.text_size) / max(1, self.sources.size)
-        for number, piece in enumerate(parcels(lane, self._length, threads, pool.executor)):
+        slices = slices_of(group, self._length, threads, pool.executor)
+        for number, ((size, length), fetch) in enumerate(slices):
             name = f"{prefix}-{number:05}"
-            excess = max(0, piece.length - 2 * max(self._length, PIECE_BYTES))
+            excess = max(0, length - 2 * max(self._length, SLICE_BYTES))
             memory = long_text_memory(excess, self._is_analysed)
             room = pool.budget.room(self.needs, pool.workers, memory)
-            path, receipt = f"corpus/{name}.arrow", f"{name}-{position}-{piece.size}"
-            rounds = ceil(rate * (position + piece.size)) - ceil(rate * position)
-            yield Job((path, piece, room, rounds), path, receipt, piece.size, memory)
-            position += piece.size
+            path, receipt = f"corpus/{name}.arrow", f"{name}-{position}-{size}"
+            rounds = ceil(rate * (position + size)) - ceil(rate * position)
+            yield Job((path, fetch, room, rounds), path, receipt, size, memory)
+            position += size
 
     def _require_unchanged(self) -> None:
         for path, version in zip(self.paths, self._versions, strict=True):
@@ -178,20 +191,20 @@ class RawText:
 
 
 def took_library_path(corpora: Sequence[Corpus]) -> bool:
-    """Whether the kernels gave wrong ids for any of these, so that no step may use them."""
+    """Return whether the kernels gave wrong ids for any of these, so that no step may use them."""
     return any(_IDS_DIFFER in corpus.notes for corpus in corpora)
 
 
 def _count_by_input(inputs: list[InputCounts], receipts: list[Receipt]) -> list[InputCounts]:
-    documents, tokens, gaps = Counter[int](), Counter[int](), defaultdict[int, list[str]](list)
+    documents, tokens, gaps = Counter[int](), Counter[int](), defaultdict[int, list[int]](list)
     for receipt in receipts:
         for number, count, size, own_gaps in receipt.facts["extents"]:
-            gaps[number] += [str(documents[number] + gap) for gap in own_gaps]
+            gaps[number] += moved(own_gaps, documents[number])
             documents[number] += count
             tokens[number] += size
     return [
         InputCounts(
-            source=own.source, documents=documents[n], tokens=tokens[n], gaps=" ".join(gaps[n])
+            source=own.source, documents=documents[n], tokens=tokens[n], gaps=write_gaps(gaps[n])
         )
         for n, own in enumerate(inputs)
     ]
@@ -211,15 +224,17 @@ def _version(path: Path) -> tuple[int, int, int] | None:
 
 
 @dataclass(frozen=True)
-class _TokenisePiece:
+class _TokeniseSlice:
+    """The job that reads one slice, tokenises it and writes its part."""
+
     folder: Location
     encoder: Encoder
     annotate: Annotate | None
     validation: float
 
-    def __call__(self, named: tuple[str, Parcel, int, int]) -> Receipt:
-        path, piece, room, rounds = named
-        records, extents = piece.fetch().read_by_portion()
+    def __call__(self, named: tuple[str, Fetch, int, int]) -> Receipt:
+        path, fetch, room, rounds = named
+        records, extents = fetch().read_with_counts()
         records, frames = without_spelt_frames(records, self.encoder.tokenizer)
         documents = self.encoder.encode_records(records, self.annotate, room)
         part = write_part(self.folder, path, documents, self.validation, records.fields)

@@ -9,7 +9,7 @@ from typing import Any
 from corpusforge.engine.build import build as build_folder
 from corpusforge.engine.progress import Progress, Silence
 from corpusforge.recipes.files import RecipeSource
-from corpusforge.sources.texts_or_names import inputs_of
+from corpusforge.sources.formats.objects import inputs_of
 from corpusforge.store.manifest import Manifest
 from corpusforge.text.tokenizer_objects import tokenizer_name
 

@@ -16,12 +16,16 @@ from corpusforge.store.verdicts import BENCHMARK, REASONS, Verdicts
 
 
 class TracedRow(NamedTuple):
+    """A row, and the documents whose text it holds."""
+
     name: str  # of its dataset, and of its task if that has several
     row: int
     origins: list[Origin]
 
 
 class Removed(NamedTuple):
+    """A document that a build removed, and why."""
+
     origin: Origin
     reason: Reason
     match: Origin  # the document that it copies, or a benchmark's item
@@ -37,7 +41,7 @@ def trace(
     *,
     task: str | None = None,
 ) -> list[Origin]:
-    """The documents whose text is in a row, numbered as `load` and `batch.indices` number it."""
+    """Return the documents in a row, which is numbered as by `load` and `batch.indices`."""
     data = data if isinstance(data, Dataset) else load(data, split, task=task)
     if not 0 <= row < len(data):
         raise CorpusforgeError(
@@ -60,7 +64,7 @@ def tracer(data: Dataset) -> Callable[[int], list[Origin]]:
 
 
 def removed(folder: str | os.PathLike[str]) -> Iterator[Removed]:
-    """The documents that a build removed, in input order."""
+    """Yield the documents that a build removed, in input order."""
     return removed_from(load(folder).files)
 
 

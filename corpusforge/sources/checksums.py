@@ -8,8 +8,8 @@ from typing import IO
 import xxhash
 
 from corpusforge.sources.locations import InputLocation, require_listed_size
-from corpusforge.sources.pieces import MAX_THREADS, PIECE_BYTES
-from corpusforge.sources.unpacking import CHUNK_BYTES
+from corpusforge.sources.slices import MAX_THREADS, SLICE_BYTES
+from corpusforge.sources.streams import CHUNK_BYTES
 
 _BLOCK_BYTES = 16 << 20
 
@@ -35,9 +35,9 @@ def _digest_at(location: InputLocation, start: int) -> str:
 
 
 def _digest(location: InputLocation, stream: IO[bytes], start: int) -> str:
-    """The last block goes on to the end, whatever size was listed."""
+    """Return the digest of a block. The last goes on to the end, whatever size was listed."""
     digest, is_last = xxhash.xxh3_128(), start + _BLOCK_BYTES >= location.size
-    step, left = PIECE_BYTES if location.url else CHUNK_BYTES, _BLOCK_BYTES
+    step, left = SLICE_BYTES if location.url else CHUNK_BYTES, _BLOCK_BYTES
     while data := stream.read(step if is_last else min(step, left)):
         digest.update(data)
         left -= len(data)

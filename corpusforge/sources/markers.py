@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from corpusforge.sources.shapes import texts_of
+from corpusforge.sources.slices import texts_of
 from corpusforge.text.buffers import Texts
 
 # After a word and a space, or in quotes, a marker is being spoken of, and is text.

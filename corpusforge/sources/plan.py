@@ -1,89 +1,83 @@
-"""The first plan: the inputs, cut into pieces that tasks read independently."""
+"""The inputs of a build: `open_sources` finds them, and `Sources` cuts them into slices."""
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import accumulate, pairwise, starmap
 from pathlib import Path
 from typing import Any
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.locations.urls import redact
 from corpusforge.sources.checksums import checksum_of
-from corpusforge.sources.csv_records import csv_portions
-from corpusforge.sources.dataset_objects import Indexed, Spooled, open_dataset
-from corpusforge.sources.documents import Documents
-from corpusforge.sources.fields import Keeping, Strings
-from corpusforge.sources.files import Spread, find_files
-from corpusforge.sources.json_records import JsonReader
-from corpusforge.sources.locations import (
-    InputLocation,
-    storable,
-    stored_version,
-)
+from corpusforge.sources.discover.search import Spread, find_files
+from corpusforge.sources.discover.splits import copies, held_out
+from corpusforge.sources.formats.arrow import arrow_slices
+from corpusforge.sources.formats.csv import csv_slices
+from corpusforge.sources.formats.json import JsonReader
+from corpusforge.sources.formats.objects import SpooledInput, TableInput, open_dataset
+from corpusforge.sources.formats.parquet import parquet_slices
+from corpusforge.sources.formats.text import TextReader
+from corpusforge.sources.formats.wikiextractor import WikiExtractorReader
+from corpusforge.sources.locations import InputLocation, storable, stored_version
 from corpusforge.sources.names import CODE
-from corpusforge.sources.overlaps import copies, held_out
-from corpusforge.sources.parquet import parquet_portions
-from corpusforge.sources.pieces import (
+from corpusforge.sources.records.documents import TextRecords
+from corpusforge.sources.records.fields import EveryString, WithKeptFields
+from corpusforge.sources.records.schema import RecordSchema
+from corpusforge.sources.records.turns import Dialogues, GradedPairs
+from corpusforge.sources.settings import Input
+from corpusforge.sources.slices import (
     MAX_DOCUMENT_BYTES,
     MAX_THREADS,
-    PIECE_BYTES,
-    Piece,
-    Portion,
-    group_portions,
+    SLICE_BYTES,
+    InputSlice,
+    join_small,
     read_ahead,
 )
-from corpusforge.sources.plain_text import TextReader
-from corpusforge.sources.settings import Input
-from corpusforge.sources.shapes import Shape
 from corpusforge.sources.streams import InputFile, codec_name
-from corpusforge.sources.tables import arrow_portions
-from corpusforge.sources.turns import Dialogues, GradedPairs
-from corpusforge.sources.wikiextractor import WikiExtractorReader
 
-__all__ = ["MAX_THREADS", "Fingerprint", "Piece", "Sources", "open_sources", "require_used"]
-
-Item = InputFile | Indexed | Spooled
+Item = InputFile | TableInput | SpooledInput
 Fingerprint = dict[str, str | int]
-_LANE_PIECES = 32
+_GROUP_SLICES = 32
 _UNITS = {"WikiExtractor": "article", "WikiText": '" = Title = " heading', "FASTA": "sequence"}
 FIELDLESS = ("text", CODE, *_UNITS)
 
 
 @dataclass(frozen=True)
 class Sources:
+    """Files and objects that are to be read in order, with the settings to read them by."""
+
     inputs: Sequence[Item]
     skipped: list[str]  # found in folders and globs, and not read
     notes: list[str]
     options: Input
-    shape: Shape
+    schema: RecordSchema
     arguments: Sequence[str] = ()  # by input: what named it
-    first: int = 0  # the number of the first input, in a lane
+    first: int = 0  # the number of the first input, in a file group
 
     @property
     def paths(self) -> list[Path]:
-        """The files on this machine."""
+        """Return the files on this machine."""
         places = dict.fromkeys(file.location.stored for file in self._files)
         local = [place for place in places if not place.url or place.url.startswith("file://")]
         return [Path(place.label.removeprefix("file://")) for place in local]
 
     @property
     def size(self) -> int:
-        """Bytes as stored. The sizes of the pieces add up to it."""
+        """Return the bytes as stored. The sizes of the slices add up to it."""
         return sum(item.location.size for item in self.inputs)
 
     @property
     def text_size(self) -> int:
-        """A guess at the bytes once they are unpacked."""
+        """Return a guess at the bytes once they are unpacked."""
         packed = (file for file in self._files if file.compression or file.format == "Parquet")
         return self.size + 2 * sum(file.location.size for file in packed)
 
     @property
     def are_files(self) -> bool:
-        """Whether another machine can read them all."""
+        """Return whether all inputs are files, which another machine can read."""
         return len(self._files) == len(self.inputs)
 
     @property
@@ -92,16 +86,16 @@ class Sources:
 
     @property
     def description(self) -> str:
-        """Such as: 3 JSON Lines files (gzip), text from field "text"."""
+        """Return words such as: 3 JSON Lines files (gzip), text from field "text"."""
         files = self._files
         formats = Counter(file.format for file in files)
         phrases = []
         for format, count in formats.items():
             notes = {file.compression or "plain" for file in files if file.format == format}
             note = f" ({', '.join(sorted(notes))})" if notes != {"plain"} else ""
-            phrases.append(f"{count} {format} file{'s' * (count > 1)}{note}")
+            phrases.append(_counted(count, f"{format} file") + note)
         objects = Counter(item.name for item in self.inputs if not isinstance(item, InputFile))
-        phrases += [f"{count} {name}{'s' * (count > 1)}" for name, count in objects.items()]
+        phrases += [_counted(count, name) for name, count in objects.items()]
         phrases += self.notes
         if self.options.encoding != "utf-8" and formats.keys() - {"Parquet", "Arrow"}:
             phrases.append(f"decoded as {self.options.encoding}")
@@ -109,12 +103,12 @@ class Sources:
             phrases.append(f"a document per {self.options.documents}")
         phrases += [f"a document per {unit}" for name, unit in _UNITS.items() if name in formats]
         if objects or formats.keys() - FIELDLESS:
-            phrases.append(self.shape.description)
+            phrases.append(self.schema.description)
         return ", ".join(phrases)
 
     @property
     def used_settings(self) -> set[str]:
-        """The keys of `input` that bear on these inputs."""
+        """Return the keys of `input` that bear on these inputs."""
         formats = {file.format for file in self._files}
         has_fields = len(self._files) < len(self.inputs) or formats.difference(FIELDLESS)
         bearing = {
@@ -127,13 +121,13 @@ class Sources:
         return {key for key in Input.model_fields if bearing.get(key, True)}
 
     def fingerprints(self) -> list[Fingerprint]:
-        """The name, size and checksum of each input. Only a store's own checksum saves a read."""
+        """Return each input's name, size and checksum. Only a store's own checksum saves a read."""
         # The members of an archive share its version.
         fingerprint = partial(_fingerprint, cache(stored_version))  # type: ignore[arg-type]
         with ThreadPoolExecutor(MAX_THREADS) as pool:
             # Threads that opened small files would only take the GIL from each other.
             started = [
-                (item.location.stored.url or item.location.size > PIECE_BYTES)
+                (item.location.stored.url or item.location.size > SLICE_BYTES)
                 and pool.submit(fingerprint, item)
                 for item in self.inputs
             ]
@@ -145,54 +139,55 @@ class Sources:
             finally:
                 pool.shutdown(cancel_futures=True)
 
-    def pieces(self, length: int = PIECE_BYTES, threads: int | None = None) -> Iterator[Piece]:
-        """Pieces of about `length` bytes of text, lazily and in input order.
+    def slices(self, length: int = SLICE_BYTES, threads: int | None = None) -> Iterator[InputSlice]:
+        """Yield slices of about `length` bytes of text, lazily and in input order.
 
-        Up to `threads` files are unpacked at once, by default one a core. It changes no piece.
+        Up to `threads` files are unpacked at once, by default one a core. It changes no slice.
         """
-        readers = _readers(self.shape, self.options)
+        readers = _readers(self.schema, self.options)
 
-        def portions(numbers: range) -> Iterator[Portion]:
-            for number in numbers:
-                item = self.inputs[number]
-                read = (
+        def read(run: list[tuple[int, Item]]) -> Iterator[InputSlice]:
+            for number, item in run:
+                reader = (
                     partial(readers[item.format], item)
                     if isinstance(item, InputFile)
-                    else item.portions
+                    else item.slices
                 )
-                yield from (own._replace(input=self.first + number) for own in read(length))
+                yield from (replace(own, inputs=[number]) for own in reader(length))
 
-        jobs = list(map(portions, _numbered(_runs(self.inputs, length // 8))))
+        # Small local files go together, so that each run is worth a thread's while.
+        runs, total = list[list[tuple[int, Item]]](), length
+        for number, item in enumerate(self.inputs, self.first):
+            if total >= length // 8:
+                runs.append([])
+                total = 0
+            runs[-1].append((number, item))
+            total += length if item.location.url else item.location.size
         threads = min(threads or os.cpu_count() or 1, MAX_THREADS)
-        return group_portions(read_ahead(jobs, threads, length), length)
+        return join_small(read_ahead(list(map(read, runs)), threads, length), length)
 
-    def lanes(self, length: int, longest: int | None = None) -> list["Sources"]:
-        """Runs of the inputs that can be read side by side.
+    def file_groups(self, length: int, longest: int | None = None) -> list["Sources"]:
+        """Return runs of the inputs that can be read side by side.
 
-        Each compressed file that is too large to be unpacked ahead has a lane to itself, and an
-        archive that must be copied is in one lane. A document of more than `longest` bytes is
+        Each compressed file that is too large to be unpacked ahead is a group by itself, and an
+        archive that must be copied is in one group. A document of more than `longest` bytes is
         refused before it is held.
         """
         longest = min(longest or MAX_DOCUMENT_BYTES, MAX_DOCUMENT_BYTES)
-        runs, total, full = list[list[Item]](), 0, _LANE_PIECES * length
-        for item in self.inputs:
+        groups, run, total, full = list[Sources](), list[Item](), 0, _GROUP_SLICES * length
+        for number, item in enumerate(self.inputs):
             is_alone = False
             if isinstance(item, InputFile):
                 is_alone = bool(item.compression) and item.location.size > length
                 item = item._replace(longest=longest)
             archive = item.location.archive
-            stays = (
-                archive and archive.is_copied and runs and archive == runs[-1][-1].location.archive
-            )
-            if not runs or ((is_alone or total >= full) and not stays):
-                runs.append([])
-                total = 0
-            runs[-1].append(item)
+            stays = archive and archive.is_copied and run and archive == run[-1].location.archive
+            if not run or ((is_alone or total >= full) and not stays):
+                run, total = [], 0
+                groups.append(Sources(run, [], [], self.options, self.schema, first=number))
+            run.append(item)
             total += full if is_alone else item.location.size
-        return [
-            Sources(run, [], [], self.options, self.shape, first=numbers.start)
-            for run, numbers in zip(runs, _numbered(runs), strict=True)
-        ]
+        return groups
 
 
 def open_sources(
@@ -203,11 +198,11 @@ def open_sources(
     is_benchmark: bool = False,
     spread: Spread = map,
 ) -> Sources:
-    """Find the files that paths and URLs name. Of all inputs, only an IterableDataset is read."""
+    """Find the files that paths and URLs name. An iterable is read here, into a file."""
     options = options.model_copy(update={"encoding": codec_name(options.encoding)})
-    shape = Strings() if is_benchmark else _shape(options, span_fields)
-    shape = Keeping(shape, keep_fields) if keep_fields else shape
-    shape.skips = options.broken_records == "skip"
+    schema = EveryString() if is_benchmark else _schema(options, span_fields)
+    schema = WithKeptFields(schema, keep_fields) if keep_fields else schema
+    schema.skips = options.broken_records == "skip"
     needs_fields = bool(span_fields) or options.records != "text"
     found: dict[object, Item] = {}
     skipped, notes, arguments = [], [], []
@@ -215,7 +210,7 @@ def open_sources(
     searches = zip(names, find_files(names, options, is_benchmark, spread), strict=True)
     for index, item in enumerate(inputs):
         if not isinstance(item, str | os.PathLike):
-            found[index] = open_dataset(item, shape)
+            found[index] = open_dataset(item, schema)
             arguments.append(found[index].name)
             continue
         name, listed = next(searches)
@@ -228,20 +223,19 @@ def open_sources(
                     "give JSON Lines, Parquet or CSV files"
                 )
             found.setdefault(_identity(file.location), file)
-        arguments += [storable(redact(name) if "://" in name else name)] * (
-            len(found) - len(arguments)
-        )
+        shown = storable(redact(name) if "://" in name else name)
+        arguments += [shown] * (len(found) - len(arguments))
     if not found:
         raise CorpusforgeError("no input: give at least one file, folder or glob")
     notes += _overlaps([item for item in found.values() if isinstance(item, InputFile)])
     unread = dict.fromkeys(place.label for place in skipped if _identity(place) not in found)
     labels = list(map(storable, unread))
     notes = list(dict.fromkeys(notes))
-    return Sources(list(found.values()), labels, notes, options, shape, arguments)
+    return Sources(list(found.values()), labels, notes, options, schema, arguments)
 
 
 def require_used(options: Input, sources: Sequence[Sources]) -> None:
-    """A setting that does nothing shows that the input is not what its user takes it for."""
+    """Refuse a setting that does nothing, since then the input is not what it is taken for."""
     used = set().union(*(some.used_settings for some in sources))
     for key, value in options.model_dump(exclude_defaults=True).items():
         if key not in used and not (key == "encoding" and codec_name(value) == "utf-8"):
@@ -251,8 +245,12 @@ def require_used(options: Input, sources: Sequence[Sources]) -> None:
             )
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}s" if count > 1 else f"1 {noun}"
+
+
 def _overlaps(files: Sequence[InputFile]) -> list[str]:
-    """Files that were named one by one are read, but a shell may have named them."""
+    """Return notes on splits and copies among files named one by one, as a shell may do."""
     named = {f.name: f.location for f in files if f.format != CODE}
     paths = {f.location.label: f.location for f in files}
     found = {
@@ -269,36 +267,19 @@ def _identity(location: InputLocation) -> object:
 
 
 def _readers(
-    shape: Shape, options: Input
-) -> dict[str, Callable[[InputFile, int], Iterator[Portion]]]:
+    schema: RecordSchema, options: Input
+) -> dict[str, Callable[[InputFile, int], Iterator[InputSlice]]]:
     return {
-        **dict.fromkeys(["JSON Lines", "JSON"], JsonReader(shape).portions),
-        **dict.fromkeys(["CSV", "TSV"], partial(csv_portions, shape, options.quotes)),
-        "Parquet": partial(parquet_portions, shape),
-        "Arrow": partial(arrow_portions, shape),
-        "WikiExtractor": WikiExtractorReader(shape).portions,
-        "text": TextReader(options.documents, shape.skips).portions,
-        "WikiText": TextReader("article", shape.skips).portions,
-        "FASTA": TextReader("sequence", shape.skips).portions,
-        CODE: TextReader("code", shape.skips).portions,
+        **dict.fromkeys(["JSON Lines", "JSON"], JsonReader(schema).slices),
+        **dict.fromkeys(["CSV", "TSV"], partial(csv_slices, schema, options.quotes)),
+        "Parquet": partial(parquet_slices, schema),
+        "Arrow": partial(arrow_slices, schema),
+        "WikiExtractor": WikiExtractorReader(schema).slices,
+        "text": TextReader(options.documents, schema.skips).slices,
+        "WikiText": TextReader("article", schema.skips).slices,
+        "FASTA": TextReader("sequence", schema.skips).slices,
+        CODE: TextReader("code", schema.skips).slices,
     }
-
-
-def _runs(items: Sequence[Item], size: int) -> Iterator[list[Item]]:
-    """Small local files together, so that each run is worth a thread's while."""
-    run, total = [], 0
-    for item in items:
-        run.append(item)
-        total += size if item.location.url else item.location.size
-        if total >= size:
-            yield run
-            run, total = [], 0
-    if run:
-        yield run
-
-
-def _numbered(runs: Iterable[list[Item]]) -> Iterator[range]:
-    return starmap(range, pairwise(accumulate(map(len, runs), initial=0)))
 
 
 def _fingerprint(version_of: Callable[[InputLocation], str | None], item: Item) -> Fingerprint:
@@ -315,13 +296,13 @@ def _fingerprint(version_of: Callable[[InputLocation], str | None], item: Item) 
         raise location.error(cause) from None
 
 
-def _shape(options: Input, span_fields: Sequence[str]) -> Shape:
+def _schema(options: Input, span_fields: Sequence[str]) -> RecordSchema:
     if options.text_field in span_fields:
         raise CorpusforgeError(
             f"field {options.text_field} holds the text: give field:NAME the one that holds spans"
         )
     if options.records == "text":
-        return Documents(options.text_field, span_fields)
+        return TextRecords(options.text_field, span_fields)
     if span_fields:
         raise CorpusforgeError(
             f"spans from field {span_fields[0]} need input.records: text, not {options.records}"

@@ -1,19 +1,106 @@
-"""An input file, and its content as a stream of UTF-8."""
+"""An input file's content: decompressed, and as a stream of UTF-8."""
 
 import codecs
+import io
+import lzma
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.locations import InputLocation
-from corpusforge.sources.pieces import MAX_DOCUMENT_BYTES
-from corpusforge.sources.unpacking import CHUNK_BYTES, unpacked
+from corpusforge.sources.slices import MAX_DOCUMENT_BYTES
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+CHUNK_BYTES = 1 << 18
+CHUNKS_PER_REQUEST = 64
+# What `zstd --long=31` needs.
+_LONG_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
 BYTE_ORDER_MARK = "\ufeff".encode()
 NAME_THE_ENCODING = "name the file's encoding with --encoding, such as cp1252, gbk or utf-16-le"
+
+
+@contextmanager
+def unpacked(
+    location: InputLocation, compression: str | None, chunk_bytes: int = CHUNK_BYTES
+) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    """Give the content, and the stored file, whose position shows how much is done."""
+    with location.reading(zstd.ZstdError), location.open() as raw:
+        stream = raw
+        if location.stored.url:
+            stream = pa.BufferedInputStream(
+                pa.PythonFile(raw, "r"), CHUNKS_PER_REQUEST * chunk_bytes
+            )
+        if compression == "xz":
+            stream = io.BufferedReader(_XzStreams(stream))
+        elif compression == "zstd":
+            stream = zstd.open(stream, options=_LONG_WINDOW)  # type: ignore[assignment]
+        elif compression:
+            stream = pa.CompressedInputStream(stream, compression)
+        yield stream, raw
+
+
+class _XzStreams(io.RawIOBase):
+    """The content of all the streams of an xz file.
+
+    `lzma.open` takes the padding between two streams, or a damaged second one, for the end.
+    """
+
+    def __init__(self, source: IO[bytes]) -> None:
+        self._source, self._decoder = source, lzma.LZMADecompressor()
+
+    def readinto(self, buffer: Any) -> int:
+        data = b""
+        while not data:
+            packed = b""
+            if self._decoder.eof:
+                rest = chain([self._decoder.unused_data], iter(self._read, b""))
+                if not (packed := next(filter(None, (b.lstrip(b"\0") for b in rest)), b"")):
+                    return 0
+                self._decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ)
+            elif self._decoder.needs_input and not (packed := self._read()):
+                raise EOFError("the compressed data is cut short")
+            data = self._decoder.decompress(packed, len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _read(self) -> bytes:
+        return self._source.read(io.DEFAULT_BUFFER_SIZE)
+
+    def readable(self) -> bool:
+        return True
+
+
+def open_seekable(
+    location: InputLocation, compression: str | None, in_order: bool = True
+) -> IO[bytes]:
+    """Open the content, if need be as a temporary file. Reads `in_order` are fetched ahead."""
+    if location.has_ranges and not compression:
+        return location.open(CHUNKS_PER_REQUEST * CHUNK_BYTES * in_order)
+    folder = tempfile.gettempdir()
+    room = shutil.disk_usage(folder).free // 2
+    with ExitStack() as on_error, unpacked(location, compression) as (stream, _):
+        copy = on_error.enter_context(tempfile.TemporaryFile())
+        while data := stream.read(CHUNK_BYTES):
+            if copy.tell() + len(data) > room:
+                raise CorpusforgeError(
+                    f"{location} unpacks to more than half of the free space in {folder}: set "
+                    "TMPDIR to a larger folder, or unpack the file yourself"
+                )
+            copy.write(data)
+        copy.seek(0)
+        on_error.pop_all()
+    return copy
 
 
 class InputFile(NamedTuple):
@@ -27,7 +114,7 @@ class InputFile(NamedTuple):
     longest: int = MAX_DOCUMENT_BYTES  # the most bytes that a document may have
 
 
-class Chunk(NamedTuple):
+class StreamChunk(NamedTuple):
     """What one read of a stream gave. It may end inside a record."""
 
     data: bytes
@@ -50,24 +137,24 @@ def is_plain(file: InputFile) -> bool:
     return not file.compression and file.encoding == "utf-8" and file.location.has_ranges
 
 
-def chunks(file: InputFile, size: int = CHUNK_BYTES) -> Iterator[Chunk]:
+def chunks(file: InputFile, size: int = CHUNK_BYTES) -> Iterator[StreamChunk]:
     """Yield the content, decompressed and transcoded to UTF-8."""
     with unpacked(file.location, file.compression, size) as (stream, raw):
         if file.encoding != "utf-8":
             stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), file.encoding, "utf-8")
         try:
             while data := stream.read(size):
-                yield Chunk(data, raw.tell())
+                yield StreamChunk(data, raw.tell())
         except UnicodeError:
             raise CorpusforgeError(
                 f"{file.location}: not {file.encoding} text; {NAME_THE_ENCODING}"
             ) from None
 
 
-def peek(file: InputFile) -> tuple[bytes, Iterator[Chunk]]:
+def peek(file: InputFile) -> tuple[bytes, Iterator[StreamChunk]]:
     """Return the first byte after any white space, and all chunks. A plain file is barely read."""
     stream = chunks(file, 256 if is_plain(file) else CHUNK_BYTES)
-    head = next(stream, Chunk(b"", 0))
+    head = next(stream, StreamChunk(b"", 0))
     first = first_byte(head.data)
     if not first:
         within_limit = islice(chunks(file), file.longest // CHUNK_BYTES + 1)

@@ -1,15 +1,19 @@
 """From a document's number back to its file, its record and its kept fields."""
 
+import zlib
+from base64 import b64decode, b64encode
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from itertools import accumulate, starmap, takewhile
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from corpusforge.kernels.arrays import Lists
+import numpy as np
+
+from corpusforge.kernels.arrays import Int64s, Lists
 from corpusforge.store.corpus import read_fields
 from corpusforge.store.files import File
 from corpusforge.store.manifest import Corpus, InputCounts, Reason
@@ -48,14 +52,37 @@ def place_name(source: str, file: str | None) -> str:
     return "/".join([*folder, file]).lstrip("/")
 
 
+def write_gaps(gaps: Sequence[int]) -> str:
+    """Return the manifest's form of the gaps that `sources.slices.moved` describes.
+
+    Those of records without a document are numbers. The others may be millions, so they follow a
+    plus sign as a compressed bitmap of the documents.
+    """
+    words = " ".join(str(gap) for gap in gaps if gap >= 0)
+    if min(gaps, default=0) >= 0:
+        return words
+    bits = np.zeros(1 - min(gaps), np.uint8)
+    bits[[-gap for gap in gaps if gap < 0]] = 1
+    return f"{words}+{b64encode(zlib.compress(np.packbits(bits).tobytes())).decode()}"
+
+
+def _read_gaps(text: str) -> tuple[list[int], Int64s]:
+    """Return the gaps of records without a document, and the documents that share a record."""
+    words, _, packed = text.partition("+")
+    bits = np.frombuffer(zlib.decompress(b64decode(packed)) if packed else b"", np.uint8)
+    return list(map(int, words.split())), np.flatnonzero(np.unpackbits(bits))
+
+
 class Origins:
+    """Finds where each document of a corpus came from."""
+
     def __init__(
         self, corpus: Corpus, holding: Callable[[File], AbstractContextManager[Path]]
     ) -> None:
         self._corpus, self._inputs = corpus, list(corpus.counts_by_file())
         self._input_starts = [0, *accumulate(counts.documents for _, counts in self._inputs)]
         self._part_starts = [0, *accumulate(part.documents for part in corpus.parts)]
-        self._gaps = lru_cache(8)(lambda n: list(map(int, self._inputs[n][1].gaps.split())))
+        self._gaps = lru_cache(8)(lambda n: _read_gaps(self._inputs[n][1].gaps))
 
         @lru_cache(64)
         def fields(number: int) -> dict[str, Lists]:
@@ -67,7 +94,9 @@ class Origins:
     def of(self, document: int) -> Origin:
         number = bisect_right(self._input_starts, document) - 1
         (file, counts), before = self._inputs[number], document - self._input_starts[number]
-        record = before + bisect_right(self._gaps(number), before) + 1 if file else None
+        empty, sharing = self._gaps(number)
+        shift = bisect_right(empty, before) - int(np.searchsorted(sharing, before, "right"))
+        record = before + shift + 1 if file else None
         fields = dict.fromkeys(self._corpus.fields, "")
         if fields:
             part = bisect_right(self._part_starts, document) - 1
@@ -76,7 +105,7 @@ class Origins:
         return Origin(document, counts.source, file, record, fields)
 
     def of_item(self, item: int) -> Origin:
-        """A benchmark's item, whose record is its place among the file's strings."""
+        """Return a benchmark's item, whose record is its place among the file's strings."""
         starts = [0, *accumulate(benchmark.items for benchmark in self._corpus.benchmarks)]
         number = bisect_right(starts, item) - 1
         name = self._corpus.benchmarks[number].name
@@ -84,7 +113,7 @@ class Origins:
 
 
 def count_by_source(corpus: Corpus) -> list[InputCounts]:
-    """By file if they are few, or else by argument. The smallest of many are added up."""
+    """Return counts by file if those are few, or by argument, with the smallest added up."""
     by_file = list(corpus.counts_by_file())
     if len(by_file) <= _LISTED:
         return [c.model_copy(update={"source": place_name(c.source, f)}) for f, c in by_file]

@@ -56,7 +56,7 @@ def test_with_nothing_to_remove_the_folder_is_as_without_dedup(tmp_path, out):
 
 @pytest.mark.parametrize(("bands", "rows"), [(14, 8), (5, 3)])
 def test_planted_pairs_are_found_as_the_band_formula_says(tmp_path, out, monkeypatch, bands, rows):
-    monkeypatch.setattr(support.tokenising, "PIECE_BYTES", 200_000)
+    monkeypatch.setattr(support.tokenising, "SLICE_BYTES", 200_000)
     shared, pairs = [30, 44, 48, 52, 55, 57, 61], 400
     texts = []
     for seed in range(len(shared) * pairs):

@@ -18,7 +18,7 @@ from corpusforge.store.job_results import Stage
 from tests.building import made_up_texts, scratch, write_jsonl
 
 SMALL = {"max_length": 64, "validation": 0.15, "window_tokens": 2048}
-PIECE_BYTES = 8000
+SLICE_BYTES = 8000
 
 
 @cache
@@ -107,7 +107,7 @@ def exit_code(child):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(tokenising, "PIECE_BYTES", PIECE_BYTES)
+    monkeypatch.setattr(tokenising, "SLICE_BYTES", SLICE_BYTES)
 
 
 @pytest.fixture

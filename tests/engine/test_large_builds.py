@@ -52,7 +52,7 @@ def test_a_block_is_found_in_any_group_of_a_large_part(recipe, kept, tmp_path, o
     source = write_jsonl(tmp_path / "in.jsonl", records + records[:30] + records[-3:])
     options = {"settings": {"window_tokens": 2048}, "dedup": "exact", "validation": 0.1}
     build(source, tmp_path / "small parts", recipe, **options)
-    monkeypatch.setattr(tokenising, "PIECE_BYTES", 1 << 22)
+    monkeypatch.setattr(tokenising, "SLICE_BYTES", 1 << 22)
     monkeypatch.setattr(sparse_indexes, "_GROUP", 8)
     monkeypatch.setattr(sparse_indexes, "_KEPT_BYTES", kept)
 
@@ -70,7 +70,7 @@ def test_a_terabyte_with_near_copies_is_planned_in_few_reads(source, out, monkey
 
 def test_a_large_input_has_larger_parts_and_the_same_shards(source, out, monkeypatch):
     usual = build(source, out.with_name("usual")).corpus.parts
-    monkeypatch.setattr(tokenising, "_WANTED_PIECES", 2)
+    monkeypatch.setattr(tokenising, "_WANTED_SLICES", 2)
     assert len(build(source, out).corpus.parts) <= 3 < len(usual)
     assert shard_bytes(out) == shard_bytes(out.with_name("usual"))
 
@@ -118,7 +118,7 @@ def test_the_documented_uploads_hold_a_vast_folder_within_the_limits(source, out
     many = build(source, earlier := out.with_name("earlier"))
     monkeypatch.setattr(sharding, "_MOST_SHARDS", {"train": 3, "validation": 1})
     monkeypatch.setattr(subfolders, "MOST_ENTRIES", 1)
-    monkeypatch.setattr(tokenising, "PIECE_BYTES", 4000)
+    monkeypatch.setattr(tokenising, "SLICE_BYTES", 4000)
     assert len(build(source, out).shards) == 4 < len(many.shards) and not verify(earlier)
 
     files, page = [p for p, data in contents(out).items() if data], ROOT / "docs/building.md"

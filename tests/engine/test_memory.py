@@ -72,6 +72,13 @@ def test_a_document_beyond_the_budget_is_refused_with_an_estimate(tmp_path, out)
         build(source, out, "roberta", memory="600MB")
 
 
+def test_each_input_file_counts_against_the_budget(tmp_path, out, monkeypatch):
+    monkeypatch.setattr(tokenising, "PER_INPUT_FILE", 100 * MB)
+    sources = [write_jsonl(tmp_path / f"{n}.jsonl", made_up_texts(9)) for n in range(3)]
+    with pytest.raises(CorpusforgeError, match=r"3 input files needs about 8\d\d MB"):
+        build(sources, out, "roberta", memory="700MB")
+
+
 def test_a_large_tokenizer_counts_against_the_budget(source, out):
     with pytest.raises(CorpusforgeError, match=r"one worker needs about 9\d\d MB"):
         build(source, out, "roberta", tokenizer=support.XLM_ROBERTA, memory="700MB")
@@ -104,7 +111,7 @@ def peak_allocation(work):
 
 
 def test_ten_times_the_input_allocates_no_more(tmp_path, monkeypatch):
-    monkeypatch.setattr(tokenising, "PIECE_BYTES", 1 << 19)
+    monkeypatch.setattr(tokenising, "SLICE_BYTES", 1 << 19)
     text, peaks = write_jsonl(tmp_path / "one.jsonl", made_up_texts(1500)).read_text(), []
     build(tmp_path / "one.jsonl", tmp_path / "warm", settings={"window_tokens": 1 << 17})
     for copies in 1, 10:

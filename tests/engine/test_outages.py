@@ -133,7 +133,7 @@ def test_a_remote_input_has_the_local_pieces_in_few_requests(name, bucket, store
     url = bucket.put(name, (tmp_path / name).read_bytes())
     here, there = (open_sources([place], Input()) for place in (tmp_path / name, url))
     store.requests.clear()
-    pieces = [[p.read().texts.strings() for p in own.pieces(20_000)] for own in (here, there)]
+    pieces = [[p.read().texts.strings() for p in own.slices(20_000)] for own in (here, there)]
     assert pieces[0] == pieces[1] or name == "lines.jsonl"  # which is cut unseen
     assert len(store.requests) <= 4 + 2 * len(pieces[1]) < 20
 

@@ -21,7 +21,7 @@ from corpusforge.engine.memory import Budget, Needs
 from corpusforge.engine.progress import Silence
 from corpusforge.engine.runner import Job, WorkerPool
 from corpusforge.sources.locations import InputLocation
-from corpusforge.sources.plan import Piece
+from corpusforge.sources.slices import InputSlice
 from corpusforge.store.manifest import Part
 from corpusforge.store.workspace import Workspace
 from corpusforge.text.buffers import Texts
@@ -158,7 +158,7 @@ def test_the_driver_reads_no_text_in_any_format(cluster, tmp_path, out, monkeypa
         pytest.fail("the driver reads")
 
     monkeypatch.setattr(InputLocation, "open", refuse)  # workers have their own, unpatched
-    monkeypatch.setattr(Piece, "__setstate__", refuse, False)
+    monkeypatch.setattr(InputSlice, "__setstate__", refuse, False)
     monkeypatch.setattr(Part, "problem_in", refuse, False)
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(Workspace, "move_in", lambda *_: interrupt())

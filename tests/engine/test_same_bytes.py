@@ -22,7 +22,7 @@ def test_workers_and_piece_sizes_change_no_shard(recipe, tmp_path, monkeypatch):
     records = records_for(recipe, "made-up", 150) if recipe == "ernie-dialogue" else TEXTS
     source, shards, parts = write_jsonl(tmp_path / "in.jsonl", records), [], set()
     for workers, piece_bytes in (1, 1 << 22), (4, 1 << 22), (4, 700), (1, 9000):
-        monkeypatch.setattr(tokenising, "PIECE_BYTES", piece_bytes)
+        monkeypatch.setattr(tokenising, "SLICE_BYTES", piece_bytes)
         out = tmp_path / f"{workers}-{piece_bytes}"
         parts.add(len(build(source, out, recipe, workers=workers).corpus.parts))
         shards.append(shard_bytes(out))
@@ -68,7 +68,7 @@ def test_plain_gzipped_and_parquet_copies_give_the_same_shards(tmp_path):
 
 
 def test_large_compressed_files_unpack_side_by_side_and_keep_their_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(tokenising, "PIECE_BYTES", 300)
+    monkeypatch.setattr(tokenising, "SLICE_BYTES", 300)
     (tmp_path / "in").mkdir()
     groups = [made_up_texts(count, 30, seed) for seed, count in enumerate([12, 9, 3, 5])]
     for name, texts in zip(

@@ -33,7 +33,7 @@ def marked_runs(folder, begins, continues):
 
 @needs_model
 def test_ernie2_with_its_own_spacy_pipeline_in_two_processes(tmp_path, out, monkeypatch):
-    monkeypatch.setattr(tokenising, "_SLOW_PIECE_BYTES", 200)
+    monkeypatch.setattr(tokenising, "_SLOW_SLICE_BYTES", 200)
     text = "Marie Curie moved to New York in {}. She rented a small apartment. The rent was high."
     source = write_jsonl(tmp_path / "in.jsonl", [text.format(1900 + n) for n in range(8)])
     manifest = corpusforge.build("ernie2", source, out, workers=2, validation=0)
@@ -47,7 +47,7 @@ def test_ernie2_with_its_own_spacy_pipeline_in_two_processes(tmp_path, out, monk
 
 @pytest.mark.parametrize("names", [None, "jieba"], ids=["threads", "processes"])
 def test_a_dictionary_reaches_the_workers(tmp_path, out, monkeypatch, names):
-    monkeypatch.setattr(tokenising, "PIECE_BYTES", 200)
+    monkeypatch.setattr(tokenising, "SLICE_BYTES", 200)
     monkeypatch.chdir(tmp_path)
     list_file(tmp_path, "量子退火")
     texts = [f"图书馆今天关门。我们做量子退火。第{n}天。" for n in range(8)]

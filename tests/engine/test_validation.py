@@ -127,7 +127,7 @@ def test_copies_do_not_swell_validation(swollen, out, command, rebuild, monkeypa
     rebuild(out, "two", "roberta", seed=1)
     assert documents(out.with_name("two"), "validation") == validation
 
-    monkeypatch.setattr(tokenising, "PIECE_BYTES", 2000)
+    monkeypatch.setattr(tokenising, "SLICE_BYTES", 2000)
     monkeypatch.setattr(surveys, "_PARTS_PER_JOB", 3)
     other = build(swollen, out.with_name("other"), "roberta", workers=2)
     assert shard_bytes(out.with_name("other")) == shard_bytes(out)

@@ -14,7 +14,7 @@ import yaml
 import corpusforge
 from corpusforge import CorpusforgeError
 from corpusforge.recipes.files import recipe_text
-from corpusforge.sources.texts_or_names import inputs_of
+from corpusforge.sources.formats.objects import inputs_of
 from corpusforge.text.tokenizer_files import tokenizer_file
 from tests.building import WORDPIECE, built, made_up_texts, shard_bytes, shard_rows, write_jsonl
 

@@ -13,9 +13,9 @@ from corpusforge.sources.settings import Input
 
 def read_records(*inputs, length=4 << 20, span_fields=(), **options):
     sources = open_sources(inputs, Input(**options), span_fields)
-    pieces = [pickle.loads(pickle.dumps(piece)) for piece in sources.pieces(length)]
-    assert sum(piece.size for piece in pieces) == sources.size
-    return [piece.read() for piece in pieces]
+    slices = [pickle.loads(pickle.dumps(own)) for own in sources.slices(length)]
+    assert sum(own.size for own in slices) == sources.size
+    return [own.read() for own in slices]
 
 
 def read(*inputs, **options):

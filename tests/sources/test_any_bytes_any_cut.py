@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.nesting import MAX_DEPTH, is_too_deep
+from corpusforge.sources.records.nesting import MAX_DEPTH, is_too_deep
 from tests.sources.helpers import json_lines, read, write, write_records
 from tests.sources.samples import CONTENTS, arrow, comma_separated
 
@@ -73,7 +73,7 @@ def test_any_bytes_give_documents_or_a_clear_error_however_they_are_cut(
 
 @settings(max_examples=25)
 @given(texts, st.integers(1, 200))
-def test_the_size_of_pieces_never_changes_the_documents(folder, texts, length):
+def test_the_size_of_slices_never_changes_the_documents(folder, texts, length):
     records = [{"id": index, "text": text} for index, text in enumerate(texts)]
     for path in (
         write_records(folder / "a.jsonl", records),

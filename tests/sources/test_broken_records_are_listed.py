@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from corpusforge.sources.nesting import MAX_DEPTH
+from corpusforge.sources.records.nesting import MAX_DEPTH
 from tests.sources.helpers import read, read_skipping, refusal, write, write_records
 
 BROKEN = {

@@ -7,9 +7,11 @@ import tarfile
 import pyarrow as pa
 import pytest
 
+import corpusforge
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
+from corpusforge.store.origins import Origins
 from tests.sources.helpers import read, read_records, refusal, write
 from tests.sources.samples import PACKERS, parquet
 
@@ -73,8 +75,8 @@ def test_a_parquet_page_beyond_the_memory_is_refused_before_it_is_decoded(tmp_pa
 
     def count(table, **options):
         path = write(tmp_path / "a.parquet", parquet(table, **options))
-        [files] = open_sources([path], Input()).lanes(10_000, longest=100_000)
-        return sum(piece.read().documents for piece in files.pieces(10_000))
+        [files] = open_sources([path], Input()).file_groups(10_000, longest=100_000)
+        return sum(own.read().documents for own in files.slices(10_000))
 
     for table in pa.table({"text": texts}), pa.table({"text": texts.dictionary_encode()}):
         with pytest.raises(CorpusforgeError, match="decoded whole: raise --memory"):
@@ -134,3 +136,18 @@ def test_a_record_may_give_several_documents_or_none(tmp_path):
     lines = (json.dumps({"a": [{"b": "x"}] * count}) for count in (2, 0, 1, 3))
     [run] = read_records(write(tmp_path / "a.jsonl", "\n".join(lines)), text_field="a.b")
     assert run.gaps == [-1, 2, -4, -5]
+
+
+def test_a_trace_gives_the_record_that_holds_a_list(tmp_path):
+    counts = [2, 0, 1, 3]
+    lines = [
+        json.dumps({"a": [{"b": f"Tide {n} {i}."} for i in range(c)]}) for n, c in enumerate(counts)
+    ]
+    for name in "a", "b":
+        write(tmp_path / f"in/{name}.jsonl", "\n".join([*lines[:3], "{cut", lines[3]]))
+    options = {"text_field": "a.b", "settings": {"input.broken_records": "skip"}, "validation": 0}
+    corpus = corpusforge.build(
+        "gpt2", tmp_path / "in", tmp_path / "out", max_length=8, **options
+    ).corpus
+    origins = Origins(corpus, None)
+    assert [origins.of(document).record for document in range(12)] == [1, 1, 3, 5, 5, 5] * 2

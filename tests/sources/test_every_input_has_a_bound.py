@@ -1,4 +1,4 @@
-"""Pieces follow the decoded size, and what is past a limit is refused before it is held."""
+"""Slices follow the decoded size, and what is past a limit is refused before it is held."""
 
 import gzip
 import shutil
@@ -11,8 +11,8 @@ import pytest
 import corpusforge
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.plan import open_sources
+from corpusforge.sources.records.schema import RecordSchema
 from corpusforge.sources.settings import Input
-from corpusforge.sources.shapes import Shape
 from tests.sources.helpers import json_lines, refusal, write, write_records
 from tests.sources.samples import arrow, parquet
 
@@ -48,12 +48,12 @@ SWELLING = {
 
 
 @pytest.mark.parametrize("name", SWELLING)
-def test_pieces_follow_the_decoded_size(tmp_path, name):
+def test_slices_follow_the_decoded_size(tmp_path, name):
     options = Input(records="dialogue" if "turns" in name else "text")
-    pieces = list(open_sources([write(tmp_path / name, SWELLING[name]())], options).pieces(50_000))
-    lengths = np.array([piece.read().texts.offsets[-1] for piece in pieces])
+    slices = list(open_sources([write(tmp_path / name, SWELLING[name]())], options).slices(50_000))
+    lengths = np.array([own.read().texts.offsets[-1] for own in slices])
     assert lengths.sum() >= 400 * len(LONG) and lengths.max() <= 100_000
-    stated = [sum(portion.length for portion in piece.portions) for piece in pieces]
+    stated = [own.length for own in slices]
     assert np.all(lengths <= stated)
 
 
@@ -73,15 +73,15 @@ def test_pieces_follow_the_decoded_size(tmp_path, name):
 def test_row_groups_without_repeats_are_left_to_the_workers(tmp_path, rows, options):
     texts = [f"{index} {LONG[: 1_500_000 // rows]}" for index in range(2 * rows)]
     data = parquet(pa.table({"text": texts}), row_group_size=rows, **options)
-    [piece] = open_sources([write(tmp_path / "a.parquet", data)], Input()).pieces()
-    assert [portion.content for portion in piece.portions] == [(0, 0), (rows, 1)]
-    assert piece.read().texts.strings() == texts
+    [own] = open_sources([write(tmp_path / "a.parquet", data)], Input()).slices()
+    assert [content for _, content in own.contents] == [(0, 0), (rows, 1)]
+    assert own.read().texts.strings() == texts
 
 
 def test_a_row_group_of_nothing_but_nulls_is_not_taken_for_small(tmp_path):
     data = parquet(pa.table({"text": pa.nulls(50_000, pa.string())}), use_dictionary=False)
-    pieces = open_sources([write(tmp_path / "a.parquet", data)], Input()).pieces(5000)
-    assert max(piece.read().documents for piece in pieces) < 10_000
+    slices = open_sources([write(tmp_path / "a.parquet", data)], Input()).slices(5000)
+    assert max(own.read().documents for own in slices) < 10_000
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
@@ -94,15 +94,15 @@ def test_rows_are_repaired_a_few_at_a_time_and_keep_their_numbers(tmp_path, name
         if name == "a.parquet"
         else arrow(table, pa.ipc.new_file, rows=None)
     )
-    path, counts, repair = write(tmp_path / name, data), [], Shape.repair
+    path, counts, repair = write(tmp_path / name, data), [], RecordSchema.repair
 
     def count_and_repair(shape, records, *rest):
         counts.append(len(records := list(records)))
         return repair(shape, records, *rest)
 
-    monkeypatch.setattr(Shape, "repair", count_and_repair)
-    [piece] = open_sources([path], Input(records="dialogue", broken_records="skip")).pieces()
-    records, extents = piece.read_by_portion()
+    monkeypatch.setattr(RecordSchema, "repair", count_and_repair)
+    [own] = open_sources([path], Input(records="dialogue", broken_records="skip")).slices()
+    records, extents = own.read_with_counts()
     assert records.texts.strings() == [text for row, text in enumerate(texts) if row not in broken]
     assert [int(entry.split(":")[1]) for entry in records.broken] == [6, 3001, 3002, 9000]
     assert extents[0] == (0, 8996, [5, 2999, 2999, 8996])
@@ -121,11 +121,9 @@ def test_a_file_with_a_page_that_pyarrow_passes_over_is_refused(tmp_path, length
 
 def test_a_document_over_the_limit_is_refused(tmp_path):
     def count(path, **options):
-        lanes = open_sources([path], Input(**options)).lanes(10_000, longest=100_000)
+        groups = open_sources([path], Input(**options)).file_groups(10_000, longest=100_000)
         return sum(
-            len(piece.read().texts.offsets) - 1
-            for lane in lanes
-            for piece in lane.pieces(10_000, 1)
+            len(own.read().texts.offsets) - 1 for group in groups for own in group.slices(10_000, 1)
         )
 
     text = "word\n" * 100_000

@@ -103,7 +103,8 @@ def test_records_and_markup_are_not_taken_for_prose(tmp_path, content, formats):
         "1.\tTide\n2.\tBoats\n•\tGulls",
         "Ann:\tTide?\nBo:\tYes.",
         "Images, text, sound\nAll are data.",
-        "= Notes =\n\nOne.\n\n= More =\n\nTwo.",
+        "> A quote\n------------------------\nIts source.",
+        "\n= Notes =\n\nOne.\n\n= More =\n\nTwo.",
     ],
 )
 def test_prose_that_only_resembles_them_is_read(tmp_path, text):
@@ -127,7 +128,9 @@ def test_an_archive_is_read_like_a_folder(tmp_path, kind):
     assert list(map(str, sources.paths)) == [path]
     assert sources.skipped[0] == f"{protocol}://README.md::{path}" and len(sources.skipped) == 3
     assert sources.fingerprints() == open_sources([tmp_path / "set"], Input()).fingerprints()
-    assert (len(sources.lanes(1)) == 1) == (kind in ("gztar", "xztar"))  # so one worker unpacks it
+    assert (len(sources.file_groups(1)) == 1) == (
+        kind in ("gztar", "xztar")
+    )  # so one worker unpacks it
 
 
 def test_an_archive_in_an_archive_and_a_damaged_one_are_refused(tmp_path):

@@ -36,7 +36,7 @@ def test_a_real_corpus_reads_as_pythons_json_reads_it():
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz", "a.json", "a.parquet"])
-def test_a_large_file_is_cut_into_pieces_near_the_asked_length(tmp_path, name):
+def test_a_large_file_is_cut_into_slices_near_the_asked_length(tmp_path, name):
     records = [{"text": f"{index:0500}"} for index in range(4000)]
     content = {
         "a.jsonl": lambda: json_lines(records),
@@ -44,8 +44,8 @@ def test_a_large_file_is_cut_into_pieces_near_the_asked_length(tmp_path, name):
         "a.json": lambda: json.dumps(records),
         "a.parquet": lambda: parquet(pa.Table.from_pylist(records)),
     }[name]()
-    pieces = open_sources([write(tmp_path / name, content)], Input()).pieces(100_000)
-    lengths = [piece.read().texts.offsets[-1] for piece in pieces]
+    slices = open_sources([write(tmp_path / name, content)], Input()).slices(100_000)
+    lengths = [own.read().texts.offsets[-1] for own in slices]
     assert sum(lengths) == 2_000_000
     assert 50_000 < min(lengths[:-1]) <= max(lengths) <= 200_000
 
@@ -69,9 +69,9 @@ def test_every_format_gives_the_same_shards(tmp_path, monkeypatch):
         tmp_path / "folder",
         datasets.Dataset(table).to_iterable_dataset(),
     ]
-    # Pieces shorter than a document, so that some are empty.
-    pieces = Sources.pieces
-    monkeypatch.setattr(Sources, "pieces", lambda self, *_, **__: pieces(self, 600))
+    # Slices shorter than a document, so that some are empty.
+    slices = Sources.slices
+    monkeypatch.setattr(Sources, "slices", lambda self, *_, **__: slices(self, 600))
     for index, source in enumerate(inputs):
         corpusforge.build("bert", source, tmp_path / f"{index}", max_length=64, workers=1)
         assert shard_bytes(tmp_path / f"{index}") == shard_bytes(tmp_path / "0") != {}
@@ -87,8 +87,8 @@ def test_compressed_files_are_unpacked_at_the_same_time(tmp_path, monkeypatch):
         return chunks(file)
 
     monkeypatch.setattr(streams, "chunks", meet)
-    pieces = open_sources([tmp_path], Input()).pieces(100, threads=2)
-    assert [text for piece in pieces for text in piece.read().texts.strings()] == ["a", "b"]
+    slices = open_sources([tmp_path], Input()).slices(100, threads=2)
+    assert [text for own in slices for text in own.read().texts.strings()] == ["a", "b"]
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
@@ -137,8 +137,8 @@ import corpusforge
 from corpusforge.sources.settings import Input
 from corpusforge.sources import streams
 from corpusforge.sources.plan import open_sources
-for piece in open_sources(sys.argv[1:], Input(documents="block")).pieces():
-    piece.read()
+for own in open_sources(sys.argv[1:], Input(documents="block")).slices():
+    own.read()
 assert not {"pandas", "datasets", "torch"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program, tmp_path], check=True)

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from corpusforge.recipes.files import load_recipe
-from corpusforge.sources import json_records
+from corpusforge.sources.formats import json as json_records
 from tests.sources.helpers import json_lines, read, refusal, write, write_records
 
 GOOD = '{"text": "é"}\n'
@@ -34,7 +34,7 @@ def test_a_large_slice_is_parsed_in_runs_of_whole_records(tmp_path, monkeypatch,
     texts = [f"{n} }}\n{{ é" * (n % 30) for n in range(100)]
     records = (json.dumps({"meta": [{}, {}], "text": text}, indent=indent) for text in texts)
     path = write(tmp_path / "a.jsonl", "\n".join(records).replace("\n", end))
-    monkeypatch.setattr(json_records, "PIECE_BYTES", 200)
+    monkeypatch.setattr(json_records, "SLICE_BYTES", 200)
     monkeypatch.delattr(json_records.JsonReader, "_parse_each")  # the slow way
     assert read(path, length=1 << 20) == texts
 
@@ -204,7 +204,7 @@ def test_wikitext_may_lose_its_spaces_or_change_its_line_ends(tmp_path, edge, ne
 @pytest.mark.parametrize("name", ["a.fa", "a.fasta.gz", "a.txt", "uniref"])
 def test_fasta_gives_its_sequences(tmp_path, name, newline):
     proteins = ["MKVLAAGIVGLLLAQPSWA" * 4, "MSTNPKPQRKTKRNTNRRPQ*", "acgtN"]
-    lines = [line for p in proteins for line in (">sp|P1 A > B", p[:60], "; a note", p[60:])]
+    lines = [line for p in proteins for line in (">sp|P1 A > B", p[:60] + " ", "; a note", p[60:])]
     content = newline.join(lines).encode()
     path = write(tmp_path / name, gzip.compress(content) if name.endswith(".gz") else content)
     assert read(path) == read(path, length=1) == proteins

@@ -81,7 +81,7 @@ def test_an_iterable_dataset_is_fingerprinted_as_it_is_read():
     changing = whole.map(lambda record: {"text": str(next(calls)), "unused": object()})
     first, second = (open_sources([changing], Input()) for _ in range(2))
     assert first.fingerprints() != second.fingerprints()
-    assert next(first.pieces()).read().texts.strings() == list(map(str, range(len(TEXTS))))
+    assert next(first.slices()).read().texts.strings() == list(map(str, range(len(TEXTS))))
 
 
 @pytest.mark.parametrize(("removed", "copies"), [("dropped/1", 1), ("output", 2), ("..", 2)])

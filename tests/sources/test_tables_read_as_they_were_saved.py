@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources import csv_records
+from corpusforge.sources.formats import csv as csv_records
 from tests.sources.helpers import read, refusal, write
 
 TEXTS = ["Tide, rose;\n\nboats\tlifted", '"Gulls," she said', "NA", "", "007", "图书馆"]

@@ -87,9 +87,9 @@ def test_what_cannot_be_read_is_named(tmp_path):
     assert "is a pipe" in refusal(tmp_path / "pipe.jsonl")
 
 
-def test_small_files_share_a_piece(tmp_path):
+def test_small_files_share_a_slice(tmp_path):
     plant(tmp_path, *(f"{index}.txt" for index in range(50)))
-    assert len(list(open_sources([tmp_path], Input()).pieces())) == 1
+    assert len(list(open_sources([tmp_path], Input()).slices())) == 1
 
 
 def test_inputs_are_described_and_fingerprinted_without_their_location(tmp_path):
@@ -267,7 +267,7 @@ def fill(root, **sizes):
     """Files of about these sizes. In a name, "__" stands for a slash and the last "_" for a dot."""
     for key, size in sizes.items():
         name = ".".join(key.replace("__", "/").rsplit("_", 1))
-        text = "tide " * (size // 5)
+        text = "tide," * (size // 5)
         write(root / name, f'{{"text": "{text}"}}\n' if ".json" in name else text)
 
 
@@ -278,6 +278,7 @@ def fill(root, **sizes):
         ({"a_py": 9000, "b_py": 9000, "prompts_jsonl": 50}, ["prompts.jsonl"]),
         ({"a_py": 900, "guide_md": 900, "tests__data__a_jsonl": 50}, ["tests/data/a.jsonl"]),
         ({"conf_py": 100, "index_rst": 500, "tides_rst": 500}, ["conf.py"]),
+        ({"guide_md": 500, "logo_svg": 9000}, ["logo.svg"]),
         ({"load_py": 100, "1_json": 500, "2_json": 500}, ["load.py"]),
         ({"README_md": 9000, "data__a_jsonl": 50}, ["README.md"]),
         ({"a_jsonl": 9000, "queries_txt": 500, "run_log": 500}, ["run.log"]),

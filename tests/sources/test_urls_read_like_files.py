@@ -33,7 +33,7 @@ def no_proxy(monkeypatch):
 
 
 def all_that_is_shown(sources):
-    return repr([sources, sources.description, sources.fingerprints(), next(sources.pieces())])
+    return repr([sources, sources.description, sources.fingerprints(), next(sources.slices())])
 
 
 def test_files_folders_and_globs_on_s3(bucket):  # noqa: F811
@@ -64,13 +64,13 @@ def test_a_changed_object_is_noticed_without_a_download(bucket, monkeypatch):  #
 @pytest.mark.parametrize("has_tags", [True, False])
 def test_a_web_file_that_is_replaced_during_a_build_stops_it(has_tags, tmp_path, monkeypatch):
     pytest.importorskip("aiohttp")
-    lanes = Sources.lanes
+    groups = Sources.file_groups
 
     def replace_and_read(*arguments):
         server.files["a.txt"] = b"The tide fell."
-        return lanes(*arguments)
+        return groups(*arguments)
 
-    monkeypatch.setattr(Sources, "lanes", replace_and_read)
+    monkeypatch.setattr(Sources, "file_groups", replace_and_read)
     with serving({"a.txt": b"The tide rose."}, has_tags) as server:
         url = f"http://{server.host}/a.txt"
         assert ("version" in open_sources([url], Input()).fingerprints()[0]) == has_tags
@@ -84,7 +84,7 @@ def test_credentials_in_an_s3_url_are_used_and_never_shown(bucket):  # noqa: F81
     query = f"?scheme=http&endpoint_override={bucket.endpoint.removeprefix('http://')}"
     url = f"s3://{ACCESS_KEY}:{SECRET_KEY}@{bucket.name}/set"
     sources = open_sources([url + query], Input(broken_records="skip"))
-    [records] = [piece.read() for piece in sources.pieces()]
+    [records] = [own.read() for own in sources.slices()]
     assert records.texts.strings() == TEXTS
     assert records.broken[0].startswith(f"{bucket.url}/set/a.jsonl:31: ")
     shown = all_that_is_shown(sources) + refusal(url + query) + refusal(f"{url}/gone{query}")
@@ -153,7 +153,7 @@ url = "hf://{REPOSITORY}"
 opened = open_sources([url + "/data/a.txt"], Input())
 put = Request(os.environ["HF_ENDPOINT"] + "/data/a.txt", b"new", method="PUT")
 urlopen(put).close()
-assert next(opened.pieces()).read().texts.strings() == ["old"]
+assert next(opened.slices()).read().texts.strings() == ["old"]
 assert read(url + "/data/a.txt") == ["new"]
 assert read(url + "@%s/data/a.txt" % opened.fingerprints()[0]["commit"]) == ["old"]
 print(json.dumps([

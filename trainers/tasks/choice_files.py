@@ -5,7 +5,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.faults import Place
+from corpusforge.sources.records.broken import Place
 from corpusforge.trainers.tasks.files import Reading, Record, TaskFile, read_records
 from corpusforge.trainers.tasks.labelled_files import read_label
 
@@ -13,6 +13,8 @@ _CONNECTIVES = {"cause": "because", "effect": "so"}
 
 
 class Question(NamedTuple):
+    """A context with its options, and the index of the right one."""
+
     place: Place
     context: str
     options: tuple[str, ...]

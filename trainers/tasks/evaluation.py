@@ -82,7 +82,7 @@ def evaluate(
 def _read(task: str, path: AnyPath, reading: Reading) -> list[Any]:
     if task == "perplexity":
         options = Input(text_field=(*reading.text_fields, "text")[0], encoding=reading.encoding)
-        pieces = open_sources([os.fspath(path)], options).pieces()
+        pieces = open_sources([os.fspath(path)], options).slices()
         return [text for piece in pieces for text in piece.read().texts.strings()]
     if task == "lambada":
         return read_examples(read_passages, path, reading)

@@ -9,19 +9,30 @@ from typing import Any, NamedTuple
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.report.terminal import say
-from corpusforge.sources.blocks import Block
-from corpusforge.sources.csv_layout import DELIMITERS, LINE, find_header, first_row, with_quoting
-from corpusforge.sources.csv_records import rows_in
-from corpusforge.sources.faults import BadRecord, Place
-from corpusforge.sources.json_records import ARRAY, values_in, without_brackets
-from corpusforge.sources.listings import list_files
+from corpusforge.sources.discover.listings import list_files
+from corpusforge.sources.discover.signatures import read_head
+from corpusforge.sources.formats.arrow import arrow_tables
+from corpusforge.sources.formats.blocks import Block
+from corpusforge.sources.formats.csv import rows_in
+from corpusforge.sources.formats.csv_layout import (
+    DELIMITERS,
+    LINE,
+    find_header,
+    first_row,
+    with_quoting,
+)
+from corpusforge.sources.formats.json import ARRAY, values_in, without_brackets
+from corpusforge.sources.formats.parquet import open_parquet
 from corpusforge.sources.names import named_format, suffix_of
-from corpusforge.sources.parquet import open_parquet
-from corpusforge.sources.shapes import SURROGATE, shown
-from corpusforge.sources.signatures import read_head
-from corpusforge.sources.streams import NAME_THE_ENCODING, InputFile, chunks, codec_name
-from corpusforge.sources.tables import arrow_tables
-from corpusforge.sources.unpacking import open_seekable
+from corpusforge.sources.records.broken import BadRecord, Place
+from corpusforge.sources.records.schema import SURROGATE, shown
+from corpusforge.sources.streams import (
+    NAME_THE_ENCODING,
+    InputFile,
+    chunks,
+    codec_name,
+    open_seekable,
+)
 
 WITH_LISTS = ("JSON", "JSON Lines", "Parquet", "Arrow")  # formats whose fields may hold lists
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.faults import Place
+from corpusforge.sources.records.broken import Place
 from corpusforge.trainers.tasks.files import Reading, Record, TaskFile, is_number, read_records
 
 _MRPC, _QQP, _LCQMC = ("#1 string", "#2 string"), ("question1", "question2"), ("1", "2")
@@ -19,6 +19,8 @@ _LABELS = ("gold_label", "label", "is_duplicate", "quality", "score")
 
 
 class Columns(NamedTuple):
+    """The fields that hold the texts and the label."""
+
     texts: tuple[str, ...]
     label: str
 
@@ -31,6 +33,8 @@ _HEADERLESS = {2: Columns(("1",), "2"), 3: Columns(_LCQMC, "3"), 4: Columns(("4"
 
 
 class Labelled(NamedTuple):
+    """A sentence or a pair, with its class or score."""
+
     place: Place
     texts: tuple[str, ...]
     label: str
@@ -80,7 +84,7 @@ def _named_columns(names: Collection[str], reading: Reading) -> Columns | None:
 
 
 def _headerless_columns(records: list[Record], reading: Reading) -> Columns:
-    """The first row is data if its label is a number or recurs, and no text is an id."""
+    """Return the usual columns if the first label is a number or recurs, and no text is an id."""
     first, *others = (record.fields for record in records)
     is_table = "1" in first
     columns = _HEADERLESS.get(len(first))

@@ -9,7 +9,7 @@ import torch
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array
-from corpusforge.sources.faults import Place
+from corpusforge.sources.records.broken import Place
 from corpusforge.trainers.tasks.forms import Row
 from corpusforge.trainers.tasks.inference import batches_by_length, finite, on_device
 from corpusforge.trainers.tasks.metrics import Outcome

@@ -11,7 +11,7 @@ import numpy as np
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.randomness import derive_key
-from corpusforge.sources.faults import Place
+from corpusforge.sources.records.broken import Place
 from corpusforge.trainers.tasks.choice import judge_choices
 from corpusforge.trainers.tasks.choice_files import Question
 from corpusforge.trainers.tasks.classify import holds_scores, judge_classes

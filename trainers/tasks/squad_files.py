@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from corpusforge.sources.faults import Place
+from corpusforge.sources.records.broken import Place
 from corpusforge.trainers.tasks.files import Reading, Record, TaskFile, read_records
 from corpusforge.trainers.tasks.labelled_files import read_label
 
 
 class Query(NamedTuple):
+    """A question on a passage, with its answers."""
+
     place: Place
     id: str
     question: str

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.faults import Place
+from corpusforge.sources.records.broken import Place
 from corpusforge.trainers.tasks.files import WITH_LISTS, Reading, Record, TaskFile, read_records
 
 _WORDS, _TAGS = ("tokens", "words"), ("tags", "ner_tags", "labels")
@@ -13,6 +13,8 @@ _NO_WORD = re.compile(r"\d+[-.]\d+\t")  # CoNLL-U's ids of contractions and of e
 
 
 class Tagged(NamedTuple):
+    """A sentence, with a tag for each word."""
+
     place: Place
     words: list[str]
     tags: list[str]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array
-from corpusforge.sources.faults import Place
+from corpusforge.sources.records.broken import Place
 from corpusforge.trainers.objectives import Score
 from corpusforge.trainers.tasks.files import Reading, TaskFile, is_number
 from corpusforge.trainers.tasks.forms import Row

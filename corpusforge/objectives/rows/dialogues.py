@@ -16,7 +16,7 @@ from corpusforge.objectives.rows.negatives import deal_negatives
 from corpusforge.objectives.specs import Classes, RowSpec
 from corpusforge.objectives.window import Context, Window
 from corpusforge.section import Share
-from corpusforge.sources.turns import ROLE_NAMES
+from corpusforge.sources.records.turns import ROLE_NAMES
 
 _SYSTEM = 2  # the role of instructions and tool output, which are replaced only as a last resort
 

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from corpusforge.kernels.arrays import Lists, offsets_of, ranges, to_arrow, view_numbers
-from corpusforge.sources.faults import BadRecord
-from corpusforge.sources.shapes import (
+from corpusforge.sources.records.broken import BadRecord
+from corpusforge.sources.records.schema import (
     STRING,
     Record,
-    Shape,
+    RecordSchema,
     lengths_of,
     list_in,
     listed,
@@ -43,12 +43,12 @@ DIALOGUE_FIELDS = {
 GRADES = {"0": 0, "1": 1, "2": 2, "0.0": 0, "1.0": 1, "2.0": 2}
 
 
-class Dialogues(Shape):
+class Dialogues(RecordSchema):
     """Records with a list of turns, in `field` or in one of the usual fields."""
 
     def __init__(self, field: str | None) -> None:
         self.fields = [field] if field else list(DIALOGUE_FIELDS)
-        self.schema = pa.schema({field: MESSAGES} if field else DIALOGUE_FIELDS)
+        self.arrow = pa.schema({field: MESSAGES} if field else DIALOGUE_FIELDS)
         self.tidy_field = field or "messages"
         self.description = f"dialogues from field {' or '.join(map(shown, self.fields))}"
 
@@ -123,15 +123,15 @@ def _as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-class GradedPairs(Shape):
+class GradedPairs(RecordSchema):
     """Records with a query, a title, and a grade for how well they match."""
 
-    schema = pa.schema({"query": STRING, "title": STRING, "grade": pa.int64()})
+    arrow = pa.schema({"query": STRING, "title": STRING, "grade": pa.int64()})
     description = 'graded pairs from fields "query", "title" and "grade"'
 
     def select(self, found: Collection[str]) -> list[str]:
         fix = "a graded pair needs query, title and grade"
-        return [require(name, found, fix) for name in self.schema.names]
+        return [require(name, found, fix) for name in self.arrow.names]
 
     def convert(self, columns: Mapping[str, pa.Array]) -> Records | None:
         if any(column.null_count for column in columns.values()):

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from corpusforge.sources import json_records
-from corpusforge.sources.blocks import (
+from corpusforge.sources.formats import json
+from corpusforge.sources.formats.blocks import (
     UNDECODED,
     Block,
-    Cell,
+    ByteRange,
     cut_file,
-    is_one_cell,
+    is_one_range,
     not_utf8,
 )
-from corpusforge.sources.faults import BadRecord, UnskippableRecord, report
-from corpusforge.sources.pieces import Portion, join_records
-from corpusforge.sources.plain_text import unix_text
-from corpusforge.sources.shapes import Shape, texts_of
+from corpusforge.sources.formats.text import unix_text
+from corpusforge.sources.records.broken import BadRecord, UnskippableRecord, report
+from corpusforge.sources.records.schema import RecordSchema
+from corpusforge.sources.slices import InputSlice, join_records, texts_of
 from corpusforge.sources.streams import InputFile, first_byte, peek
 from corpusforge.text.records import Records
 
@@ -34,15 +34,15 @@ _OTHER_FORMAT = (
 class WikiExtractorReader:
     """Reads either output, and gives the same documents for both."""
 
-    def __init__(self, shape: Shape) -> None:
-        self._json, self._skips = json_records.JsonReader(shape), shape.skips
+    def __init__(self, schema: RecordSchema) -> None:
+        self._json, self._skips = json.JsonReader(schema), schema.skips
 
-    def portions(self, file: InputFile, length: int) -> Iterator[Portion]:
-        first, chunks = (b"", None) if is_one_cell(file, length) else peek(file)
-        boundary = json_records.BOUNDARY if first == b"{" else _BOUNDARY
+    def slices(self, file: InputFile, length: int) -> Iterator[InputSlice]:
+        first, chunks = (b"", None) if is_one_range(file, length) else peek(file)
+        boundary = json.BOUNDARY if first == b"{" else _BOUNDARY
         return cut_file(file, boundary, length, self.parse, chunks, self._skips)
 
-    def parse(self, contents: Sequence[Block | Cell]) -> Records:
+    def parse(self, contents: Sequence[Block | ByteRange]) -> Records:
         blocks = (content.load() for content in contents)
         return join_records(
             [self._objects(b) if first_byte(b.data) == b"{" else self._tagged(b) for b in blocks]

@@ -7,9 +7,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.by_products import by_products
-from corpusforge.sources.csv_layout import find_header
-from corpusforge.sources.folders import (
+from corpusforge.sources.discover.by_products import by_products
+from corpusforge.sources.discover.folders import (
     ARCHIVE,
     choose_files,
     data_format,
@@ -17,13 +16,20 @@ from corpusforge.sources.folders import (
     require_most_read,
     takes_code,
 )
-from corpusforge.sources.listings import Files, Listing, list_archive, list_stored, list_within
+from corpusforge.sources.discover.listings import (
+    Files,
+    Listing,
+    list_archive,
+    list_stored,
+    list_within,
+)
+from corpusforge.sources.discover.signatures import BINARY, CHECKSUMS, TABS, Signature, read_head
+from corpusforge.sources.discover.splits import is_all_splits, require_one_corpus
+from corpusforge.sources.formats.csv_layout import find_header
 from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.names import CODE, named_format
-from corpusforge.sources.overlaps import is_all_splits, require_one_corpus
-from corpusforge.sources.pieces import MAX_THREADS
 from corpusforge.sources.settings import Input
-from corpusforge.sources.signatures import BINARY, CHECKSUMS, TABS, Signature, read_head
+from corpusforge.sources.slices import MAX_THREADS
 from corpusforge.sources.streams import InputFile
 
 NAME_IT = (
@@ -34,7 +40,7 @@ NAME_IT = (
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # `map`, on any machines
 
 
-class Found(NamedTuple):
+class FoundFiles(NamedTuple):
     """What the search of one argument gave."""
 
     files: list[InputFile]  # in order
@@ -45,10 +51,10 @@ class Found(NamedTuple):
 
 def find_files(
     arguments: Sequence[str], options: Input, any_split: bool, spread: Spread
-) -> Iterator[Found]:
+) -> Iterator[FoundFiles]:
     """Yield the files of each argument. They are opened through `spread`, a job to an archive."""
     stored = [(argument, list_stored(argument)) for argument in arguments]
-    outer: list[Found] = list(spread(partial(_find, options, any_split), stored))
+    outer: list[FoundFiles] = list(spread(partial(_find, options, any_split), stored))
     archives = [archive for found in outer for archive in found.archives]
     inner = iter(spread(partial(_search_archive, options), archives))
     for found in outer:
@@ -59,7 +65,7 @@ def find_files(
         yield found
 
 
-def _find(options: Input, any_split: bool, stored: tuple[str, Listing]) -> Found:
+def _find(options: Input, any_split: bool, stored: tuple[str, Listing]) -> FoundFiles:
     listing = list_within(*stored)
     if listing.kind != "file":
         return _search(listing, options, any_split)
@@ -72,10 +78,10 @@ def _find(options: Input, any_split: bool, stored: tuple[str, Listing]) -> Found
         raise _refusal(location, file)
     if not file.format:
         raise CorpusforgeError(f"cannot tell the format of {listing.label} by its name: {NAME_IT}")
-    return Found([file], [], [])
+    return FoundFiles([file], [], [])
 
 
-def _search(listing: Listing, options: Input, any_split: bool = False) -> Found:
+def _search(listing: Listing, options: Input, any_split: bool = False) -> FoundFiles:
     """Return the files to read in a folder, among a glob's matches or in an archive."""
     left_out, notes = by_products(listing.files)
     files = {name: place for name, place in listing.files.items() if name not in left_out}
@@ -86,14 +92,14 @@ def _search(listing: Listing, options: Input, any_split: bool = False) -> Found:
     if not any_split:
         require_one_corpus(listing, data)
     if ARCHIVE not in formats.values():
-        found = Found(_readable(files, formats, options), [], notes)
+        found = FoundFiles(_readable(files, formats, options), [], notes)
         formats = {file.name: file.format for file in found.files}
     elif any(files[name].archive for name in formats):
         raise CorpusforgeError(
             f"{listing.label} holds only other archives: unpack it, and give those"
         )
     else:
-        found = Found([], [], [], [files[name] for name in formats])
+        found = FoundFiles([], [], [], [files[name] for name in formats])
     if not formats:
         fix = f": no file's name gives its format; {NAME_IT}" if files else ""
         raise CorpusforgeError(f"nothing to read in {listing.label}{fix}")
@@ -102,7 +108,7 @@ def _search(listing: Listing, options: Input, any_split: bool = False) -> Found:
     return found
 
 
-def _search_archive(options: Input, location: InputLocation) -> Found:
+def _search_archive(options: Input, location: InputLocation) -> FoundFiles:
     if members := list_archive(location):
         return _search(members, options)
     signature = read_head(location).signature

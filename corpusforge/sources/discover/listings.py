@@ -14,9 +14,9 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.locations.outages import patiently
 from corpusforge.locations.paths import local_path
 from corpusforge.locations.urls import URL, file_system, is_web, redact
-from corpusforge.sources.archives import Archive
+from corpusforge.sources.discover.archives import Archive
+from corpusforge.sources.discover.signatures import read_head
 from corpusforge.sources.locations import InputLocation, listed_version
-from corpusforge.sources.signatures import read_head
 
 _MEMBERS = re.compile(r"(zip|tar)://(.*?)::(.+)")
 _HIDDEN = re.compile(r"(?:.*?/)??\.[^/]*/?")  # a name, up to the end of its first hidden part
@@ -166,7 +166,7 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str
         above |= {real}
         for name, entry in entries.items():
             if name.startswith("."):
-                slash = "/" * entry.is_dir()
+                slash = "/" if entry.is_dir() else ""
                 yield prefix + name + slash, InputLocation(entry.path + slash, entry.path, 0)
             else:
                 yield from _visit(entry, prefix + name, real, above)

@@ -8,42 +8,42 @@ from typing import Any
 import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.shapes import STRING, Record, Shape
+from corpusforge.sources.records.schema import STRING, Record, RecordSchema
 from corpusforge.text.buffers import Texts
 from corpusforge.text.records import Records
 
 
-class Keeping(Shape):
-    """Another shape, and some fields as text. A record need not have them."""
+class WithKeptFields(RecordSchema):
+    """Records of another schema, with some more fields kept as text. A record may lack those."""
 
-    def __init__(self, shape: Shape, names: Sequence[str]) -> None:
-        if read := [name for name in names if shape.reads(name)]:
+    def __init__(self, schema: RecordSchema, names: Sequence[str]) -> None:
+        if read := [name for name in names if schema.reads(name)]:
             raise CorpusforgeError(f"field {read[0]} is tokenised: leave it out of --keep-field")
-        self._shape, self._names, self.description = shape, names, shape.description
+        self._schema, self._names, self.description = schema, names, schema.description
         # "a.b" is a field of that name if there is one, and otherwise b inside a.
         self._wanted = {name.split(".")[0]: pa.null() for name in names}
         self._wanted |= dict.fromkeys(names, STRING)
-        self.schema = pa.schema(self._wanted | {field.name: field.type for field in shape.schema})
+        self.arrow = pa.schema(self._wanted | {field.name: field.type for field in schema.arrow})
 
     def select(self, found: Collection[str]) -> list[str]:
         kept = [name for name in self._wanted if name in found]
-        return list(dict.fromkeys(self._shape.select(found) + kept))
+        return list(dict.fromkeys(self._schema.select(found) + kept))
 
     def convert(self, columns: Mapping[str, pa.Array]) -> Records | None:
         if any(name not in columns or columns[name].null_count for name in self._names):
             return None
-        records = self._shape.convert({n: c for n, c in columns.items() if self._shape.reads(n)})
+        records = self._schema.convert({n: c for n, c in columns.items() if self._schema.reads(n)})
         fields = {name: Texts.from_arrow([columns[name]]) for name in self._names}
         return records and replace(records, fields=fields)
 
     def tidy(self, record: Record) -> Record:
-        return {**self._shape.tidy(record), **{n: _as_text(record, n) for n in self._names}}
+        return {**self._schema.tidy(record), **{n: _as_text(record, n) for n in self._names}}
 
     def of_string(self, text: str) -> Any:
-        return self._shape.of_string(text)
+        return self._schema.of_string(text)
 
     def unnested(self, record: Record) -> list[Record]:
-        return [{**record, **inner} for inner in self._shape.unnested(record)]
+        return [{**record, **inner} for inner in self._schema.unnested(record)]
 
 
 def _as_text(record: Record, name: str) -> str:
@@ -55,11 +55,11 @@ def _as_text(record: Record, name: str) -> str:
     return "" if value is None else str(value)
 
 
-class Strings(Shape):
+class EveryString(RecordSchema):
     """Each string in a record is a document, wherever it is."""
 
     _KEY = "any string"  # no field has this name, so no record counts as regular
-    schema = pa.schema({_KEY: STRING})
+    arrow = pa.schema({_KEY: STRING})
     description = "every string"
 
     def select(self, found: Collection[str]) -> list[str]:

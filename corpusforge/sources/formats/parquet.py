@@ -15,20 +15,19 @@ import pyarrow.parquet as pq
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import offsets_of
-from corpusforge.sources.parquet_pages import pages_of
-from corpusforge.sources.pieces import MAX_DOCUMENT_BYTES, PIECE_BYTES, Portion
-from corpusforge.sources.shapes import Shape
-from corpusforge.sources.streams import InputFile
-from corpusforge.sources.tables import (
-    Batch,
+from corpusforge.sources.formats.arrow import (
+    TableRows,
     batch_rows,
     cut_tables,
     decoded_sizes,
-    empty_portion,
-    parse_batches,
+    empty_slice,
+    parse_rows,
     select,
 )
-from corpusforge.sources.unpacking import CHUNK_BYTES, open_seekable
+from corpusforge.sources.formats.parquet_pages import pages_of
+from corpusforge.sources.records.schema import RecordSchema
+from corpusforge.sources.slices import MAX_DOCUMENT_BYTES, SLICE_BYTES, InputSlice, slice_of
+from corpusforge.sources.streams import CHUNK_BYTES, InputFile, open_seekable
 from corpusforge.text.records import Records
 
 _SHARED_PREFIXES = "DELTA_BYTE_ARRAY"
@@ -38,15 +37,15 @@ _SLACK = 4  # how many slices the rows that are decoded at once may fill at wors
 ColumnChunk: TypeAlias = pq.ColumnChunkMetaData  # one column of one row group
 
 
-def parquet_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Portion]:
+def parquet_slices(schema: RecordSchema, file: InputFile, length: int) -> Iterator[InputSlice]:
     """Leave each row group on a disk that is surely small to a worker, and decode the rest here."""
     location, is_direct = file.location, file.location.has_ranges and not file.compression
     with location.reading(), open_seekable(location, file.compression) as source:
         parquet = open_parquet(file, source)
-        columns = select(shape, parquet.schema_arrow.names, location.label)
+        columns = select(schema, parquet.schema_arrow.names, location.label)
         metadata, prefixes = parquet.metadata, tuple(f"{name}." for name in columns)
-        parse = partial(parse_batches, shape)
-        parse_groups = partial(_parse_groups, shape, file, metadata, columns)
+        parse = partial(parse_rows, schema)
+        parse_groups = partial(_parse_groups, schema, file, metadata, columns)
         row, total = 0, metadata.num_rows
 
         def share(rows: int) -> int:
@@ -54,7 +53,7 @@ def parquet_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Por
             return int(location.size * (row + rows) // total - location.size * row // total)
 
         if total == 0:
-            yield empty_portion(shape, location.size)
+            yield empty_slice(schema, location.size)
         for index in range(metadata.num_row_groups if total else 0):
             group = metadata.row_group(index)
             chunks = list(map(group.column, range(group.num_columns)))
@@ -63,9 +62,9 @@ def parquet_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Por
             if size <= 2 * length and is_direct and not any(_may_swell(source, c) for c in chunks):
                 if location.url:  # it has come already, and a worker would ask for it again
                     batch = _read_group(file, parquet, columns, row, index)
-                    yield Portion(share(group.num_rows), size, parse, batch)
+                    yield slice_of(share(group.num_rows), size, parse, batch)
                 else:
-                    yield Portion(share(group.num_rows), size, parse_groups, (row, index))
+                    yield slice_of(share(group.num_rows), size, parse_groups, (row, index))
                 row += group.num_rows
                 continue
             rows = batch_rows(group.num_rows, size, length)
@@ -75,7 +74,7 @@ def parquet_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Por
             batches = parquet.iter_batches(rows, [index], columns, use_threads=False)
             tables = (pa.Table.from_batches([batch]) for batch in batches)
             for batch, size in cut_tables(location, row, tables, length, file.longest):
-                yield Portion(share(len(batch.table)), size, parse, batch)
+                yield slice_of(share(len(batch.table)), size, parse, batch)
                 row += len(batch.table)
         _check_rows(file, row, total)
 
@@ -83,7 +82,7 @@ def parquet_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Por
 def open_parquet(
     file: InputFile, source: IO[bytes], metadata: pq.FileMetaData = None
 ) -> pq.ParquetFile:
-    size = PIECE_BYTES if file.location.url else CHUNK_BYTES
+    size = SLICE_BYTES if file.location.url else CHUNK_BYTES
     return pq.ParquetFile(
         source,
         metadata=metadata,
@@ -94,7 +93,7 @@ def open_parquet(
 
 
 def _parse_groups(
-    shape: Shape,
+    schema: RecordSchema,
     file: InputFile,
     metadata: pq.FileMetaData,
     columns: list[str],
@@ -103,15 +102,15 @@ def _parse_groups(
     with file.location.reading(), open_seekable(file.location, file.compression) as source:
         parquet = open_parquet(file, source, metadata)
         batches = [_read_group(file, parquet, columns, *group) for group in groups]
-    return parse_batches(shape, batches)
+    return parse_rows(schema, batches)
 
 
 def _read_group(
     file: InputFile, parquet: pq.ParquetFile, columns: list[str], first_row: int, index: int
-) -> Batch:
+) -> TableRows:
     table = parquet.read_row_group(index, columns, use_threads=False)
     _check_rows(file, len(table), parquet.metadata.row_group(index).num_rows)
-    return Batch(file.location, first_row, table)
+    return TableRows(file.location, first_row, table)
 
 
 def _check_rows(file: InputFile, found: int, stated: int) -> None:

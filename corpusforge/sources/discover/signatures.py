@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from typing import Literal, NamedTuple
 
-from corpusforge.sources.csv_layout import LINE
+from corpusforge.sources.formats.csv_layout import LINE
 from corpusforge.sources.locations import InputLocation
-from corpusforge.sources.unpacking import CHUNKS_PER_REQUEST, unpacked
+from corpusforge.sources.streams import CHUNKS_PER_REQUEST, unpacked
 
 HEAD_BYTES = 8000  # as much as git looks at, to tell text from binary files
 
@@ -124,11 +124,15 @@ _WRITTEN = (
     ),
     _row("wikiextractor", "records", rb'<doc id="\d+" '),
     _row("csv", "records", rb'("?[\w.-]*"?[,;|])*"?text"?([,;|]"?[\w.-]*"?)*\r?\n[^\r\n]'),
-    # A title is WikiText's after a space or a blank line, or above one such as "= = Part = =".
+    # A title is WikiText's after a space, or above one such as "= = Part = =".
     _row(
-        "WikiText", "prose", rb"(?:[ \r\n]*[\r\n] ?| |(?=.*[\r\n]= = ))= [^=\r\n][^\r\n]* = *[\r\n]"
+        "WikiText", "prose", rb"([ \r\n]*[\r\n])?( |(?=.*[\r\n]= = ))= [^=\r\n][^\r\n]* = *[\r\n]"
     ),
-    _row("FASTA", "prose", rb"\s*>[^\r\n]*[\r\n]+([A-Z*-]{20,}|[acgtunACGTUN]{20,})([\r\n]|\Z)"),
+    _row(
+        "FASTA",
+        "prose",
+        rb"\s*>[^\r\n]*[\r\n]+([A-Z][A-Z*-]{19,}|[acgtunACGTUN]{20,}) *([\r\n]|\Z)",
+    ),
 )
 TABS = _row("tsv", "records", rb"")
 # Prose has tabs too, before a paragraph and after a bullet, a number or a speaker.
@@ -138,7 +142,7 @@ _SPOKEN_OF = re.compile(rb'[^\n]{0,999}[\]}>][,:]? [^\n\[\]{}<>"]{0,2999}[\w.!?:
 _CONTROL_BYTES = bytes([*range(9), *range(14, 27)])
 
 
-class Head(NamedTuple):
+class FileHead(NamedTuple):
     """The start of a file, and what it shows."""
 
     text: str  # decompressed and decoded
@@ -146,17 +150,17 @@ class Head(NamedTuple):
     signature: Signature | None
 
 
-def read_head(location: InputLocation, encoding: str = "utf-8", unpacks: bool = True) -> Head:
+def read_head(location: InputLocation, encoding: str = "utf-8", unpacks: bool = True) -> FileHead:
     data, compression = _first_bytes(location, None), None
     signature = _match(_STORED, data)
     if signature and signature.kind == "compressor" and unpacks:
         data, compression = _first_bytes(location, signature.name), signature.name
         signature = _match(_STORED, data)
     if signature := signature or _as_wide(data, encoding):
-        return Head("", compression, signature)
+        return FileHead("", compression, signature)
     text = data.decode(encoding, "replace").removeprefix("\ufeff")
     text = text.removesuffix("\ufffd") if len(data) == HEAD_BYTES else text  # a character is cut
-    return Head(text, compression, _as_text(text.encode(errors="replace")))
+    return FileHead(text, compression, _as_text(text.encode(errors="replace")))
 
 
 def _first_bytes(location: InputLocation, compression: str | None) -> bytes:

@@ -13,21 +13,21 @@ import pyarrow as pa
 import pyarrow.json
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.blocks import (
+from corpusforge.sources.formats.blocks import (
     Block,
-    Cell,
+    ByteRange,
     after,
     cut_file,
     cut_stream,
-    is_one_cell,
+    is_one_range,
     is_utf8,
     not_utf8,
 )
-from corpusforge.sources.faults import BadRecord, Place, UnskippableRecord
-from corpusforge.sources.nesting import MAX_DEPTH, blank_out_array, is_too_deep
-from corpusforge.sources.pieces import PIECE_BYTES, Portion, join_records
-from corpusforge.sources.shapes import Shape, columns_of
-from corpusforge.sources.streams import BYTE_ORDER_MARK, Chunk, InputFile, first_byte, peek
+from corpusforge.sources.records.broken import BadRecord, Place, UnskippableRecord
+from corpusforge.sources.records.nesting import MAX_DEPTH, blank_out_array, is_too_deep
+from corpusforge.sources.records.schema import RecordSchema, columns_of
+from corpusforge.sources.slices import SLICE_BYTES, InputSlice, join_records
+from corpusforge.sources.streams import BYTE_ORDER_MARK, InputFile, StreamChunk, first_byte, peek
 from corpusforge.text.records import Records
 
 # No string holds a line break, and inside a value a comma would divide the braces.
@@ -47,11 +47,11 @@ _DECODER = json.JSONDecoder()
 class JsonReader:
     """Parses with pyarrow, and with Python's `json` the blocks that are not regular."""
 
-    def __init__(self, shape: Shape) -> None:
-        self._shape = shape
+    def __init__(self, schema: RecordSchema) -> None:
+        self._schema = schema
 
-    def portions(self, file: InputFile, length: int) -> Iterator[Portion]:
-        if is_one_cell(file, length):  # its worker looks inside
+    def slices(self, file: InputFile, length: int) -> Iterator[InputSlice]:
+        if is_one_range(file, length):  # its worker looks inside
             return cut_file(file, BOUNDARY, length, self.parse)
         first, chunks = peek(file)
         if first == b"[":
@@ -59,10 +59,10 @@ class JsonReader:
             return cut_stream(file, _unwrapped(file, chunks), ends, length, self.parse)
         if _holds_strings(file, first):
             file = file._replace(format=STRINGS)
-            return cut_file(file, ELEMENTS, length, self.parse, chunks, self._shape.skips)
-        return cut_file(file, BOUNDARY, length, self.parse, chunks, self._shape.skips)
+            return cut_file(file, ELEMENTS, length, self.parse, chunks, self._schema.skips)
+        return cut_file(file, BOUNDARY, length, self.parse, chunks, self._schema.skips)
 
-    def parse(self, contents: Sequence[Block | Cell]) -> Records:
+    def parse(self, contents: Sequence[Block | ByteRange]) -> Records:
         blocks = [without_brackets(content.load()) for content in contents]
         if is_utf8(blocks):
             return self._parse_together(blocks)
@@ -88,15 +88,15 @@ class JsonReader:
     def _parse_each(self, block: Block) -> Records:
         values, place = values_in(block)
         if block.file.format in (ARRAY, STRINGS):
-            of_string = self._shape.of_string
+            of_string = self._schema.of_string
             values = ((at, of_string(v) if isinstance(v, str) else v) for at, v in values)
-        return self._shape.repair(values, place)
+        return self._schema.repair(values, place)
 
     def _parse_regular(self, data: bytes) -> Records | None:
         if not is_too_deep(data):
             with suppress(pa.ArrowInvalid):
-                tables = [_read_table(run, self._shape.schema) for run in _runs(data)]
-                return self._shape.convert(columns_of(pa.concat_tables(tables)))
+                tables = [_read_table(run, self._schema.arrow) for run in _runs(data)]
+                return self._schema.convert(columns_of(pa.concat_tables(tables)))
         return None
 
 
@@ -106,7 +106,7 @@ def _runs(data: bytes) -> Iterator[memoryview]:
     Arrow's own blocks would refuse a long record, or an indented one.
     """
     start = 0
-    while boundary := BOUNDARY.search(data, start + PIECE_BYTES):
+    while boundary := BOUNDARY.search(data, start + SLICE_BYTES):
         yield memoryview(data)[start : boundary.end()]
         start = boundary.end()
     yield memoryview(data)[start:]
@@ -150,13 +150,14 @@ def values_in(block: Block) -> tuple[Iterator[tuple[int, Any]], Callable[[int], 
 
 def _values(text: str, format: str, undecodable: str) -> Iterator[tuple[int, Any]]:
     """Yield the values between two boundaries. After a broken one, go on at the next record."""
-    end = 0
+    # To check a record takes a wide copy of it, which a book on one line should be spared.
+    end, is_plain = 0, not undecodable and not is_too_deep(text.encode())
     while token := TOKEN.search(text, end):
         start = wrong = token.start()
         problem = f"the record is nested more than {MAX_DEPTH} deep"
         try:
             value, end = _DECODER.raw_decode(text, start)
-            record = text[start:end].encode()
+            record = b"" if is_plain else text[start:end].encode()
         except UnicodeEncodeError as error:
             yield start + error.start, BadRecord(undecodable)
             continue
@@ -176,7 +177,7 @@ def _values(text: str, format: str, undecodable: str) -> Iterator[tuple[int, Any
         # In a broken array there is no telling where the next record starts.
         yield wrong, (UnskippableRecord if format == ARRAY else BadRecord)(problem)
         following = (NEXT_RECORD if INDENTED.match(text, start) else LINE_BREAK).search(text, start)
-        end = following.end() if following else len(text)
+        end, is_plain = following.end() if following else len(text), False
 
 
 def _holds_strings(file: InputFile, first: bytes) -> bool:
@@ -190,17 +191,17 @@ def without_brackets(block: Block) -> Block:
         return block._replace(file=block.file._replace(format=STRINGS))
     if first != b"[":
         return block
-    [(data, _)] = _unwrapped(block.file, [Chunk(block.data, 0)])
+    [(data, _)] = _unwrapped(block.file, [StreamChunk(block.data, 0)])
     return Block(block.file._replace(format=ARRAY), data)
 
 
-def _unwrapped(file: InputFile, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+def _unwrapped(file: InputFile, chunks: Iterable[StreamChunk]) -> Iterator[StreamChunk]:
     """Yield the array's elements one after another, each at its old offset and on its old line."""
     state = (0, False, False)
     for data, position in chunks:
         elements = np.frombuffer(data, np.uint8).copy()
         state = blank_out_array(elements, *state)
-        yield Chunk(elements.tobytes(), position)
+        yield StreamChunk(elements.tobytes(), position)
     if state[0] > 0:
         raise CorpusforgeError(
             f"{file.location}: the JSON array is not closed; is the file complete?"

@@ -13,50 +13,52 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.blocks import UNDECODED, Block, cut_stream, is_utf8, not_utf8
-from corpusforge.sources.csv_layout import (
+from corpusforge.sources.formats.arrow import convert_regular
+from corpusforge.sources.formats.blocks import UNDECODED, Block, cut_stream, is_utf8, not_utf8
+from corpusforge.sources.formats.csv_layout import (
     DELIMITERS,
     HEADER_LINES,
-    Layout,
+    CsvLayout,
     find_header,
     first_row,
     with_quoting,
 )
-from corpusforge.sources.faults import BadRecord, Place, UnskippableRecord
-from corpusforge.sources.pieces import PIECE_BYTES, Parse, Portion, join_records
-from corpusforge.sources.shapes import STRING, Shape, string_array
-from corpusforge.sources.streams import Chunk, InputFile, chunks
-from corpusforge.sources.tables import convert_regular
+from corpusforge.sources.records.broken import BadRecord, Place, UnskippableRecord
+from corpusforge.sources.records.schema import STRING, RecordSchema
+from corpusforge.sources.slices import SLICE_BYTES, InputSlice, Parse, join_records, string_array
+from corpusforge.sources.streams import InputFile, StreamChunk, chunks
 from corpusforge.text.records import Records
 
 HEAD_BYTES = 4 << 20  # in which the header must end
 _CRLF = re.compile(b"\r\n")  # which finds them faster than `bytes.replace`
 
 
-def csv_portions(shape: Shape, quotes: str, file: InputFile, length: int) -> Iterator[Portion]:
-    layout = _find_header(file, shape)
+def csv_slices(
+    schema: RecordSchema, quotes: str, file: InputFile, length: int
+) -> Iterator[InputSlice]:
+    layout = _find_header(file, schema)
     if quotes != "auto":
         layout = replace(layout, quoting=quotes == "cells")
     else:
         fix = "say which with --set input.quotes=cells or input.quotes=text"
-        layout = with_quoting(layout, partial(_blocks, file, shape), file.location, fix)
-    return _cut(file, shape, layout, length)
+        layout = with_quoting(layout, partial(_blocks, file, schema), file.location, fix)
+    return _cut(file, schema, layout, length)
 
 
-def _head(stream: Iterator[Chunk]) -> Chunk:
+def _head(stream: Iterator[StreamChunk]) -> StreamChunk:
     """Return the first chunks, with all the lines that may be the header."""
-    head = Chunk(b"", 0)
+    head = StreamChunk(b"", 0)
     while head.data.count(b"\n") <= HEADER_LINES and len(head.data) < HEAD_BYTES:
         if not (chunk := next(stream, None)):
             break
-        head = Chunk(head.data + chunk.data, chunk.position)
+        head = StreamChunk(head.data + chunk.data, chunk.position)
     return head
 
 
-def _find_header(file: InputFile, shape: Shape) -> Layout:
+def _find_header(file: InputFile, schema: RecordSchema) -> CsvLayout:
     def is_header(names: list[str]) -> bool:
         try:
-            return bool(shape.select(_as_wanted(names, shape)))
+            return bool(schema.select(_as_wanted(names, schema)))
         except BadRecord:
             return False
 
@@ -64,7 +66,7 @@ def _find_header(file: InputFile, shape: Shape) -> Layout:
     header = find_header(head, delimiters, is_header)
     layout = header or first_row(head, delimiters)
     if layout is None:  # an empty file
-        return Layout(shape.schema.names, ",", True, len(head))
+        return CsvLayout(schema.arrow.names, ",", True, len(head))
     if layout.start >= max(HEAD_BYTES, len(head)):
         raise CorpusforgeError(f"{file.location}: the header does not end in the first 4 MiB")
     top = head[: layout.start].decode("utf-8-sig", "surrogateescape")
@@ -75,9 +77,9 @@ def _find_header(file: InputFile, shape: Shape) -> Layout:
             f"{file.location}: the table is inside a Markdown fence; remove the lines with "
             f"{fence[1]}, and any text around them"
         )
-    names = _as_wanted(layout.names, shape)
+    names = _as_wanted(layout.names, schema)
     try:
-        columns = shape.select(names)
+        columns = schema.select(names)
     except BadRecord as error:
         raise CorpusforgeError(
             f"{file.location}, header: {error}. If that line is a row, the header is missing: add "
@@ -89,44 +91,46 @@ def _find_header(file: InputFile, shape: Shape) -> Layout:
     return replace(layout, names=names)
 
 
-def _as_wanted(names: list[str], shape: Shape) -> list[str]:
+def _as_wanted(names: list[str], schema: RecordSchema) -> list[str]:
     """Spell names as the recipe does, where no column has that very spelling."""
-    wanted = {name.casefold(): name for name in shape.schema.names if name not in names}
+    wanted = {name.casefold(): name for name in schema.arrow.names if name not in names}
     return [wanted.get(name.casefold(), name) for name in names]
 
 
-def _blocks(file: InputFile, shape: Shape, layout: Layout) -> Iterator[bytes]:
-    return (portion.content.data for portion in _cut(file, shape, layout, PIECE_BYTES))
+def _blocks(file: InputFile, schema: RecordSchema, layout: CsvLayout) -> Iterator[bytes]:
+    return (own.contents[0][1].data for own in _cut(file, schema, layout, SLICE_BYTES))
 
 
-def _cut(file: InputFile, shape: Shape, layout: Layout, length: int) -> Iterator[Portion]:
+def _cut(
+    file: InputFile, schema: RecordSchema, layout: CsvLayout, length: int
+) -> Iterator[InputSlice]:
     stream = chunks(file)
     head, position = _head(stream)
     # Blank rows in place of the header keep every offset and line true.
     blank = re.sub(rb"[^\n]", b" ", head[: layout.start])
-    headless = chain([Chunk(blank + head[layout.start :], position)], stream)
-    parse: Parse = partial(_parse, shape, layout)
+    headless = chain([StreamChunk(blank + head[layout.start :], position)], stream)
+    parse: Parse = partial(_parse, schema, layout)
     return cut_stream(file, headless, partial(layout.row_end, length=length), length, parse)
 
 
-def _parse(shape: Shape, layout: Layout, blocks: Sequence[Block]) -> Records:
-    return join_records([_parse_block(shape, layout, block) for block in blocks])
+def _parse(schema: RecordSchema, layout: CsvLayout, blocks: Sequence[Block]) -> Records:
+    return join_records([_parse_block(schema, layout, block) for block in blocks])
 
 
-def _parse_block(shape: Shape, layout: Layout, block: Block) -> Records:
-    indexes = {name: layout.names.index(name) for name in shape.select(layout.names)}
+def _parse_block(schema: RecordSchema, layout: CsvLayout, block: Block) -> Records:
+    indexes = {name: layout.names.index(name) for name in schema.select(layout.names)}
     with suppress(pa.ArrowInvalid):
         table = _regular_table(block, layout, indexes)
-        if table is not None and (records := convert_regular(shape, table)):
+        if table is not None and (records := convert_regular(schema, table)):
             return records
     named = (
         (line, {name: cells[i] for name, i in indexes.items()} if type(cells) is list else cells)
         for line, cells in rows_in(block, layout)
     )
-    return shape.repair(named, partial(Place, block.file.location.label))
+    return schema.repair(named, partial(Place, block.file.location.label))
 
 
-def _regular_table(block: Block, layout: Layout, indexes: dict[str, int]) -> pa.Table | None:
+def _regular_table(block: Block, layout: CsvLayout, indexes: dict[str, int]) -> pa.Table | None:
     """Return the needed columns by pyarrow, which is faster, if no row can be odd."""
     data = b"\n" + _CRLF.sub(b"\n", block.data[max(0, layout.start - block.start) :]) + b"\n"
     ends = rf"\x{ord(layout.delimiter):02x}\r\n"
@@ -157,10 +161,10 @@ def _regular_table(block: Block, layout: Layout, indexes: dict[str, int]) -> pa.
     return table.select(list(map(str, indexes.values()))).rename_columns(list(indexes))
 
 
-def rows_in(block: Block, layout: Layout) -> Iterator[tuple[int, Any]]:
+def rows_in(block: Block, layout: CsvLayout) -> Iterator[tuple[int, Any]]:
     """Yield each row's line, and its cells or a `BadRecord`. Repeated headers are left out."""
     lines = _CRLF.sub(b"\n", block.data).splitlines(True)
-    undecodable = "" if is_utf8([block]) else not_utf8(block)
+    undecodable = not_utf8(block)
     start, width = block.line or 1, len(layout.names)
     header = [name.casefold() for name in layout.names] if layout.start and width > 1 else None
     texts = (line.decode("utf-8", "surrogateescape") for line in lines)

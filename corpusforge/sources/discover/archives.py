@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import IO, Any, Self, cast
 
 from corpusforge.sources.locations import InputLocation
-from corpusforge.sources.unpacking import open_seekable
+from corpusforge.sources.streams import open_seekable
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ def is_too_deep(data: bytes) -> bool:
 
 @kernel
 def _reaches(data: Bytes, limit: int) -> bool:
+    """Return whether brackets are ever `limit` deep. `{"a": ["[["]}` reaches 2, but not 3."""
     depth = position = 0
     while position < len(data) and depth < limit:
         byte = data[position]
@@ -29,6 +30,11 @@ def _reaches(data: Bytes, limit: int) -> bool:
 
 @inline
 def _after_string(data: Bytes, position: int) -> int:
+    r"""Return the position after the string whose first character is at `position`.
+
+    A quote ends it unless an odd number of backslashes comes first: `"a\"b"` from 1 gives 6, and
+    `"a\\"b"` gives 5. Vectors of bytes pass over the stretches that have no such quote.
+    """
     while position < len(data):
         if position >= 2 and position + SCAN_BYTES <= len(data):
             escaped = bytes_within(data, position - 1, BACKSLASH, BACKSLASH)
@@ -49,7 +55,11 @@ def _after_string(data: Bytes, position: int) -> int:
 
 @kernel
 def blank_out_array(data: Bytes, depth: int, quoted: bool, escaped: bool) -> tuple[int, bool, bool]:
-    """Turn the outermost brackets and their commas into white space; return the new state."""
+    """Turn the outermost brackets and their commas into returns, and return the new state.
+
+    With _ for a return, `[{"a": [1, 2]}, "b,c"]` becomes `_{"a": [1, 2]}_ "b,c"_`. The state lets
+    the next bytes of the file go on where these ended.
+    """
     for position in range(len(data)):
         byte = data[position]
         if escaped:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.listings import Files, Listing
+from corpusforge.sources.discover.listings import Files, Listing
 from corpusforge.sources.names import MARKUP, named_format, suffix_of, uncompressed
 
 _SPLIT = re.compile(

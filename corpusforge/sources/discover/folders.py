@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.listings import Files, Listing
+from corpusforge.sources.discover.listings import Files, Listing
+from corpusforge.sources.discover.signatures import BINARY, IMAGE, TABS, FileHead, read_head
 from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.names import (
     CODE,
@@ -19,9 +20,8 @@ from corpusforge.sources.names import (
     suffix_of,
     uncompressed,
 )
+from corpusforge.sources.records.turns import DIALOGUE_FIELDS
 from corpusforge.sources.settings import Input
-from corpusforge.sources.signatures import BINARY, IMAGE, TABS, Head, read_head
-from corpusforge.sources.turns import DIALOGUE_FIELDS
 
 ARCHIVE = "archive"
 _GIVEN = FORMATS | {"code": CODE, "wikiextractor": "WikiExtractor"}  # by input.format
@@ -39,7 +39,7 @@ _LIST = re.compile(
 _REMOVED = re.compile(r"(^|[/_])removed/.*\.(jsonl|parquet)(\.\w+)?$")  # as datatrove names them
 _MEANT_AS_DATA = re.compile(r"train|data|corp(us|ora)", re.IGNORECASE)
 _SEVERAL_RECORDS = re.compile(r"\A\s*\[\s*\{|\}\s*\n\s*\{")
-_SENTENCE = re.compile(r"\w \w+[.!?](?!\w)|[。，！？]")
+_SENTENCE = re.compile(r"\w \w+[.!?](?!\w)|[。，！？।؟]|( \S+){6}")
 
 
 def choose_files(listing: Listing, files: Files, options: Input) -> dict[str, str]:
@@ -125,6 +125,7 @@ def require_most_read(listing: Listing, files: Files, read: Mapping[str, str]) -
     by_suffix = defaultdict(list)
     for name in sorted(skipped, key=lambda name: (files[name].size, name)):
         by_suffix[suffix_of(name)].append(name)
+    by_suffix.pop("svg", None)  # an image, though it is written as text
     is_code = set(read.values()) == {CODE}
     # The largest file of each type stands for all, since there may be millions of images.
     texts = [
@@ -185,17 +186,17 @@ def _names_the_field(text: str, options: Input) -> bool:
     return bool(re.search(rf'"({names})"\s*:|(?i:\A[^\n{{]*\b({names})\b)', text))
 
 
-def _holds_text(head: Head, is_code: bool) -> bool:
+def _holds_text(head: FileHead, is_code: bool) -> bool:
     """Return whether a skipped file has text. Beside code, a PDF or the like is only an asset."""
     if not (found := head.signature):
         return "\0" not in head.text
     return found not in (BINARY, IMAGE) and not (is_code and found.is_binary)
 
 
-def _head(location: InputLocation, encoding: str = "utf-8") -> Head:
+def _head(location: InputLocation, encoding: str = "utf-8") -> FileHead:
     with suppress(CorpusforgeError):  # it is skipped, or its reader says what is wrong
         return read_head(location, encoding)
-    return Head("", None, BINARY)
+    return FileHead("", None, BINARY)
 
 
 def _size(files: Files, names: Iterable[str]) -> int:

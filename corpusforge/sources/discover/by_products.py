@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.listings import Files
+from corpusforge.sources.discover.listings import Files
 from corpusforge.sources.locations import InputLocation
 
 # `_posts/` and `_index.md` are data, so a leading underscore is not enough.

@@ -20,7 +20,7 @@ _DICTIONARY_ENCODINGS = 2, 8
 _BOOLEANS, _INTEGERS, _BINARY, _STRUCT = (1, 2), (4, 5, 6), 8, 12  # Thrift's compact types
 
 
-class Page(NamedTuple):
+class ParquetPage(NamedTuple):
     """A run of a column's values, which is decompressed whole."""
 
     kind: Literal["dictionary", "indices", "values"]  # indices refer to the dictionary
@@ -28,7 +28,7 @@ class Page(NamedTuple):
     size: int  # once it is decompressed
 
 
-def pages_of(source: IO[bytes], chunk: pq.ColumnChunkMetaData) -> Iterator[Page]:
+def pages_of(source: IO[bytes], chunk: pq.ColumnChunkMetaData) -> Iterator[ParquetPage]:
     """Yield the pages of a column chunk, up to any damage, which pyarrow will name."""
     position = chunk.dictionary_page_offset or chunk.data_page_offset
     end = position + chunk.total_compressed_size
@@ -39,11 +39,11 @@ def pages_of(source: IO[bytes], chunk: pq.ColumnChunkMetaData) -> Iterator[Page]
             position += start.tell() + header[_STORED_BYTES]
             size = int(header[_UNPACKED_BYTES])
             if _DICTIONARY_PAGE in header:
-                yield Page("dictionary", int(header[_DICTIONARY_PAGE][_COUNT]), size)
+                yield ParquetPage("dictionary", int(header[_DICTIONARY_PAGE][_COUNT]), size)
                 continue
             [field] = header.keys() & _ENCODING_FIELDS
             refers = header[field][_ENCODING_FIELDS[field]] in _DICTIONARY_ENCODINGS
-            yield Page("indices" if refers else "values", int(header[field][_COUNT]), size)
+            yield ParquetPage("indices" if refers else "values", int(header[field][_COUNT]), size)
 
 
 def _read_struct(source: IO[bytes]) -> dict[int, Any]:

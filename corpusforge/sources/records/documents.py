@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from corpusforge.kernels.arrays import view_numbers
-from corpusforge.sources.faults import BadRecord, WrongField
 from corpusforge.sources.markers import without_end_markers
-from corpusforge.sources.shapes import (
+from corpusforge.sources.records.broken import BadRecord, WrongField
+from corpusforge.sources.records.schema import (
     STRING,
     Record,
-    Shape,
+    RecordSchema,
     lengths_of,
     list_in,
     listed,
@@ -21,7 +21,7 @@ from corpusforge.sources.shapes import (
     shown,
     string_in,
 )
-from corpusforge.sources.turns import DIALOGUE_FIELDS
+from corpusforge.sources.records.turns import DIALOGUE_FIELDS
 from corpusforge.text.buffers import Texts
 from corpusforge.text.records import Records, Spans
 
@@ -30,7 +30,7 @@ NAME_THE_FIELD = "name the text's field with --text-field, as a.b if it is neste
 DIALOGUE_RECIPE = "and dialogues are read by the recipe ernie-dialogue"
 
 
-class Documents(Shape):
+class TextRecords(RecordSchema):
     """Records with a text field, and a field for each kind of span."""
 
     def __init__(self, text_field: str, span_fields: Sequence[str]) -> None:
@@ -40,7 +40,7 @@ class Documents(Shape):
         self.outer, *self.inner = text_field.split(".")
         nested = reduce(lambda kind, name: pa.struct({name: kind}), self.inner[::-1], STRING)
         fields = {**dict.fromkeys(span_fields, SPANS), self.outer: nested, text_field: STRING}
-        self.schema = pa.schema(fields)
+        self.arrow = pa.schema(fields)
         self.description = f'text from field "{text_field}"'
         if span_fields:
             self.description += f", spans from {listed(self.span_fields)}"
@@ -69,7 +69,7 @@ class Documents(Shape):
         return {self.text_field: text}
 
     def unnested(self, record: Record) -> list[Record]:
-        """A list on the way to the text, as in {"data": [{"text": ...}]}, holds many documents."""
+        """Return a record for each item of a list above the text, as in {"a": [{"text": ...}]}."""
         if self.text_field in record or self.span_fields:
             return [record]
         return _each_in(record, [self.outer, *self.inner[:-1]])

@@ -22,7 +22,7 @@ _LONGEST_CELL = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     """How one file is written."""
 
     names: list[str]
@@ -71,7 +71,7 @@ class Layout:
 
 def find_header(
     head: bytes, delimiters: str, is_header: Callable[[list[str]], bool]
-) -> Layout | None:
+) -> CsvLayout | None:
     """Return the layout of the first line that names the needed fields, under any titles."""
     titles: list[str] = []
     lone = None
@@ -88,7 +88,7 @@ def find_header(
     return lone
 
 
-def first_row(head: bytes, delimiters: str) -> Layout | None:
+def first_row(head: bytes, delimiters: str) -> CsvLayout | None:
     """Return the layout of the first line, parted at the first of these separators that it has."""
     for text, end in _lines(head):
         layouts = [_layout(text, delimiter, end) for delimiter in delimiters]
@@ -97,8 +97,8 @@ def first_row(head: bytes, delimiters: str) -> Layout | None:
 
 
 def with_quoting(
-    layout: Layout, blocks: Callable[[Layout], Iterable[bytes]], file: object, fix: str
-) -> Layout:
+    layout: CsvLayout, blocks: Callable[[CsvLayout], Iterable[bytes]], file: object, fix: str
+) -> CsvLayout:
     """Return the layout that the rows show: some programs quote a TSV's cells, and others never.
 
     `blocks` gives the rows under the header, cut where the layout that it is given ends a row.
@@ -124,7 +124,7 @@ def with_quoting(
     return quoted if has_quoted_comma and not has_bare_comma else layout
 
 
-def _fits(layout: Layout, block: bytes) -> bool:
+def _fits(layout: CsvLayout, block: bytes) -> bool:
     rows = layout.rows(line.decode("latin-1") for line in block.splitlines(True))
     return all(cells and len(cells) == len(layout.names) for _, cells in rows)
 
@@ -137,11 +137,11 @@ def _lines(head: bytes) -> Iterator[tuple[str, int]]:
             yield text, line.end()
 
 
-def _layout(line: str, delimiter: str, end: int) -> Layout:
+def _layout(line: str, delimiter: str, end: int) -> CsvLayout:
     names = _cells(line, delimiter)
     quoting = delimiter != "\t" or line.startswith('"')
     spaced = line.count(f"{delimiter} ") == line.count(delimiter) > 0
-    return Layout(names, delimiter if len(names) > 1 else NO_DELIMITER, quoting, end, spaced)
+    return CsvLayout(names, delimiter if len(names) > 1 else NO_DELIMITER, quoting, end, spaced)
 
 
 def _heads(above: str, line: str, delimiters: str) -> bool:

@@ -11,13 +11,12 @@ import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources import streams
-from corpusforge.sources.faults import Place
-from corpusforge.sources.pieces import Parse, Portion, too_large
-from corpusforge.sources.shapes import string_array
+from corpusforge.sources.records.broken import Place
+from corpusforge.sources.slices import InputSlice, Parse, slice_of, string_array, too_large
 from corpusforge.sources.streams import InputFile
 
 SCAN_BYTES = 1 << 16
-REQUEST_BYTES = 1 << 16  # what opening a remote file is worth, when pieces are filled
+REQUEST_BYTES = 1 << 16  # what opening a remote file is worth, when slices are filled
 
 Boundary = re.Pattern[bytes]  # any match must end between two records
 UNDECODED = re.compile("[\udc80-\udcff]")
@@ -51,7 +50,7 @@ class Block(NamedTuple):
         return place
 
 
-class Cell(NamedTuple):
+class ByteRange(NamedTuple):
     """A range of a plain file, which a worker reads.
 
     With a `boundary`, the range was chosen unseen. Its records then run from the first boundary
@@ -82,23 +81,23 @@ class Cell(NamedTuple):
     def _extent(self, stream: IO[bytes]) -> tuple[int, int]:
         if self.boundary is None:
             return self.start, self.start + self.length
-        first = self._boundary_in(stream, self.start)  # in the first range, only to fetch it
-        start = first if self.start else 0
+        found = self._boundary_in(stream, self.start)  # in the first range, only to fetch it
+        start = found if self.start else 0
         return (self.start, self.start) if start is None else (start, max(start, self.end(stream)))
 
     def end(self, stream: IO[bytes]) -> int:
         """Return the first boundary after the range, or else the end of the file."""
         stop, size = self.start + self.length, self.file.location.size
-        for cell in range(stop, size, self.length):
-            if cell - stop > self.file.longest:
+        for first in range(stop, size, self.length):
+            if first - stop > self.file.longest:
                 raise _too_large(self.file, stop)
-            if end := self._boundary_in(stream, cell):
+            if end := self._boundary_in(stream, first):
                 return end
         return size
 
-    def _boundary_in(self, stream: IO[bytes], cell: int) -> int | None:
-        stop = min(cell + self.length, self.file.location.size)
-        for position in range(cell, stop, SCAN_BYTES):
+    def _boundary_in(self, stream: IO[bytes], first: int) -> int | None:
+        stop = min(first + self.length, self.file.location.size)
+        for position in range(first, stop, SCAN_BYTES):
             width = min(SCAN_BYTES, stop - position)
             stream.seek(position)
             match = self.boundary and self.boundary.search(stream.read(width + 64))
@@ -120,7 +119,8 @@ def is_utf8(blocks: Sequence[Block]) -> bool:
 def not_utf8(block: Block) -> str:
     """Return what to say of a block's records that are not UTF-8, or "" if all are."""
     try:
-        block.data.decode()
+        if not is_utf8([block]):
+            block.data.decode()
     except UnicodeDecodeError as error:
         around = block.data[max(0, error.start - SCAN_BYTES) : error.start + SCAN_BYTES]
         near = around.decode(errors="surrogateescape")
@@ -131,7 +131,7 @@ def not_utf8(block: Block) -> str:
     return ""
 
 
-def is_one_cell(file: InputFile, length: int) -> bool:
+def is_one_range(file: InputFile, length: int) -> bool:
     return file.location.size <= length and streams.is_plain(file)
 
 
@@ -140,9 +140,9 @@ def cut_file(
     boundary: Boundary | None,
     length: int,
     parse: Parse,
-    chunks: Iterable[streams.Chunk] | None = None,
+    chunks: Iterable[streams.StreamChunk] | None = None,
     numbered: bool = False,
-) -> Iterator[Portion]:
+) -> Iterator[InputSlice]:
     """Yield slices of about `length` bytes, or without a `boundary` one slice.
 
     `chunks` is the file's stream, if that is open. A `numbered` file is read in order, so that
@@ -157,17 +157,17 @@ def cut_file(
         if size > file.longest:
             raise _too_large(file, 0)
         weight = max(size, REQUEST_BYTES) if file.location.url else size
-        yield Portion(size, weight, parse, Cell(file, 0, size))
+        yield slice_of(size, weight, parse, ByteRange(file, 0, size))
     elif file.location.url:  # a request for each boundary would hold up all the workers
         for start in range(0, size, length):
             share = min(length, size - start)
-            yield Portion(share, share, parse, Cell(file, start, length, boundary))
+            yield slice_of(share, share, parse, ByteRange(file, start, length, boundary))
     else:  # exact lengths let the engine set memory aside for a long document
         with file.location.reading(), file.location.open() as stream:
             start = 0
             while start < size:
-                share = Cell(file, start, length, boundary).end(stream) - start
-                yield Portion(share, share, parse, Cell(file, start, share))
+                share = ByteRange(file, start, length, boundary).end(stream) - start
+                yield slice_of(share, share, parse, ByteRange(file, start, share))
                 start += share
 
 
@@ -177,11 +177,11 @@ def after(boundary: Boundary | None, length: int) -> Callable[[bytearray], int]:
 
 def cut_stream(
     file: InputFile,
-    chunks: Iterable[streams.Chunk],
+    chunks: Iterable[streams.StreamChunk],
     find_end: Callable[[bytearray], int],
     length: int,
     parse: Parse,
-) -> Iterator[Portion]:
+) -> Iterator[InputSlice]:
     """Yield a stream as slices of one block each.
 
     `find_end` is given over `length` bytes, and says where a block may end, or else 0.
@@ -196,7 +196,7 @@ def cut_stream(
         position = min(position, file.location.size)
         while len(pending) > length and (end := find_end(pending)):
             block = Block(file, bytes(memoryview(pending)[:end]), start, line)
-            yield Portion(position - counted, end, parse, block)
+            yield slice_of(position - counted, end, parse, block)
             del pending[:end]
             start, counted, line = start + end, position, line + _count_lines(block.data)
         if len(pending) > length + file.longest:
@@ -204,7 +204,7 @@ def cut_stream(
         # Doubling keeps the search linear in a long record.
         wanted = min(2 * len(pending), length + file.longest) if len(pending) > length else 0
     last = Block(file, bytes(pending), start, line)
-    yield Portion(file.location.size - counted, len(pending), parse, last)
+    yield slice_of(file.location.size - counted, len(pending), parse, last)
 
 
 def _count_lines(data: bytes) -> int:

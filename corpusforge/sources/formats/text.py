@@ -8,11 +8,18 @@ import pyarrow.compute as pc
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources import markers
-from corpusforge.sources.blocks import UNDECODED, Block, Cell, cut_file, is_utf8, not_utf8
-from corpusforge.sources.faults import BadRecord, report
+from corpusforge.sources.formats.blocks import (
+    UNDECODED,
+    Block,
+    ByteRange,
+    cut_file,
+    is_utf8,
+    not_utf8,
+)
 from corpusforge.sources.names import MARKUP, suffix_of
-from corpusforge.sources.pieces import Portion, join_records
-from corpusforge.sources.shapes import lengths_of, string_array, texts_of
+from corpusforge.sources.records.broken import BadRecord, report
+from corpusforge.sources.records.schema import lengths_of
+from corpusforge.sources.slices import InputSlice, join_records, string_array, texts_of
 from corpusforge.sources.streams import BYTE_ORDER_MARK, InputFile
 from corpusforge.text.buffers import Texts
 from corpusforge.text.records import Records
@@ -37,13 +44,13 @@ class TextReader:
     def __init__(self, documents: str, skips: bool) -> None:
         self._documents, self._skips = documents, skips
 
-    def portions(self, file: InputFile, length: int) -> Iterator[Portion]:
+    def slices(self, file: InputFile, length: int) -> Iterator[InputSlice]:
         is_whole = self._documents == "file" and suffix_of(file.name) in MARKUP
         boundary = None if is_whole else _BOUNDARIES[self._documents]
         numbered = self._skips and self._documents in _SEPARATORS
         return cut_file(file, boundary, length, self.parse, numbered=numbered)
 
-    def parse(self, contents: Sequence[Block | Cell]) -> Records:
+    def parse(self, contents: Sequence[Block | ByteRange]) -> Records:
         blocks = [content.load() for content in contents]
         if is_utf8(blocks):
             return self._split(blocks)

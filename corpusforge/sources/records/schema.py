@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from corpusforge.kernels.arrays import Array, offsets_of, to_arrow, view_numbers
-from corpusforge.sources.faults import BadRecord, Place, report
-from corpusforge.sources.nesting import is_too_deep
-from corpusforge.text.buffers import Texts
+from corpusforge.sources.records.broken import BadRecord, Place, report
+from corpusforge.sources.records.nesting import is_too_deep
+from corpusforge.sources.slices import string_array
 from corpusforge.text.records import Records
 
 Record = Mapping[str, Any]
@@ -21,14 +21,14 @@ STRING = pa.large_string()
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class Shape(ABC):
-    """A kind of record.
+class RecordSchema(ABC):
+    """A kind of record: which fields it has, and how they become documents.
 
     Regular records go from Arrow columns to `Records` whole. A batch that holds any other is
     passed through `tidy` record by record, which makes each regular or says what is wrong.
     """
 
-    schema: pa.Schema
+    arrow: pa.Schema  # the fields that are read, with the types of a regular record
     description: str
     skips = False  # whether broken records are left out
 
@@ -38,14 +38,14 @@ class Shape(ABC):
 
     @abstractmethod
     def convert(self, columns: Mapping[str, pa.Array]) -> Records | None:
-        """Return the documents in columns typed as `schema`, or None if a record is irregular."""
+        """Return the documents in columns typed as `arrow`, or None if a record is irregular."""
 
     @abstractmethod
     def tidy(self, record: Record) -> Record:
         """Return the regular form of a record."""
 
     def reads(self, name: str) -> bool:
-        return name in self.schema.names
+        return name in self.arrow.names
 
     def of_string(self, text: str) -> Any:
         """Return the record that a string in a list of strings stands for, or else the string."""
@@ -75,9 +75,9 @@ class Shape(ABC):
             if len(regular) == before:
                 gaps.append(before)
             gaps += [-document for document in range(before + 1, len(regular))]  # see `moved`
-        names = regular[0] if regular else self.schema.names
+        names = regular[0] if regular else self.arrow.names
         columns = {
-            name: column_of([record[name] for record in regular], self.schema.field(name).type)
+            name: column_of([record[name] for record in regular], self.arrow.field(name).type)
             for name in names
         }
         converted = self.convert(columns)
@@ -110,16 +110,6 @@ def utf8(text: str) -> bytes:
         return text.encode()
     except UnicodeEncodeError:
         return SURROGATE.sub("\ufffd", text).encode()
-
-
-def string_array(data: bytes, lengths: list[int]) -> pa.LargeStringArray:
-    """Return an Arrow view of consecutive strings."""
-    buffers = [None, pa.py_buffer(offsets_of(lengths)), pa.py_buffer(data)]
-    return pa.Array.from_buffers(STRING, len(lengths), buffers)
-
-
-def texts_of(strings: list[bytes]) -> Texts:
-    return Texts.join([np.frombuffer(b"".join(strings), np.uint8)], list(map(len, strings)))
 
 
 def columns_of(table: pa.Table) -> dict[str, pa.Array]:

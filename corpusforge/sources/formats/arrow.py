@@ -12,19 +12,24 @@ import pyarrow.compute as pc
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array, offsets_of, view_numbers
-from corpusforge.sources.faults import BadRecord, Place
 from corpusforge.sources.locations import InputLocation
-from corpusforge.sources.pieces import MAX_DOCUMENT_BYTES, Portion, join_records, too_large
-from corpusforge.sources.shapes import STRING, Shape, columns_of
-from corpusforge.sources.streams import InputFile
-from corpusforge.sources.unpacking import open_seekable
+from corpusforge.sources.records.broken import BadRecord, Place
+from corpusforge.sources.records.schema import STRING, RecordSchema, columns_of
+from corpusforge.sources.slices import (
+    MAX_DOCUMENT_BYTES,
+    InputSlice,
+    join_records,
+    slice_of,
+    too_large,
+)
+from corpusforge.sources.streams import InputFile, open_seekable
 from corpusforge.text.records import Records
 
 BATCH_ROWS = 1024  # a mean size says little about a run of long rows, so their number is limited
 STRING_TYPES = (pa.string(), STRING, pa.string_view(), pa.binary(), pa.large_binary())
 
 
-class Batch(NamedTuple):
+class TableRows(NamedTuple):
     """Consecutive rows of an input."""
 
     location: InputLocation
@@ -32,22 +37,22 @@ class Batch(NamedTuple):
     table: pa.Table
 
 
-def select(shape: Shape, found: list[str], place: str) -> list[str]:
+def select(schema: RecordSchema, found: list[str], place: str) -> list[str]:
     try:
-        return shape.select(found)
+        return schema.select(found)
     except BadRecord as error:
         raise CorpusforgeError(f"{place}: {error}") from None
 
 
-def convert_regular(shape: Shape, table: pa.Table) -> Records | None:
+def convert_regular(schema: RecordSchema, table: pa.Table) -> Records | None:
     """Return the documents in the selected columns, or None if a row is not regular."""
-    known = set(shape.schema.names)
-    wanted = pa.schema([shape.schema.field(name) for name in table.column_names if name in known])
+    known = set(schema.arrow.names)
+    wanted = pa.schema([schema.arrow.field(name) for name in table.column_names if name in known])
     if len(wanted) == table.num_columns and all(map(_same_kind, table.schema.types, wanted.types)):
         with suppress(pa.ArrowException):
             table = table.cast(wanted)
             table.validate(full=True)
-            return shape.convert(columns_of(table))
+            return schema.convert(columns_of(table))
     return None
 
 
@@ -66,21 +71,23 @@ def _same_kind(found: pa.DataType, wanted: pa.DataType) -> bool:
     return found in STRING_TYPES or (wanted != STRING and pa.types.is_integer(found))
 
 
-def parse_batches(shape: Shape, batches: Sequence[Batch]) -> Records:
-    return join_records([_parse_batch(shape, batch) for batch in batches])
+def parse_rows(schema: RecordSchema, batches: Sequence[TableRows]) -> Records:
+    return join_records([_parse_table(schema, batch) for batch in batches])
 
 
-def _parse_batch(shape: Shape, batch: Batch) -> Records:
+def _parse_table(schema: RecordSchema, batch: TableRows) -> Records:
     """Return the documents of some rows. A repair makes Python objects, so it takes few at once."""
     location, first_row, table = batch
     with location.reading():
-        if records := convert_regular(shape, table):
+        if records := convert_regular(schema, table):
             return records
         if len(table) <= BATCH_ROWS:
             rows = enumerate(table.to_pylist(), first_row + 1)
-            return shape.repair(rows, partial(Place, location.label, unit="row"))
+            return schema.repair(rows, partial(Place, location.label, unit="row"))
     runs = [
-        _parse_batch(shape, Batch(location, first_row + row, copied(table.slice(row, BATCH_ROWS))))
+        _parse_table(
+            schema, TableRows(location, first_row + row, copied(table.slice(row, BATCH_ROWS)))
+        )
         for row in range(0, len(table), BATCH_ROWS)
     ]
     return replace(join_records(runs), counts=())  # they are still one content
@@ -117,7 +124,7 @@ def decoded_sizes(array: pa.Array) -> Array:
 
 def cut_tables(
     location: InputLocation, row: int, tables: Iterable[pa.Table], length: int, longest: int
-) -> Iterator[tuple[Batch, int]]:
+) -> Iterator[tuple[TableRows, int]]:
     """Yield runs of rows with about `length` bytes once decoded, and that number for each.
 
     The first table starts at `row`. Where the tables end has no bearing on the runs.
@@ -136,30 +143,30 @@ def cut_tables(
             held.append(copied(table[start:stop]))
             total, start = total + int(offsets[stop] - offsets[start]), stop
             if total >= length:
-                yield Batch(location, first, pa.concat_tables(held)), total
+                yield TableRows(location, first, pa.concat_tables(held)), total
                 held, total, first = [], 0, row + stop
         row += len(table)
     if held:
-        yield Batch(location, first, pa.concat_tables(held)), total
+        yield TableRows(location, first, pa.concat_tables(held)), total
 
 
-def table_portions(
+def table_slices(
     location: InputLocation,
     tables: Iterable[pa.Table],
-    shape: Shape,
+    schema: RecordSchema,
     length: int,
     longest: int = MAX_DOCUMENT_BYTES,
-) -> Iterator[Portion]:
-    parse, left = partial(parse_batches, shape), location.size
+) -> Iterator[InputSlice]:
+    parse, left = partial(parse_rows, schema), location.size
     for batch, size in cut_tables(location, 0, tables, length, longest):
-        yield Portion(min(left, size), size, parse, batch)
+        yield slice_of(min(left, size), size, parse, batch)
         left -= min(left, size)
-    yield empty_portion(shape, left)
+    yield empty_slice(schema, left)
 
 
-def arrow_portions(shape: Shape, file: InputFile, length: int) -> Iterator[Portion]:
-    tables = arrow_tables(file, lambda names: select(shape, names, file.location.label))
-    return table_portions(file.location, tables, shape, length, file.longest)
+def arrow_slices(schema: RecordSchema, file: InputFile, length: int) -> Iterator[InputSlice]:
+    tables = arrow_tables(file, lambda names: select(schema, names, file.location.label))
+    return table_slices(file.location, tables, schema, length, file.longest)
 
 
 def arrow_tables(file: InputFile, choose: Callable[[list[str]], list[str]]) -> Iterator[pa.Table]:
@@ -182,9 +189,9 @@ def arrow_tables(file: InputFile, choose: Callable[[list[str]], list[str]]) -> I
             ) from None
 
 
-def empty_portion(shape: Shape, size: int) -> Portion:
-    return Portion(size, 0, partial(_no_records, shape), None)
+def empty_slice(schema: RecordSchema, size: int) -> InputSlice:
+    return slice_of(size, 0, partial(_no_records, schema), None)
 
 
-def _no_records(shape: Shape, contents: Sequence[None]) -> Records:
-    return shape.repair((), partial(Place, ""))
+def _no_records(schema: RecordSchema, contents: Sequence[None]) -> Records:
+    return schema.repair((), partial(Place, ""))

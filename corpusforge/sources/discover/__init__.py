@@ -1,0 +1,1 @@
+"""Which files an argument names, which of them are read, and in which format."""

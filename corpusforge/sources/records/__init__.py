@@ -1,0 +1,1 @@
+"""What a record's fields mean, whichever format holds them."""
