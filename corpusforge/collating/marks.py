@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from corpusforge.collating.examples import Examples
-from corpusforge.collating.words import WordFinder
+from corpusforge.collating.word_starts import WordFinder
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Bytes, Int64s, Lists, offsets_of, ranges
 from corpusforge.marks import CAPITALISED, ENTITY, IN_ENTITY, IN_PHRASE, PHRASE, WORD

@@ -17,9 +17,9 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Bytes, Int64s
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
-from corpusforge.text.splitting.bpe import Bpe
-from corpusforge.text.splitting.pipeline import read_pipeline
-from corpusforge.text.splitting.words import MISSING
+from corpusforge.text.steps.bpe import Bpe
+from corpusforge.text.steps.pipeline import read_pipeline
+from corpusforge.text.steps.word_buffer import MISSING
 from corpusforge.text.tokenizer import Tokenizer, without_collection
 
 Probe = tuple[str, list[int]]  # an excerpt, and the ids that the encoder gave it

@@ -18,7 +18,7 @@ from corpusforge.text.records import Records
 from corpusforge.text.safe_cuts import derive_cut_rule
 from corpusforge.text.sentences import Starts, find_sentences
 from corpusforge.text.settings import Text
-from corpusforge.text.splitting.pipeline import read_pipeline
+from corpusforge.text.steps.pipeline import read_pipeline
 from corpusforge.text.tokenizer import Tokenizer
 from corpusforge.text.word_table import WordTable
 

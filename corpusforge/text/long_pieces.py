@@ -8,8 +8,8 @@ import numpy as np
 from corpusforge.errors import CorpusforgeError
 from corpusforge.text.buffers import Texts
 from corpusforge.text.characters import ATTACHED, DIGIT, LETTER, SPACE, UNSPACED, character_kinds
-from corpusforge.text.splitting.alphabet import codes_of
-from corpusforge.text.splitting.patterns import LONGEST_RUN
+from corpusforge.text.steps.alphabet import codes_of
+from corpusforge.text.steps.patterns import LONGEST_RUN
 from corpusforge.text.tokenizer import Tokenizer
 
 # Above the most memory that benchmarks/long_text.py finds, for each byte once normalised.

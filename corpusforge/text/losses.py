@@ -12,9 +12,9 @@ from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.characters import ATTACHED, SPACE, after, character_kinds, code_at
 from corpusforge.text.marking import count_characters
 from corpusforge.text.spellings import BYTE_ALPHABET
-from corpusforge.text.splitting.patterns import characters_in, regex_of
-from corpusforge.text.splitting.pipeline import flatten
-from corpusforge.text.splitting.words import CODES, Unsupported
+from corpusforge.text.steps.patterns import characters_in, regex_of
+from corpusforge.text.steps.pipeline import flatten
+from corpusforge.text.steps.word_buffer import CODES, Unsupported
 from corpusforge.text.tokenizer import Tokenizer
 
 _UNKNOWN = "<no token for this>"

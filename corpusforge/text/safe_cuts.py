@@ -14,13 +14,13 @@ import numpy as np
 from corpusforge.kernels.arrays import Array, Bools, Int32s, Int64s
 from corpusforge.text.characters import ATTACHED, LETTER, character_kinds
 from corpusforge.text.cuts import NO_CUTS, CutRule
-from corpusforge.text.splitting.added import AddedTokens
-from corpusforge.text.splitting.alphabet import classify, codes_of, set_of, white_space
-from corpusforge.text.splitting.bpe import Bpe
-from corpusforge.text.splitting.normalizing import GRABS, LEANS
-from corpusforge.text.splitting.pipeline import Pipeline
-from corpusforge.text.splitting.pre_tokenizing import SPACE, Prefix, Split, Step, ToBytes
-from corpusforge.text.splitting.words import CODES
+from corpusforge.text.steps.added import AddedTokens
+from corpusforge.text.steps.alphabet import classify, codes_of, set_of, white_space
+from corpusforge.text.steps.bpe import Bpe
+from corpusforge.text.steps.normalizing import GRABS, LEANS
+from corpusforge.text.steps.pipeline import Pipeline
+from corpusforge.text.steps.pre_tokenizing import SPACE, Prefix, Split, Step, ToBytes
+from corpusforge.text.steps.word_buffer import CODES
 
 _ASCII = np.minimum(np.arange(CODES), 128)
 _REWRITE_SPACES = "Metaspace", "ByteLevel"

@@ -20,7 +20,7 @@ from tokenizers.processors import TemplateProcessing
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Int64s
 from corpusforge.text.buffers import Texts
-from corpusforge.text.splitting.alphabet import codes_of, string_of
+from corpusforge.text.steps.alphabet import codes_of, string_of
 
 Kind = Literal["wordpiece", "bpe", "unigram"]
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "<|endoftext|>"]

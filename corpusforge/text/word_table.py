@@ -14,8 +14,8 @@ from corpusforge.text.long_pieces import ANY_ROOM, KERNEL_COST, LIBRARY_COST, re
 from corpusforge.text.losses import count_lost, with_unknown_token
 from corpusforge.text.marking import mark_words
 from corpusforge.text.pieces import Pieces
-from corpusforge.text.splitting.pipeline import Pipeline
-from corpusforge.text.splitting.words import DECLINED
+from corpusforge.text.steps.pipeline import Pipeline
+from corpusforge.text.steps.word_buffer import DECLINED
 from corpusforge.text.stretches import Stretch, WordTokens, write_words
 from corpusforge.text.tokenizer import Tokenizer
 

@@ -22,7 +22,7 @@ from corpusforge.text.characters import (
 from corpusforge.text.keys import number_distinct
 from corpusforge.text.records import Spans
 from corpusforge.text.sentences import find_sentences
-from corpusforge.units.words import cut_words
+from corpusforge.units.word_spans import cut_words
 
 _MAX_WORDS = 5
 _MIN_PHRASE_NPMI = 0.3

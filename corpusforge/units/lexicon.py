@@ -10,7 +10,7 @@ from corpusforge.text.buffers import Texts
 from corpusforge.text.characters import Kinds, character_kinds
 from corpusforge.text.keys import KeySet, find_key
 from corpusforge.units.folding import Folding
-from corpusforge.units.words import find_words, room_for_words
+from corpusforge.units.word_spans import find_words, room_for_words
 
 WORD, START, STOP = range(3)  # the columns of a row
 UNLISTED, BLANK, UNSURE = -1, -2, -3  # a term may go on through a piece below UNLISTED

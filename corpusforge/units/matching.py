@@ -17,7 +17,7 @@ from corpusforge.text.pieces import Pieces
 from corpusforge.text.records import Spans
 from corpusforge.units.folding import Folding
 from corpusforge.units.lexicon import START, STOP, UNLISTED, UNSURE, WORD, Lexicon
-from corpusforge.units.words import cut_words, find_words, room_for_words
+from corpusforge.units.word_spans import cut_words, find_words, room_for_words
 
 _FREE = -1
 _IS_TERM, _HAS_EDGES, _CUTS_WORDS = 1, 2, 4  # a node's flags

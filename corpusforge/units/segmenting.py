@@ -18,7 +18,7 @@ from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Bools, Bytes, Int32s, Int64s, view_numbers
 from corpusforge.text.buffers import Texts
 from corpusforge.text.characters import UNSPACED, Kinds, after, character_kinds, code_at
-from corpusforge.text.splitting.alphabet import codes_of
+from corpusforge.text.steps.alphabet import codes_of
 from corpusforge.units.resources import require_package
 from corpusforge.units.word_guesses import FIRST_HAN, LAST_HAN, Markov, guess_words, read_markov
 from corpusforge.units.word_paths import (

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from corpusforge.collating.words import WordFinder
+from corpusforge.collating.word_starts import WordFinder
 from corpusforge.kernels.arrays import Lists
 from corpusforge.marks import CAPITALISED, SENTENCE, WORD
 from corpusforge.text.buffers import Texts

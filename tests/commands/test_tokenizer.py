@@ -8,7 +8,7 @@ import corpusforge
 from corpusforge.cli import app
 from corpusforge.errors import CorpusforgeError
 from corpusforge.recipes.files import bundled_recipes, load_recipe
-from corpusforge.text.splitting.pipeline import read_pipeline
+from corpusforge.text.steps.pipeline import read_pipeline
 from corpusforge.text.tokenizer import Tokenizer
 from tests.building import made_up_texts, shard_rows, write_jsonl
 from tests.text import awkward

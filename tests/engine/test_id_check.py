@@ -14,7 +14,7 @@ from corpusforge.text import checking
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
 from corpusforge.text.settings import Text
-from corpusforge.text.splitting.pipeline import Pipeline
+from corpusforge.text.steps.pipeline import Pipeline
 from corpusforge.text.tokenizer import Tokenizer
 from tests.building import made_up_texts, write_jsonl
 from tests.engine.support import After, build, contents, flip_a_bit, interrupt, tiny_tokenizer

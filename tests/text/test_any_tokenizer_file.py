@@ -17,8 +17,8 @@ from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
 from corpusforge.text.safe_cuts import derive_cut_rule
 from corpusforge.text.settings import Text
-from corpusforge.text.splitting.pipeline import read_pipeline
-from corpusforge.text.splitting.words import DECLINED
+from corpusforge.text.steps.pipeline import read_pipeline
+from corpusforge.text.steps.word_buffer import DECLINED
 from corpusforge.text.tokenizer import Tokenizer
 from tests.building import made_up_texts, write_jsonl
 from tests.text import awkward

@@ -7,9 +7,9 @@ import pytest
 from tokenizers import Regex, pre_tokenizers
 
 from corpusforge.text.buffers import Texts
-from corpusforge.text.splitting.patterns import compile_pattern
-from corpusforge.text.splitting.pre_tokenizing import Split
-from corpusforge.text.splitting.words import Unsupported, decode
+from corpusforge.text.steps.patterns import compile_pattern
+from corpusforge.text.steps.pre_tokenizing import Split
+from corpusforge.text.steps.word_buffer import Unsupported, decode
 
 LETTERS = "ab1 \n"
 STRINGS = ["".join(letters) for letters in product(LETTERS, repeat=4)]

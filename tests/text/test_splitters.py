@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpusforge.text.buffers import Texts
-from corpusforge.text.splitting.pipeline import read_pipeline
-from corpusforge.text.splitting.words import CODES, DECLINED
+from corpusforge.text.steps.pipeline import read_pipeline
+from corpusforge.text.steps.word_buffer import CODES, DECLINED
 from tests.shared import shared_texts
 from tests.text.support import (
     ALBERT,

@@ -10,9 +10,9 @@ from corpusforge.text import word_table
 from corpusforge.text.buffers import Texts
 from corpusforge.text.keys import KeySet, add_keys, number_distinct
 from corpusforge.text.safe_cuts import derive_cut_rule
-from corpusforge.text.splitting.alphabet import white_space
-from corpusforge.text.splitting.normalizing import Normalizer
-from corpusforge.text.splitting.pipeline import read_pipeline
+from corpusforge.text.steps.alphabet import white_space
+from corpusforge.text.steps.normalizing import Normalizer
+from corpusforge.text.steps.pipeline import read_pipeline
 from corpusforge.text.tokenizer import parse_tokenizer
 from corpusforge.text.word_table import WordTable
 from tests.text import awkward

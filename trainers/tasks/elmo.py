@@ -16,7 +16,7 @@ from corpusforge.text.characters import character_kinds
 from corpusforge.trainers.models.elmo_layers import ScalarMix
 from corpusforge.trainers.models.elmo_model import ElmoConfig, ElmoModel, ElmoPreTrainedModel, spell
 from corpusforge.trainers.tasks.forms import Form, Frame, Tokens
-from corpusforge.units.words import cut_words
+from corpusforge.units.word_spans import cut_words
 
 Join = Literal["input", "output", "both", "none"]
 _BUCKETS, _WORD_WIDTH, _STATE_WIDTH, _DROPOUT = 32_749, 64, 128, 0.3  # a prime, for the hash

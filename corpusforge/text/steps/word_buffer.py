@@ -20,7 +20,7 @@ class Unsupported(Exception):
     """A part of a tokenizer file that no kernel does. The message names it."""
 
 
-class Words(NamedTuple):
+class WordBuffer(NamedTuple):
     """A step replaces these arrays or writes in them, and keeps words in the order of the text."""
 
     codes: Int32s  # by character
@@ -29,7 +29,7 @@ class Words(NamedTuple):
 
 
 @kernel
-def decode(texts: Texts) -> Words:
+def decode(texts: Texts) -> WordBuffer:
     """A word for each text that is not empty."""
     data, offsets = texts
     codes, places = np.empty(offsets[-1], np.int32), np.empty((offsets[-1], 2), np.int32)
@@ -49,7 +49,7 @@ def decode(texts: Texts) -> Words:
             if codes[at] >= CODES:
                 codes[at], token = 0, DECLINED
         found = put_word(spans, found, start, stop, token)
-    return Words(codes[:count], places[:count], spans[:found])
+    return WordBuffer(codes[:count], places[:count], spans[:found])
 
 
 def emit_tokens(write: Callable[..., int], most: int, *arguments: Any) -> Tokens:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from corpusforge.text.buffers import Texts, Tokens
-from corpusforge.text.splitting.added import AddedTokens
-from corpusforge.text.splitting.bpe import Bpe
-from corpusforge.text.splitting.normalizing import Normalizer
-from corpusforge.text.splitting.pre_tokenizing import Component, Step, ToBytes, read_pre_tokenizers
-from corpusforge.text.splitting.unigram import read_unigram
-from corpusforge.text.splitting.wordpiece import read_wordpiece
-from corpusforge.text.splitting.words import Unsupported, Words, decode
+from corpusforge.text.steps.added import AddedTokens
+from corpusforge.text.steps.bpe import Bpe
+from corpusforge.text.steps.normalizing import Normalizer
+from corpusforge.text.steps.pre_tokenizing import Component, Step, ToBytes, read_pre_tokenizers
+from corpusforge.text.steps.unigram import read_unigram
+from corpusforge.text.steps.word_buffer import Unsupported, WordBuffer, decode
+from corpusforge.text.steps.wordpiece import read_wordpiece
 from corpusforge.text.tokenizer import Tokenizer
 
 
@@ -22,7 +22,7 @@ class Pipeline:
         self.normalizer: Normalizer | None = None
         self.added_once_normalized: AddedTokens | None = None
         self.steps: list[Step] = []
-        self.model: Callable[[Words], Tokens] | None = None
+        self.model: Callable[[WordBuffer], Tokens] | None = None
         self.obstacle: str | None = None
         self.pre_tokenizers = list(flatten(tokenizer.spec["pre_tokenizer"], "pretokenizers"))
         try:

@@ -7,7 +7,7 @@ import numpy as np
 from tokenizers import Regex, pre_tokenizers
 
 from corpusforge.kernels.arrays import Array, Bools, Int32s, Int64s
-from corpusforge.text.splitting.words import CODES, Unsupported
+from corpusforge.text.steps.word_buffer import CODES, Unsupported
 
 _SURROGATES = slice(0xD800, 0xE000)
 

@@ -5,12 +5,12 @@ import numpy as np
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Int32s
 from corpusforge.text.buffers import Texts
-from corpusforge.text.splitting.pre_tokenizing import Component
-from corpusforge.text.splitting.trie import Trie, build_trie, longest_piece
-from corpusforge.text.splitting.words import (
+from corpusforge.text.steps.pre_tokenizing import Component
+from corpusforge.text.steps.trie import Trie, build_trie, longest_piece
+from corpusforge.text.steps.word_buffer import (
     DECLINED,
     MISSING,
-    Words,
+    WordBuffer,
     put_word,
     word_at,
 )
@@ -28,12 +28,12 @@ class AddedTokens:
             }
         )
 
-    def __call__(self, words: Words, texts: Texts) -> Words:
+    def __call__(self, words: WordBuffer, texts: Texts) -> WordBuffer:
         return words._replace(spans=_find(self._trie, words))
 
 
 @kernel
-def _find(trie: Trie, words: Words) -> Int32s:
+def _find(trie: Trie, words: WordBuffer) -> Int32s:
     codes, _, spans = words
     parts, count = np.empty((len(codes) + 1, 3), np.int32), 0
     for word in range(len(spans)):

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Int32s
 from corpusforge.text.buffers import Tokens
-from corpusforge.text.splitting.trie import PIECE, Trie, build_trie, child_of
-from corpusforge.text.splitting.words import (
+from corpusforge.text.steps.trie import PIECE, Trie, build_trie, child_of
+from corpusforge.text.steps.word_buffer import (
     DECLINED,
     MISSING,
-    Words,
+    WordBuffer,
     emit_tokens,
     put_token,
     word_at,
@@ -39,7 +39,7 @@ class _Lattice(NamedTuple):
     ids: Int32s
 
 
-def read_unigram(tokenizer: Tokenizer) -> Callable[[Words], Tokens]:
+def read_unigram(tokenizer: Tokenizer) -> Callable[[WordBuffer], Tokens]:
     model, specials = tokenizer.spec["model"], tokenizer.vocabulary.specials
     pieces = enumerate(model["vocab"])
     trie = build_trie({piece: index for index, (piece, _) in pieces if piece not in specials})
@@ -51,7 +51,7 @@ def read_unigram(tokenizer: Tokenizer) -> Callable[[Words], Tokens]:
 
 
 @kernel
-def _split(tokens: Tokens, model: _Model, words: Words) -> int:
+def _split(tokens: Tokens, model: _Model, words: WordBuffer) -> int:
     codes, places, spans = words
     size, count = len(codes) + 1, 0
     lattice = _Lattice(np.full(size, -np.inf), np.empty(size, np.int32), np.empty(size, np.int32))

@@ -14,10 +14,10 @@ from corpusforge.simd import LANES
 from corpusforge.text.buffers import PADDING, Tokens
 from corpusforge.text.characters import utf8_byte, utf8_width
 from corpusforge.text.keys import KeySet, add_keys, find_key
-from corpusforge.text.splitting.alphabet import codes_of
-from corpusforge.text.splitting.merges import MOST_IDS, build_merges, merge_words
-from corpusforge.text.splitting.pre_tokenizing import BYTE_CODES
-from corpusforge.text.splitting.words import (
+from corpusforge.text.steps.alphabet import codes_of
+from corpusforge.text.steps.merges import MOST_IDS, build_merges, merge_words
+from corpusforge.text.steps.pre_tokenizing import BYTE_CODES
+from corpusforge.text.steps.word_buffer import (
     CODES,
     DECLINED,
     MISSING,
@@ -25,7 +25,7 @@ from corpusforge.text.splitting.words import (
     STOP,
     TOKEN,
     Unsupported,
-    Words,
+    WordBuffer,
     emit_tokens,
     put_character,
     put_token,
@@ -90,7 +90,7 @@ class Bpe:
             is_inside[:-1] &= np.maximum(codes[:-1], codes[1:]) < CODES
             self.neighbours = codes[is_inside], codes[1:][is_inside[:-1]]
 
-    def __call__(self, words: Words) -> Tokens:
+    def __call__(self, words: WordBuffer) -> Tokens:
         if self._whole:
             data = np.empty(len(words.codes) + PADDING, np.uint8)
             data[:-PADDING] = words.codes
@@ -131,7 +131,7 @@ def _find_whole(keys: KeySet, ids: Int32s, data: Bytes, spans: Int32s) -> None:
 
 
 @kernel
-def _spell(symbols: _Symbols, words: Words) -> tuple[Words, int]:
+def _spell(symbols: _Symbols, words: WordBuffer) -> tuple[WordBuffer, int]:
     """Symbols' ids in place of codes, with the words that are to be merged; and their count."""
     codes, old_places, spans = words
     size = len(codes) + LANES
@@ -163,7 +163,7 @@ def _spell(symbols: _Symbols, words: Words) -> tuple[Words, int]:
         else:
             low, high = old_places[start, START], old_places[last, STOP]
             count = put_character(ids, places, first, token, low, high)
-    return Words(ids, places, spans[:found]), count
+    return WordBuffer(ids, places, spans[:found]), count
 
 
 @kernel

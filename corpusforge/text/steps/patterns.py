@@ -14,8 +14,8 @@ import numpy as np
 
 from corpusforge.jit import inline
 from corpusforge.kernels.arrays import Bools, Int32s
-from corpusforge.text.splitting.alphabet import classify, matching, set_of
-from corpusforge.text.splitting.words import CODES, Unsupported
+from corpusforge.text.steps.alphabet import classify, matching, set_of
+from corpusforge.text.steps.word_buffer import CODES, Unsupported
 
 LONGEST_RUN = 20_000  # characters that a regex may read again from each of them, as `\s+$` does
 _DEAD, _START = 0, 1  # states

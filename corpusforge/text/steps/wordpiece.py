@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from corpusforge.jit import kernel
 from corpusforge.text.buffers import Tokens
-from corpusforge.text.splitting.trie import BASE, Trie, build_trie, longest_piece
-from corpusforge.text.splitting.words import (
+from corpusforge.text.steps.trie import BASE, Trie, build_trie, longest_piece
+from corpusforge.text.steps.word_buffer import (
     DECLINED,
     MISSING,
-    Words,
+    WordBuffer,
     emit_tokens,
     put_token,
     word_at,
@@ -16,7 +16,7 @@ from corpusforge.text.splitting.words import (
 from corpusforge.text.tokenizer import Tokenizer
 
 
-def read_wordpiece(tokenizer: Tokenizer) -> Callable[[Words], Tokens]:
+def read_wordpiece(tokenizer: Tokenizer) -> Callable[[WordBuffer], Tokens]:
     model, specials = tokenizer.spec["model"], tokenizer.vocabulary.specials
     prefix = model["continuing_subword_prefix"]
     ids = {piece: index for piece, index in model["vocab"].items() if piece not in specials}
@@ -30,7 +30,7 @@ def read_wordpiece(tokenizer: Tokenizer) -> Callable[[Words], Tokens]:
 
 @kernel
 def _split(
-    tokens: Tokens, trie: Trie, after_prefix: int, longest: int, unknown: int, words: Words
+    tokens: Tokens, trie: Trie, after_prefix: int, longest: int, unknown: int, words: WordBuffer
 ) -> int:
     codes, places, spans = words
     count = 0

@@ -11,15 +11,15 @@ from corpusforge.kernels.arrays import Bools, Int32s
 from corpusforge.text.buffers import Texts
 from corpusforge.text.characters import utf8_byte, utf8_width
 from corpusforge.text.spellings import BYTE_ALPHABET
-from corpusforge.text.splitting import alphabet
-from corpusforge.text.splitting.patterns import (
+from corpusforge.text.steps import alphabet
+from corpusforge.text.steps.patterns import (
     Automaton,
     build_automaton,
     compile_pattern,
     next_match,
     regex_of,
 )
-from corpusforge.text.splitting.words import (
+from corpusforge.text.steps.word_buffer import (
     CODES,
     DECLINED,
     MISSING,
@@ -27,7 +27,7 @@ from corpusforge.text.splitting.words import (
     STOP,
     TOKEN,
     Unsupported,
-    Words,
+    WordBuffer,
     put_character,
     put_word,
     word_at,
@@ -48,7 +48,7 @@ class Split(NamedTuple):
     keeps_matches: bool = True
     keeps_the_rest: bool = True
 
-    def __call__(self, words: Words, texts: Texts) -> Words:
+    def __call__(self, words: WordBuffer, texts: Texts) -> WordBuffer:
         return words._replace(spans=_split(self, words))
 
 
@@ -61,7 +61,7 @@ class Prefix:
     where: Literal["everywhere", "always", "first", "never"]
     space: int = SPACE
 
-    def __call__(self, words: Words, texts: Texts) -> Words:
+    def __call__(self, words: WordBuffer, texts: Texts) -> WordBuffer:
         codes, places, spans = words
         if self.space != SPACE:
             codes[np.flatnonzero(codes == SPACE)] = self.space
@@ -78,7 +78,7 @@ class Prefix:
 class ToBytes:
     """Each character becomes the bytes of its UTF-8."""
 
-    def __call__(self, words: Words, texts: Texts) -> Words:
+    def __call__(self, words: WordBuffer, texts: Texts) -> WordBuffer:
         return _to_bytes(words)
 
 
@@ -154,7 +154,7 @@ def _behaving(automaton: Automaton, behavior: str) -> Split:
 
 
 @kernel
-def _split(split: Split, words: Words) -> Int32s:
+def _split(split: Split, words: WordBuffer) -> Int32s:
     parts = np.empty((len(words.codes) + 1, 3), np.int32)
     return parts[: _split_into(split, words.codes, words.spans, parts)]
 
@@ -183,7 +183,7 @@ def _split_into(split: Split, codes: Int32s, spans: Int32s, parts: Int32s) -> in
 
 
 @kernel
-def _add_prefix(words: Words, prefix: int, wanted: Bools) -> Words:
+def _add_prefix(words: WordBuffer, prefix: int, wanted: Bools) -> WordBuffer:
     """The prefix stands for the same bytes as the word's first character."""
     old_codes, old_places, spans = words
     size, count = len(old_codes) + len(spans), 0
@@ -198,11 +198,11 @@ def _add_prefix(words: Words, prefix: int, wanted: Bools) -> Words:
             low, high = old_places[old, START], old_places[old, STOP]
             count = put_character(codes, places, count, old_codes[old], low, high)
         spans[word, START], spans[word, STOP] = first, count
-    return Words(codes[:count], places[:count], spans)
+    return WordBuffer(codes[:count], places[:count], spans)
 
 
 @kernel
-def _to_bytes(words: Words) -> Words:
+def _to_bytes(words: WordBuffer) -> WordBuffer:
     old_codes, old_places, spans = words
     size = 0
     for code in old_codes:
@@ -219,4 +219,4 @@ def _to_bytes(words: Words) -> Words:
     moved[len(old_codes)] = count
     for word in range(len(spans)):
         spans[word, START], spans[word, STOP] = moved[spans[word, START]], moved[spans[word, STOP]]
-    return Words(codes, places, spans)
+    return WordBuffer(codes, places, spans)

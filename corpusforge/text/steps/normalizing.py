@@ -17,7 +17,7 @@ from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Bools, Bytes, Int32s, Int64s, offsets_of
 from corpusforge.text.buffers import Texts
 from corpusforge.text.keys import KeySet, add_keys
-from corpusforge.text.splitting.alphabet import (
+from corpusforge.text.steps.alphabet import (
     codes_of,
     every_code,
     matching,
@@ -25,9 +25,9 @@ from corpusforge.text.splitting.alphabet import (
     string_of,
     white_space,
 )
-from corpusforge.text.splitting.patterns import characters_in, regex_of
-from corpusforge.text.splitting.pre_tokenizing import Component, Prefix, code_of
-from corpusforge.text.splitting.words import (
+from corpusforge.text.steps.patterns import characters_in, regex_of
+from corpusforge.text.steps.pre_tokenizing import Component, Prefix, code_of
+from corpusforge.text.steps.word_buffer import (
     CODES,
     DECLINED,
     MISSING,
@@ -35,7 +35,7 @@ from corpusforge.text.splitting.words import (
     STOP,
     TOKEN,
     Unsupported,
-    Words,
+    WordBuffer,
     put_character,
     put_word,
     word_at,
@@ -112,7 +112,7 @@ class Normalizer:
         )
         return np.asarray(flags, np.uint8)
 
-    def __call__(self, words: Words, texts: Texts) -> Words:
+    def __call__(self, words: WordBuffer, texts: Texts) -> WordBuffer:
         clusters, size = _find_clusters(self.flags, self._outputs, words)
         starts, stops = (
             words.places[clusters[:, START], START],
@@ -217,7 +217,7 @@ def _distinct(texts: Texts, starts: Int32s, stops: Int32s) -> tuple[Int32s, list
 
 
 @kernel
-def _find_clusters(flags: Bytes, singles: _Outputs, words: Words) -> tuple[Int32s, int]:
+def _find_clusters(flags: Bytes, singles: _Outputs, words: WordBuffer) -> tuple[Int32s, int]:
     """Their spans, and the most characters that all the rest can become. It declines some words."""
     codes, _, spans = words
     clusters, count, size = np.empty((len(codes) + 1, 3), np.int32), 0, len(codes)
@@ -247,13 +247,13 @@ def _find_clusters(flags: Bytes, singles: _Outputs, words: Words) -> tuple[Int32
 @kernel
 def _rewrite(
     singles: _Outputs,
-    words: Words,
+    words: WordBuffer,
     clusters: Int32s,
     numbers: Int32s,
     outputs: _Outputs,
     sources: Int32s,
     size: int,
-) -> Words:
+) -> WordBuffer:
     old_codes, old_places, spans = words
     codes, places = np.empty(size, np.int32), np.empty((size, 2), np.int32)
     count = found = cluster = 0
@@ -285,4 +285,4 @@ def _rewrite(
                     count = put_character(codes, places, count, outputs.codes[new], low, high)
                 position, cluster = word_at(clusters, cluster)[STOP], cluster + 1
         found = put_word(spans, found, first, count, token)
-    return Words(codes[:count], places[:count], spans[:found])
+    return WordBuffer(codes[:count], places[:count], spans[:found])

@@ -13,7 +13,7 @@ from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Int32s, UInt64s
 from corpusforge.kernels.randomness import GOLDEN
 from corpusforge.simd import LANES, least_ahead
-from corpusforge.text.splitting.words import START, STOP
+from corpusforge.text.steps.word_buffer import START, STOP
 
 _BITS = 21  # of an id, or a rank
 MOST_IDS = _NO_RANK = (1 << _BITS) - 1

@@ -7,8 +7,8 @@ import numpy as np
 
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Int32s, Int64s, offsets_of
-from corpusforge.text.splitting.alphabet import codes_of
-from corpusforge.text.splitting.words import CODES, MISSING
+from corpusforge.text.steps.alphabet import codes_of
+from corpusforge.text.steps.word_buffer import CODES, MISSING
 
 BASE, PARENT, PIECE = range(3)  # a node's child by letter c is row BASE + c, if PARENT agrees
 _PATIENCE = 256  # places tried for a node's children before the crowded rows are given up
