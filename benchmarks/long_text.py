@@ -1,6 +1,6 @@
 """Memory and time for each byte of text that has no cut: `long_text.py TOKENIZER...`.
 
-corpusforge/text/long_pieces.py reckons with the largest figures. It needs Linux.
+corpusforge/text/long_pre_tokens.py reckons with the largest figures. It needs Linux.
 """
 
 import os

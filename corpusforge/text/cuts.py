@@ -1,4 +1,4 @@
-"""Cutting text into the pieces that the word table looks up."""
+"""Cutting text into the pre-tokens that the word table looks up."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Self
@@ -26,7 +26,7 @@ class CutRule(NamedTuple):
     indents: Bools  # by byte: whether to cut between two spaces before it
     ends_words: bool  # it cuts between any ASCII letter or digit and a space
     parts_stops: bool  # ... and on both sides of a comma or period between those
-    # For a tokenizer that treats the start of a text apart: a byte to put before any other piece
+    # For a tokenizer that treats the start of a text apart: a byte to put before any other pre-token
     # while it is tokenised, which every cut may follow. Otherwise -1.
     lead: int
 
@@ -51,7 +51,7 @@ NO_CUTS = CutRule.of(np.arange(128), np.outer(_NONE, _NONE), _NONE, _NONE)
 
 
 def cut_slices(texts: Texts, rule: CutRule) -> Iterator[Int32s]:
-    """Ascending positions that cut the texts into pieces, from 0 to the end of the last text.
+    """Ascending positions that cut the texts into pre-tokens, from 0 to the end of the last text.
 
     They come a slice of the text at a time, and each run repeats the last of the one before.
     """

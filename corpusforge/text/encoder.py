@@ -11,9 +11,9 @@ from corpusforge.marks import PARAGRAPH, SENTENCE, WORD
 from corpusforge.text.buffers import Texts, Tokens, hash_texts
 from corpusforge.text.characters import character_kinds
 from corpusforge.text.cuts import NO_CUTS
-from corpusforge.text.long_pieces import ANY_ROOM
+from corpusforge.text.long_pre_tokens import ANY_ROOM
 from corpusforge.text.marking import count_characters, mark_starts
-from corpusforge.text.pieces import Pieces
+from corpusforge.text.pre_tokens import PreTokens
 from corpusforge.text.records import Records
 from corpusforge.text.safe_cuts import derive_cut_rule
 from corpusforge.text.sentences import Starts, find_sentences
@@ -22,7 +22,7 @@ from corpusforge.text.steps.pipeline import read_pipeline
 from corpusforge.text.tokenizer import Tokenizer
 from corpusforge.text.word_table import WordTable
 
-Annotate = Callable[[Records, Pieces, Tokens, Bytes], None]  # adds units to the marks
+Annotate = Callable[[Records, PreTokens, Tokens, Bytes], None]  # adds units to the marks
 
 
 class Documents(NamedTuple):
@@ -92,25 +92,25 @@ class Encoder:
         offsets, count, lost, parts = np.zeros_like(texts.offsets), 0, 0, []
         dtypes = self.tokenizer.vocabulary.dtype, np.uint8, np.int32, np.int32
         all_ids, all_marks, starts, stops = map(Growing, dtypes)
-        for stretch, pieces in self._table().look_up(texts, room):
-            reached = mark_starts(texts.data, stretch, sentences, kinds)
+        for chunk, pre_tokens in self._table().look_up(texts, room):
+            reached = mark_starts(texts.data, chunk, sentences, kinds)
             sentences = Starts(sentences.positions[reached:], sentences.marks[reached:])
-            all_ids.add(stretch.ids)
-            all_marks.add(stretch.marks)
-            ending = slice(*texts.offsets.searchsorted(stretch.cuts[[0, -1]], "right"))
-            offsets[ending] = count + stretch.tokens_before(texts.offsets[ending])
-            count, lost = count + len(stretch.ids), lost + stretch.lost_characters
+            all_ids.add(chunk.ids)
+            all_marks.add(chunk.marks)
+            ending = slice(*texts.offsets.searchsorted(chunk.cuts[[0, -1]], "right"))
+            offsets[ending] = count + chunk.tokens_before(texts.offsets[ending])
+            count, lost = count + len(chunk.ids), lost + chunk.lost_characters
             if annotate:
-                parts.append(pieces)
-                tokens = stretch.tokens()
+                parts.append(pre_tokens)
+                tokens = chunk.tokens()
                 starts.add(tokens.starts)
                 stops.add(tokens.stops)
         ids, marks = all_ids.joined(), all_marks.joined()
         marks[offsets[:-1][np.diff(offsets) > 0]] |= WORD | SENTENCE | PARAGRAPH
         if annotate:
-            pieces = Pieces.join(parts, texts)
+            pre_tokens = PreTokens.join(parts, texts)
             del parts  # which are as large again
-            annotate(records, pieces, Tokens(ids, starts.joined(), stops.joined()), marks)
+            annotate(records, pre_tokens, Tokens(ids, starts.joined(), stops.joined()), marks)
         return ids, marks, offsets, lost
 
     def _table(self) -> WordTable:

@@ -20,7 +20,7 @@ from corpusforge.text.characters import (
     skip,
 )
 from corpusforge.text.sentences import Starts
-from corpusforge.text.stretches import Stretch, span_of
+from corpusforge.text.token_chunks import TokenChunk, span_of
 
 _STRIDE = 64  # cuts that a few vector instructions compare
 
@@ -30,7 +30,7 @@ def mark_words(texts: Texts, tokens: Tokens, token_offsets: Int64s, kinds: Kinds
     """Mark each token that has an edge of a word between it and the tokens before.
 
     `Un` `##able` `,` `图` `书` -> WORD, -, WORD, WORD, WORD, the first two CAPITALISED.
-    A piece cut by a `CutRule` gets the same marks alone as it would in its text.
+    A pre-token cut by a `CutRule` gets the same marks alone as it would in its text.
     """
     data, offsets = texts
     marks = np.empty(len(tokens.ids), np.uint8)
@@ -71,58 +71,61 @@ def _has_edge(data: Bytes, text_start: int, position: int, last: int, kinds: Kin
 
 
 @kernel
-def mark_starts(data: Bytes, stretch: Stretch, starts: Starts, kinds: Kinds) -> int:
+def mark_starts(data: Bytes, chunk: TokenChunk, starts: Starts, kinds: Kinds) -> int:
     """Add each start's marks to its first token, unless a token straddles it and so joins both.
 
-    Says how many of the starts have their first token in this stretch.
+    Says how many of the starts have their first token in this chunk.
     """
-    cuts, words, table, _, marks, offsets, _ = stretch
-    edges, pieces = np.empty_like(starts.positions), np.empty_like(starts.positions)
-    count = piece = start = 0
+    cuts, words, table, _, marks, offsets, _ = chunk
+    edges, pre_tokens = np.empty_like(starts.positions), np.empty_like(starts.positions)
+    count = pre_token = start = 0
     for position in starts.positions:
         edges[count] = edge = position - (data[position - 1] == 0x20)
         if edge >= cuts[-1]:
             break
-        prefetch(cuts, piece + 4 * _STRIDE)
-        prefetch(cuts, piece + 4 * _STRIDE + 16)
-        pieces[count] = piece = _piece_at(cuts, piece, edge)
+        prefetch(cuts, pre_token + 4 * _STRIDE)
+        prefetch(cuts, pre_token + 4 * _STRIDE + 16)
+        pre_tokens[count] = pre_token = _piece_at(cuts, pre_token, edge)
         count += 1
     for index in range(count):
-        further, next_piece = pieces[min(index + 16, count - 1)], pieces[min(index + 8, count - 1)]
+        further, next_piece = (
+            pre_tokens[min(index + 16, count - 1)],
+            pre_tokens[min(index + 8, count - 1)],
+        )
         prefetch(words, further)
         prefetch(offsets, further)
         prefetch(cuts, further)
         prefetch(table.outlines, table.outlines.shape[1] * words[next_piece])
         prefetch(marks, offsets[next_piece])
-        edge, piece = edges[index], pieces[index]
-        token = offsets[piece]
+        edge, pre_token = edges[index], pre_tokens[index]
+        token = offsets[pre_token]
         while token < len(marks):
-            while offsets[piece + 1] <= token:
-                piece += 1
-            start, stop = span_of(table, words[piece], token - offsets[piece])
-            if cuts[piece] + stop > edge:
+            while offsets[pre_token + 1] <= token:
+                pre_token += 1
+            start, stop = span_of(table, words[pre_token], token - offsets[pre_token])
+            if cuts[pre_token] + stop > edge:
                 break
             token += 1
         if token == len(marks):
             return index
-        initial = skip(data, cuts[piece] + start, edge, SPACE, kinds)
+        initial = skip(data, cuts[pre_token] + start, edge, SPACE, kinds)
         if marks[token] & WORD and initial >= edge:
             marks[token] |= starts.marks[index]
     return count
 
 
 @inline
-def _piece_at(cuts: Int32s, piece: int, position: int) -> int:
-    """The last piece from this one on that starts at or before `position`."""
+def _piece_at(cuts: Int32s, pre_token: int, position: int) -> int:
+    """The last pre-token from this one on that starts at or before `position`."""
     passed, limit = _STRIDE, np.int32(position)
-    while passed == _STRIDE and piece + _STRIDE < len(cuts):
+    while passed == _STRIDE and pre_token + _STRIDE < len(cuts):
         found = np.int32(0)
         for step in range(_STRIDE):
-            found = np.int32(found + (cuts[np.uint64(piece + 1 + step)] <= limit))
-        piece, passed = piece + int(found), int(found)
-    while passed == _STRIDE and cuts[piece + 1] <= position:
-        piece += 1
-    return piece
+            found = np.int32(found + (cuts[np.uint64(pre_token + 1 + step)] <= limit))
+        pre_token, passed = pre_token + int(found), int(found)
+    while passed == _STRIDE and cuts[pre_token + 1] <= position:
+        pre_token += 1
+    return pre_token
 
 
 @kernel

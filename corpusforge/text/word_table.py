@@ -1,4 +1,4 @@
-"""The word table: each distinct piece of text is tokenised once, and looked up ever after."""
+"""The word table: each distinct pre-token of text is tokenised once, and looked up ever after."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,23 +10,23 @@ from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.characters import character_kinds
 from corpusforge.text.cuts import CutRule, cut_slices
 from corpusforge.text.keys import FIRST_ROOM, KeySet, add_keys_growing
-from corpusforge.text.long_pieces import ANY_ROOM, KERNEL_COST, LIBRARY_COST, require_room
+from corpusforge.text.long_pre_tokens import ANY_ROOM, KERNEL_COST, LIBRARY_COST, require_room
 from corpusforge.text.losses import count_lost, with_unknown_token
 from corpusforge.text.marking import mark_words
-from corpusforge.text.pieces import Pieces
+from corpusforge.text.pre_tokens import PreTokens
 from corpusforge.text.steps.pipeline import Pipeline
 from corpusforge.text.steps.word_buffer import DECLINED
-from corpusforge.text.stretches import Stretch, WordTokens, write_words
+from corpusforge.text.token_chunks import TokenChunk, WordTokens, write_words
 from corpusforge.text.tokenizer import Tokenizer
 
 _WORD_BYTES = 12  # of room, on average
-_GROUP_BYTES = 1 << 17  # of new pieces that are tokenised together
+_GROUP_BYTES = 1 << 17  # of new pre-tokens that are tokenised together
 
 
 class WordTable:
     """Gives the tokens of `Tokenizer.encode`. Not thread-safe. When full, it starts afresh.
 
-    New pieces go to the `pipeline`, and to the library if there is none or it declines.
+    New pre-tokens go to the `pipeline`, and to the library if there is none or it declines.
     """
 
     def __init__(
@@ -46,12 +46,12 @@ class WordTable:
         self._row_count, self._notes = 0, dict[Any, Any]()
 
     def encode(self, texts: Texts) -> Tokens:
-        return Tokens.join([stretch.tokens() for stretch, _ in self.look_up(texts)])
+        return Tokens.join([chunk.tokens() for chunk, _ in self.look_up(texts)])
 
-    def look_up(self, texts: Texts, room: int = ANY_ROOM) -> Iterator[tuple[Stretch, Pieces]]:
-        """The texts, a stretch at a time, which bounds the memory for a long one.
+    def look_up(self, texts: Texts, room: int = ANY_ROOM) -> Iterator[tuple[TokenChunk, PreTokens]]:
+        """The texts, a chunk at a time, which bounds the memory for a long one.
 
-        A stretch is good until the next is asked for. A piece may use `room` bytes of memory.
+        A chunk is good until the next is asked for. A pre-token may use `room` bytes of memory.
         """
         for cuts in cut_slices(texts, self._rule):
             while len(cuts) > 1:
@@ -67,21 +67,21 @@ class WordTable:
                     self._clear(self._words.room)  # or later calls would find words without tokens
                     raise
                 if len(words):
-                    pieces = Pieces(taken, numbers, self._words.texts, self._notes)
-                    yield Stretch.of(taken, words, self._known), pieces
+                    pre_tokens = PreTokens(taken, numbers, self._words.texts, self._notes)
+                    yield TokenChunk.of(taken, words, self._known), pre_tokens
                 if len(cuts) > 1:
                     self._clear(self._max_words, least_bytes=int(cuts[1] - cuts[0]))
 
     def _with_openings(self, texts: Texts, cuts: Int32s, words: Int32s, room: int) -> Int32s:
-        """With a `lead`, each text's first piece gets an entry of its own, for this stretch."""
+        """With a `lead`, each text's first pre-token gets an entry of its own, for this chunk."""
         if self._rule.lead < 0:
             return words
         words = words.copy()
         starts = texts.offsets[slice(*np.searchsorted(texts.offsets, cuts[[0, -1]]))]
-        pieces = np.unique(np.searchsorted(cuts, starts.astype(np.int32)))
+        pre_tokens = np.unique(np.searchsorted(cuts, starts.astype(np.int32)))
         first, used = int(self._words.size[0]), self._row_count
-        self._learn(first, texts.spans(cuts[pieces], cuts[pieces + 1]), -1, room)
-        words[pieces], self._row_count = np.arange(first, first + len(pieces)), used
+        self._learn(first, texts.spans(cuts[pre_tokens], cuts[pre_tokens + 1]), -1, room)
+        words[pre_tokens], self._row_count = np.arange(first, first + len(pre_tokens)), used
         return words
 
     def _learn(self, first: int, words: Texts, lead: int, room: int) -> None:

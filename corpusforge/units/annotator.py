@@ -14,7 +14,7 @@ from corpusforge.marks import ENTITY, IN_ENTITY, IN_PHRASE, PARAGRAPH, PHRASE, S
 from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.characters import character_kinds
 from corpusforge.text.encoder import Annotate
-from corpusforge.text.pieces import Pieces
+from corpusforge.text.pre_tokens import PreTokens
 from corpusforge.text.records import Records, Spans
 from corpusforge.text.settings import Function, Text
 from corpusforge.text.tokenizer import Tokenizer
@@ -114,7 +114,7 @@ class Annotator:
     def annotate(
         self,
         records: Records,
-        pieces: Pieces,
+        pre_tokens: PreTokens,
         tokens: Tokens,
         marks: Bytes,
         folding: Folding = _AS_WRITTEN,
@@ -138,7 +138,7 @@ class Annotator:
         }
         for kind in self._fields:
             split_words(texts.data, tokens, found[kind], kinds, marks)
-        for kind, spans in self._match(texts, pieces, tokens, marks, joined, folding).items():
+        for kind, spans in self._match(texts, pre_tokens, tokens, marks, joined, folding).items():
             found[kind] = spans
             if joined is not None:
                 cuts = joined[spans.starts] | joined[spans.stops]
@@ -170,7 +170,7 @@ class Annotator:
     def _match(
         self,
         texts: Texts,
-        pieces: Pieces,
+        pre_tokens: PreTokens,
         tokens: Tokens,
         marks: Bytes,
         joined: Bools | None,
@@ -181,7 +181,9 @@ class Annotator:
         barrier = SENTENCE if self._by_line else PARAGRAPH
         paragraphs = cut_at(texts, tokens.starts[places_with(marks, barrier)])
         return {
-            kind: load_terms(listed, folding, self.segmenter()).find(paragraphs, joined, pieces)[0]
+            kind: load_terms(listed, folding, self.segmenter()).find(
+                paragraphs, joined, pre_tokens
+            )[0]
             for kind, listed in self._terms.items()
         }
 

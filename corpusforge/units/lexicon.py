@@ -1,4 +1,4 @@
-"""The words of each distinct piece of text, by their numbers in a term list."""
+"""The words of each distinct pre-token of text, by their numbers in a term list."""
 
 from typing import NamedTuple, Self
 
@@ -13,23 +13,23 @@ from corpusforge.units.folding import Folding
 from corpusforge.units.word_spans import find_words, room_for_words
 
 WORD, START, STOP = range(3)  # the columns of a row
-UNLISTED, BLANK, UNSURE = -1, -2, -3  # a term may go on through a piece below UNLISTED
-_GROUP_BYTES = 1 << 18  # of pieces that are read together
+UNLISTED, BLANK, UNSURE = -1, -2, -3  # a term may go on through a pre-token below UNLISTED
+_GROUP_BYTES = 1 << 18  # of pre-tokens that are read together
 
 
 class Lexicon(NamedTuple):
-    # By piece: its word's number, UNLISTED or BLANK; UNSURE if that is a term, or it has several.
+    # By pre-token: its word's number, UNLISTED or BLANK; UNSURE if that is a term, or it has several.
     leads: Int32s
-    offsets: Int32s  # piece p has rows offsets[p]:offsets[p + 1]
-    rows: Int32s  # twice a word's number, plus one after a space; its bytes in the piece
-    size: int  # pieces
+    offsets: Int32s  # pre-token p has rows offsets[p]:offsets[p + 1]
+    rows: Int32s  # twice a word's number, plus one after a space; its bytes in the pre-token
+    size: int  # pre-tokens
 
     @classmethod
     def empty(cls) -> Self:
         return cls(np.empty(0, np.int32), np.zeros(1, np.int32), np.empty((0, 3), np.int32), 0)
 
     def extended(self, new: Texts, folding: Folding | None, words: KeySet, alone: Bools) -> Self:
-        """With these pieces after its own. `alone` says which of the words are terms."""
+        """With these pre-tokens after its own. `alone` says which of the words are terms."""
         lexicon = self
         for first, last in new.groups(_GROUP_BYTES):
             lexicon = lexicon._with(new.between(first, last), folding, words, alone)
@@ -43,7 +43,7 @@ class Lexicon(NamedTuple):
         )
         origins, ends = new.offsets[:-1].repeat(counts), new.offsets[1:].repeat(counts)
         for side in START, STOP:
-            # A word takes in the removed characters after it, but not those of the next piece.
+            # A word takes in the removed characters after it, but not those of the next pre-token.
             places = folded.unfold(rows[:, side]) if folded else rows[:, side]
             rows[:, side] = np.minimum(places, ends) - origins
         used = self.offsets[self.size]
@@ -61,28 +61,28 @@ class Lexicon(NamedTuple):
 
 @kernel
 def _read(
-    pieces: Texts, words: KeySet, alone: Bools, kinds: Kinds
+    pre_tokens: Texts, words: KeySet, alone: Bools, kinds: Kinds
 ) -> tuple[Int32s, Int32s, Int32s]:
-    """The leads, the counts of rows, and rows whose bytes are those of `pieces`."""
-    data, offsets = pieces
+    """The leads, the counts of rows, and rows whose bytes are those of `pre_tokens`."""
+    data, offsets = pre_tokens
     leads, counts = np.empty(len(offsets) - 1, np.int32), np.empty(len(offsets) - 1, np.int32)
     rows, count = np.empty((offsets[-1], 3), np.int32), 0
-    starts, stops = spans = room_for_words(pieces)
-    for piece in range(len(leads)):
-        covered = offsets[piece]
-        counts[piece] = find_words(data, covered, offsets[piece + 1], kinds, spans)
-        for word in range(counts[piece]):
+    starts, stops = spans = room_for_words(pre_tokens)
+    for pre_token in range(len(leads)):
+        covered = offsets[pre_token]
+        counts[pre_token] = find_words(data, covered, offsets[pre_token + 1], kinds, spans)
+        for word in range(counts[pre_token]):
             rows[count, WORD] = starts[word] > covered
             rows[count, START], rows[count, STOP] = starts[word], stops[word]
             count, covered = count + 1, stops[word]
     for row in range(count):  # a loop of its own, in which the cache misses overlap
         rows[row, WORD] += 2 * find_key(words, data, rows[row, START], rows[row, STOP])
     row = 0
-    for piece in range(len(leads)):
-        if counts[piece] == 1:
+    for pre_token in range(len(leads)):
+        if counts[pre_token] == 1:
             number = rows[row, WORD] >> 1
-            leads[piece] = UNSURE if number >= 0 and alone[number] else number
+            leads[pre_token] = UNSURE if number >= 0 and alone[number] else number
         else:
-            leads[piece] = UNSURE if counts[piece] else BLANK
-        row += counts[piece]
+            leads[pre_token] = UNSURE if counts[pre_token] else BLANK
+        row += counts[pre_token]
     return leads, counts, rows[:count]

@@ -13,7 +13,7 @@ from corpusforge.simd import prefetch
 from corpusforge.text.buffers import Texts
 from corpusforge.text.characters import Kinds, character_kinds
 from corpusforge.text.keys import KeySet, find_key, number_distinct
-from corpusforge.text.pieces import Pieces
+from corpusforge.text.pre_tokens import PreTokens
 from corpusforge.text.records import Spans
 from corpusforge.units.folding import Folding
 from corpusforge.units.lexicon import START, STOP, UNLISTED, UNSURE, WORD, Lexicon
@@ -21,7 +21,7 @@ from corpusforge.units.word_spans import cut_words, find_words, room_for_words
 
 _FREE = -1
 _IS_TERM, _HAS_EDGES, _CUTS_WORDS = 1, 2, 4  # a node's flags
-_BATCH = 1024  # pieces
+_BATCH = 1024  # pre-tokens
 _AT_ONCE = 64  # candidates whose cache misses overlap
 
 
@@ -63,20 +63,20 @@ class TermList(NamedTuple):
         self,
         texts: Texts,
         joined: Bools | None = None,
-        pieces: Pieces | None = None,
+        pre_tokens: PreTokens | None = None,
         folding: Folding | None = None,
     ) -> tuple[Spans, Int64s]:
         """The matches in order, and their nodes. None cuts at a `joined` byte, unless let to.
 
-        Any `pieces` cut the same bytes in another way, and keep what is learnt of them.
+        Any `pre_tokens` cut the same bytes in another way, and keep what is learnt of them.
         """
-        _, _, distinct, notes = pieces = pieces or Pieces.of(texts)
+        _, _, distinct, notes = pre_tokens = pre_tokens or PreTokens.of(texts)
         _, known = notes.get(id(self), (self, Lexicon.empty()))
         alone = self.flags[: self.words.size[0]] & _IS_TERM != 0
         new = distinct.between(known.size, len(distinct.offsets) - 1)
         known = known.extended(new, folding, self.words, alone)
         notes[id(self)] = self, known  # so that no other list gets its id
-        cuts, numbers, parts = pieces.parted_as(texts)
+        cuts, numbers, parts = pre_tokens.parted_as(texts)
         lexicon = known.extended(parts, folding, self.words, alone)
         candidates = _list_candidates(self.openings, lexicon.leads, numbers)
         joined = np.zeros(0, np.bool_) if joined is None else joined
@@ -85,7 +85,7 @@ class TermList(NamedTuple):
 
 
 class _Text(NamedTuple):
-    """Of `Pieces`, and of their `Lexicon`."""
+    """Of `PreTokens`, and of their `Lexicon`."""
 
     cuts: Int32s
     numbers: Int32s
@@ -133,25 +133,28 @@ def _add_terms(trie: TermList, terms: Texts, kinds: Kinds) -> Int64s:
 
 @kernel
 def _list_candidates(openings: UInt64s, leads: Int32s, numbers: Int32s) -> Int32s:
-    """The pieces in which a term may start."""
+    """The pre-tokens in which a term may start."""
     candidates, count = np.empty(len(numbers) + SPARE, np.int32), 0
     own, flags = np.empty(_BATCH + 1, np.int32), np.empty(_BATCH + SPARE, np.uint8)
     homes, wanted = np.empty(_BATCH, np.uint32), np.empty(_BATCH, np.uint64)
     for first in range(0, len(numbers), _BATCH):
         batch = numbers[first : first + _BATCH + 1]
-        for piece in range(len(batch)):
-            own[piece] = leads[np.uint32(batch[piece])]
+        for pre_token in range(len(batch)):
+            own[pre_token] = leads[np.uint32(batch[pre_token])]
         if len(batch) <= _BATCH:
             own[len(batch)] = UNLISTED
         size = min(len(batch), _BATCH)
-        for piece in range(size):
-            state = _hash(own[piece], own[piece + 1])
-            homes[piece], wanted[piece] = place_among(state, len(openings)), bloom_bits(state)
-        for piece in range(size):
-            wanted[piece] &= ~openings[homes[piece]]
-        for piece in range(size):
-            opens = (wanted[piece] == 0) | (own[piece + 1] < UNLISTED)
-            flags[piece] = (own[piece] == UNSURE) | (own[piece] >= 0) & opens
+        for pre_token in range(size):
+            state = _hash(own[pre_token], own[pre_token + 1])
+            homes[pre_token], wanted[pre_token] = (
+                place_among(state, len(openings)),
+                bloom_bits(state),
+            )
+        for pre_token in range(size):
+            wanted[pre_token] &= ~openings[homes[pre_token]]
+        for pre_token in range(size):
+            opens = (wanted[pre_token] == 0) | (own[pre_token + 1] < UNLISTED)
+            flags[pre_token] = (own[pre_token] == UNSURE) | (own[pre_token] >= 0) & opens
         count = list_flags(flags, size, 1, first, candidates, count)
     return candidates[:count]
 
@@ -161,22 +164,22 @@ def _find(
     trie: TermList, text: _Text, leads: Int32s, candidates: Int32s, barriers: Int64s
 ) -> tuple[Spans, Int64s]:
     most = count = free = passed = 0
-    for piece in candidates:
-        most += _rows_of(text, piece)[1] - _rows_of(text, piece)[0]
+    for pre_token in candidates:
+        most += _rows_of(text, pre_token)[1] - _rows_of(text, pre_token)[0]
     starts, stops = np.empty(most, np.int64), np.empty(most, np.int64)
     nodes = np.empty(most, np.int64)
     for first in range(0, len(candidates), _AT_ONCE):
         batch = candidates[first : first + _AT_ONCE]
-        for piece in batch:
-            _expect(trie, text, leads, piece)
-        for piece in batch:
-            low, high = _rows_of(text, piece)
+        for pre_token in batch:
+            _expect(trie, text, leads, pre_token)
+        for pre_token in batch:
+            low, high = _rows_of(text, pre_token)
             for row in range(low, high):
-                step, start, stop = _word_at(text, piece, row)
-                if _rank(piece, row) >= free and step >= 0:
+                step, start, stop = _word_at(text, pre_token, row)
+                if _rank(pre_token, row) >= free and step >= 0:
                     while barriers[passed] < stop:
                         passed += 1
-                    node, stop, last = _longest_term(trie, text, piece, row, barriers[passed])
+                    node, stop, last = _longest_term(trie, text, pre_token, row, barriers[passed])
                     if node >= 0:
                         starts[count], stops[count], nodes[count] = start, stop, node
                         count, free = count + 1, last + 1
@@ -184,33 +187,33 @@ def _find(
 
 
 @inline
-def _rank(piece: int, row: int) -> int:
+def _rank(pre_token: int, row: int) -> int:
     """It orders words. Their bytes would not, since one character may fold to several words."""
-    return piece << 32 | row
+    return pre_token << 32 | row
 
 
 # Unsigned indices spare numba's check for negative ones.
 @inline
-def _rows_of(text: _Text, piece: int) -> tuple[int, int]:
-    number = np.uint64(text.numbers[np.uint64(piece)])
+def _rows_of(text: _Text, pre_token: int) -> tuple[int, int]:
+    number = np.uint64(text.numbers[np.uint64(pre_token)])
     return int(np.int64(text.offsets[number])), int(np.int64(text.offsets[number + np.uint64(1)]))
 
 
 @inline
-def _word_at(text: _Text, piece: int, row: int) -> tuple[int, int, int]:
+def _word_at(text: _Text, pre_token: int, row: int) -> tuple[int, int, int]:
     """Its WORD, and its START and STOP in the text."""
-    cut, at = np.int64(text.cuts[np.uint64(piece)]), np.uint64(row)
+    cut, at = np.int64(text.cuts[np.uint64(pre_token)]), np.uint64(row)
     return int(np.int64(text.rows[at, WORD])), cut + text.rows[at, START], cut + text.rows[at, STOP]
 
 
 @inline
-def _expect(trie: TermList, text: _Text, leads: Int32s, piece: int) -> None:
+def _expect(trie: TermList, text: _Text, leads: Int32s, pre_token: int) -> None:
     """Ask for the memory that a term of two words needs here."""
-    one = np.uint32(text.numbers[piece])
-    other = np.uint32(text.numbers[min(piece + 1, len(text.numbers) - 1)])
+    one = np.uint32(text.numbers[pre_token])
+    other = np.uint32(text.numbers[min(pre_token + 1, len(text.numbers) - 1)])
     prefetch(text.rows, 3 * text.offsets[one])
     prefetch(text.rows, 3 * text.offsets[other])
-    prefetch(text.cuts, piece)
+    prefetch(text.cuts, pre_token)
     slot = np.int64(place_among(_hash(leads[one], leads[other]), len(trie.edges)))
     prefetch(trie.edges, slot)
     prefetch(trie.flags, trie.words.size[0] + slot)
@@ -223,25 +226,25 @@ def _is_edge(joined: Bools, position: int) -> bool:
 
 @inline
 def _longest_term(
-    trie: TermList, text: _Text, piece: int, row: int, limit: int
+    trie: TermList, text: _Text, pre_token: int, row: int, limit: int
 ) -> tuple[int, int, int]:
     """Of the longest term that starts with this word: its node or -1, its stop and last rank."""
-    step, start, stop = _word_at(text, piece, row)
+    step, start, stop = _word_at(text, pre_token, row)
     longest, node = (-1, -1, -1), step >> 1
-    opens, end = _is_edge(text.joined, start), _rows_of(text, piece)[1]
+    opens, end = _is_edge(text.joined, start), _rows_of(text, pre_token)[1]
     while True:
         flags = trie.flags[np.uint64(node)]
         if flags & _IS_TERM and (flags & _CUTS_WORDS or (opens and _is_edge(text.joined, stop))):
-            longest = (node, stop, _rank(piece, row))
+            longest = (node, stop, _rank(pre_token, row))
         if not flags & _HAS_EDGES:
             return longest
         row, covered = row + 1, stop
         while row == end:
-            piece += 1
-            if piece == len(text.numbers):
+            pre_token += 1
+            if pre_token == len(text.numbers):
                 return longest
-            row, end = _rows_of(text, piece)
-        step, start, stop = _word_at(text, piece, row)
+            row, end = _rows_of(text, pre_token)
+        step, start, stop = _word_at(text, pre_token, row)
         if stop > limit or step < 0:
             return longest
         slot = _slot_of(trie.edges, node, step | (start > covered))

@@ -17,7 +17,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Bools, Int64s
 from corpusforge.text.buffers import Texts
 from corpusforge.text.characters import character_kinds
-from corpusforge.text.pieces import Pieces
+from corpusforge.text.pre_tokens import PreTokens
 from corpusforge.text.records import Spans
 from corpusforge.units.chinese import load_segmenter, load_tagger
 from corpusforge.units.collocations import find_names, find_phrases, read_words
@@ -125,9 +125,9 @@ def _count_confirmed(
     terms: Terms, sample: Texts, joined: Bools | None, tagged_keys: Int64s, min_count: int
 ) -> Int64s:
     """Dropping a term uncovers the shorter ones within it, so count until nothing changes."""
-    pieces = Pieces.of(sample)  # which keep their words from one count to the next
+    pre_tokens = PreTokens.of(sample)  # which keep their words from one count to the next
     while True:
-        matches, matched = terms.find(sample, joined, pieces)
+        matches, matched = terms.find(sample, joined, pre_tokens)
         keys = matches.starts << 32 | matches.stops
         was_tagged = tagged_keys[np.searchsorted(tagged_keys, keys)] == keys
         counts = np.bincount(matched, minlength=len(terms.trie.flags))

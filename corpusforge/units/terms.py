@@ -2,7 +2,7 @@
 
 from corpusforge.kernels.arrays import Bools, Int64s
 from corpusforge.text.buffers import Texts
-from corpusforge.text.pieces import Pieces
+from corpusforge.text.pre_tokens import PreTokens
 from corpusforge.text.records import Spans
 from corpusforge.units.chinese import Segmenter
 from corpusforge.units.folding import Folding
@@ -21,7 +21,7 @@ class Terms:
             self.trie.let_cut_words(self.nodes[segmenter.overruled_by(folded)])
 
     def find(
-        self, texts: Texts, joined: Bools | None = None, pieces: Pieces | None = None
+        self, texts: Texts, joined: Bools | None = None, pre_tokens: PreTokens | None = None
     ) -> tuple[Spans, Int64s]:
         """The matches in order, and their nodes in the trie."""
-        return self.trie.find(texts, joined, pieces, self._folding)
+        return self.trie.find(texts, joined, pre_tokens, self._folding)

@@ -18,10 +18,12 @@ ANY_ROOM = 2**62
 _SHORT = 1 << 14  # bytes that fit in any worker's memory, however they grow
 
 
-def require_room(pieces: Texts, tokenizer: Tokenizer, cost: int, room: int) -> None:
-    """Refuse a piece that needs more memory than `room`, or the library's quadratic time."""
-    for piece in np.flatnonzero(np.diff(pieces.offsets) > _SHORT):
-        data = pieces.data.data[pieces.offsets[piece] : pieces.offsets[piece + 1]]
+def require_room(pre_tokens: Texts, tokenizer: Tokenizer, cost: int, room: int) -> None:
+    """Refuse a pre-token that needs more memory than `room`, or the library's quadratic time."""
+    for pre_token in np.flatnonzero(np.diff(pre_tokens.offsets) > _SHORT):
+        data = pre_tokens.data.data[
+            pre_tokens.offsets[pre_token] : pre_tokens.offsets[pre_token + 1]
+        ]
         length, reason = len(data), None
         if cost * length <= room:
             length = sum(len(tokenizer.normalize(part).encode()) for part in _parts(data))

@@ -1,4 +1,4 @@
-"""What the word table knows of its words, and a stretch of text as it gives it."""
+"""What the word table knows of its words, and a chunk of text as it gives it."""
 
 from itertools import starmap
 from typing import NamedTuple, Self
@@ -12,7 +12,7 @@ from corpusforge.text.buffers import Texts, Tokens
 
 _FIRST_ROW, _TOKENS, _LOST = range(3)  # the columns of an entry
 _COUNT, _IN_ROWS = COPY_BYTES - 1, 0xFF  # the last byte of a digest, and its value in a long word
-_AHEAD = 160  # pieces, between asking for memory and reading it
+_AHEAD = 160  # pre-tokens, between asking for memory and reading it
 _OUTLINED = 4  # tokens, at most, of a word with an outline
 
 
@@ -24,7 +24,7 @@ class WordTokens(NamedTuple):
     outlines: Bytes  # by word: the starts, then the stops of a few spans; or else _IN_ROWS
     ids: Array  # by row, as the rest
     marks: Bytes  # of words alone
-    spans: Int32s  # start and stop, in bytes from the start of the piece
+    spans: Int32s  # start and stop, in bytes from the start of the pre-token
 
     @classmethod
     def empty(cls, dtype: type[np.generic]) -> Self:
@@ -37,11 +37,11 @@ class WordTokens(NamedTuple):
         return type(self)(*starmap(enlarged, zip(self, sizes, strict=True)))
 
 
-class Stretch(NamedTuple):
-    """Piece p is bytes cuts[p]:cuts[p + 1] and tokens offsets[p]:offsets[p + 1] of the stretch."""
+class TokenChunk(NamedTuple):
+    """Pre-token p is bytes cuts[p]:cuts[p + 1] and tokens offsets[p]:offsets[p + 1] of the chunk."""
 
     cuts: Int32s
-    words: Int32s  # by piece
+    words: Int32s  # by pre-token
     table: WordTokens
     ids: Array
     marks: Bytes
@@ -68,7 +68,7 @@ def _digest_room(table: WordTokens) -> int:
 
 @inline
 def span_of(table: WordTokens, word: int, index: int) -> tuple[int, int]:
-    """Of a word's token, in bytes from the start of the piece."""
+    """Of a word's token, in bytes from the start of the pre-token."""
     outline, at = table.outlines[np.uint64(word)], np.uint64(index)
     if outline[0] != _IN_ROWS:
         return int(np.int64(outline[at])), int(np.int64(outline[at + np.uint64(_OUTLINED)]))
@@ -114,7 +114,7 @@ def write_words(
 
 @kernel
 def _copy_tokens(words: Int32s, table: WordTokens, most: int) -> tuple[Array, Bytes, Int32s, int]:
-    """The last four fields of a `Stretch`. Over `most` tokens take a second try."""
+    """The last four fields of a `TokenChunk`. Over `most` tokens take a second try."""
     offsets, size = np.empty(len(words) + 1, np.int32), most + COPY_BYTES
     while True:
         ids, marks = np.empty(size, table.ids.dtype), np.empty(size, np.uint8)
@@ -130,9 +130,11 @@ def _copy_into(words: Int32s, table: WordTokens, ids: Array, marks: Bytes, offse
     entries, digests, last = table.entries, table.digests, len(ids) - COPY_BYTES
     marks_at = _digest_room(table) * ids.itemsize
     offsets[0] = token = lost = 0
-    for piece in range(len(words)):
-        prefetch(digests, COPY_BYTES * words[np.uint64(min(piece + _AHEAD, len(words) - 1))])
-        word = np.uint32(words[piece])  # an unsigned index spares numba's check for a negative one
+    for pre_token in range(len(words)):
+        prefetch(digests, COPY_BYTES * words[np.uint64(min(pre_token + _AHEAD, len(words) - 1))])
+        word = np.uint32(
+            words[pre_token]
+        )  # an unsigned index spares numba's check for a negative one
         count = int(np.int64(digests[word, _COUNT]))
         if count != _IN_ROWS:
             copy_ahead(digests, COPY_BYTES * np.int64(word), ids, min(token, last))
@@ -143,24 +145,24 @@ def _copy_into(words: Int32s, table: WordTokens, ids: Array, marks: Bytes, offse
             for step in range(0, count, COPY_BYTES // ids.itemsize):
                 copy_ahead(table.ids, row + step, ids, min(token + step, last))
                 copy_ahead(table.marks, row + step, marks, min(token + step, last))
-        offsets[piece + 1] = token = token + count
+        offsets[pre_token + 1] = token = token + count
     return lost
 
 
 @kernel
-def _place_tokens(stretch: Stretch) -> tuple[Int32s, Int32s]:
-    cuts, words, offsets, table = stretch.cuts, stretch.words, stretch.offsets, stretch.table
+def _place_tokens(chunk: TokenChunk) -> tuple[Int32s, Int32s]:
+    cuts, words, offsets, table = chunk.cuts, chunk.words, chunk.offsets, chunk.table
     size, width = offsets[-1] + 2 * _OUTLINED, 2 * _OUTLINED
     starts, stops = np.empty(size, np.int32), np.empty(size, np.int32)
     outlines = table.outlines
-    for piece in range(len(words)):
-        prefetch(outlines, width * words[np.uint64(min(piece + _AHEAD, len(words) - 1))])
-        word, cut, first = np.uint32(words[piece]), cuts[piece], offsets[piece]
+    for pre_token in range(len(words)):
+        prefetch(outlines, width * words[np.uint64(min(pre_token + _AHEAD, len(words) - 1))])
+        word, cut, first = np.uint32(words[pre_token]), cuts[pre_token], offsets[pre_token]
         if outlines[word, 0] != _IN_ROWS:
             add_ahead(outlines, width * np.int64(word), starts, first, cut)
             add_ahead(outlines, width * np.int64(word) + _OUTLINED, stops, first, cut)
         else:
-            for token in range(first, offsets[piece + 1]):
-                start, stop = span_of(table, words[piece], token - first)
+            for token in range(first, offsets[pre_token + 1]):
+                start, stop = span_of(table, words[pre_token], token - first)
                 starts[token], stops[token] = cut + start, cut + stop
     return starts[: offsets[-1]], stops[: offsets[-1]]

@@ -1,4 +1,4 @@
-"""Text as the word table's numbers, so that other work too is done once for each distinct piece."""
+"""Text as the word table's numbers, so that other work too is done once for each distinct pre-token."""
 
 from typing import Any, NamedTuple, Self
 
@@ -8,8 +8,8 @@ from corpusforge.kernels.arrays import Int32s, offsets_of
 from corpusforge.text.buffers import Texts
 
 
-class Pieces(NamedTuple):
-    """Piece p is bytes cuts[p]:cuts[p + 1], which are distinct[numbers[p]]. No cut is in a word."""
+class PreTokens(NamedTuple):
+    """Pre-token p is bytes cuts[p]:cuts[p + 1], which are distinct[numbers[p]]. No cut is in a word."""
 
     cuts: Int32s
     numbers: Int32s
@@ -18,13 +18,13 @@ class Pieces(NamedTuple):
 
     @classmethod
     def of(cls, texts: Texts) -> Self:
-        """Each text as a piece, with a number of its own."""
+        """Each text as a pre-token, with a number of its own."""
         numbers = np.arange(len(texts.offsets) - 1, dtype=np.int32)
         return cls(texts.offsets.astype(np.int32), numbers, texts, {})
 
     @classmethod
     def join(cls, parts: list[Self], texts: Texts) -> Self:
-        """From those of each stretch of these texts."""
+        """From those of each chunk of these texts."""
         if len(parts) <= 1:
             return parts[0] if parts else cls.of(texts)
         cuts = np.concatenate([parts[0].cuts[:1], *(part.cuts[1:] for part in parts)])
@@ -42,7 +42,7 @@ class Pieces(NamedTuple):
         return cls(cuts, numbers, Texts.join(chunks, np.concatenate(lengths)), {})
 
     def parted_as(self, texts: Texts) -> tuple[Int32s, Int32s, Texts]:
-        """Cuts and numbers by which no word is in two `texts`, and the pieces after `distinct`."""
+        """Cuts and numbers by which no word is in two `texts`, and the pre-tokens after `distinct`."""
         cuts, numbers, starts = self.cuts, self.numbers, texts.offsets[1:-1].astype(np.int32)
         starts = starts[~np.isin(texts.data[starts - 1], list(b"\n "))]
         starts = starts[cuts[cuts.searchsorted(starts)] != starts]

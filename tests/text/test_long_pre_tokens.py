@@ -12,7 +12,7 @@ from corpusforge.engine.memory import machine_memory
 from corpusforge.errors import CorpusforgeError
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
-from corpusforge.text.long_pieces import KERNEL_COST
+from corpusforge.text.long_pre_tokens import KERNEL_COST
 from corpusforge.text.records import Records
 from corpusforge.text.settings import Text
 from corpusforge.text.tokenizer import Tokenizer
