@@ -9,7 +9,7 @@ from typing import Any
 import tokenizers
 from tokenizers import models, pre_tokenizers
 
-from corpusforge.text.spellings import BYTE_ALPHABET
+from corpusforge.text.token_bytes import BYTE_ALPHABET
 
 _PREFIXES, _SUFFIXES = ("##", "▁", "Ġ"), ("</w>", "@@")
 _FEWEST_MARKED = 0.01  # the share of the pieces that shows an affix to be more than chance

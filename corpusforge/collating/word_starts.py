@@ -13,7 +13,7 @@ from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.characters import ATTACHED, LETTER, SPACE, UNSPACED, character_kinds
 from corpusforge.text.marking import mark_words
 from corpusforge.text.sentences import find_sentences
-from corpusforge.text.spellings import read_spellings
+from corpusforge.text.token_bytes import read_token_bytes
 from corpusforge.text.tokenizer import Tokenizer
 from corpusforge.units.chinese import Segmenter
 from corpusforge.units.passages import cut_passages
@@ -117,7 +117,7 @@ class WordFinder:
 
 def _pieces(tokenizer: Tokenizer) -> list[bytes]:
     """By id. A tab or line break parts words, whereas a space belongs to the word after it."""
-    spellings, model = read_spellings(tokenizer), tokenizer.spec["model"]
+    spellings, model = read_token_bytes(tokenizer), tokenizer.spec["model"]
     data, kinds = spellings.values.tobytes(), character_kinds()
     pieces = [data[start:stop] or b"\t" for start, stop in pairwise(spellings.offsets.tolist())]
     for index, piece in enumerate(pieces):

@@ -10,7 +10,7 @@ from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bytes, Ids, Int64s, Lists, UInt64s
 from corpusforge.kernels.randomness import GOLDEN
 from corpusforge.text.characters import ATTACHED, UNSPACED, character_kinds
-from corpusforge.text.spellings import read_spellings
+from corpusforge.text.token_bytes import read_token_bytes
 from corpusforge.text.tokenizer import Tokenizer
 
 _ALONE = 1 << 24  # beside a letter: it is a word by itself
@@ -28,7 +28,7 @@ class Words(NamedTuple):
 
 def word_spellings(tokenizer: Tokenizer) -> Lists:
     """The unknown token is blank, since it often stands for punctuation."""
-    spellings = read_spellings(tokenizer)
+    spellings = read_token_bytes(tokenizer)
     spellings = Lists(spellings.values.copy(), spellings.offsets)
     if "unk" in (roles := tokenizer.vocabulary.roles):
         spellings.at(roles["unk"])[:] = ord(" ")

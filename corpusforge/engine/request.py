@@ -31,7 +31,7 @@ from corpusforge.store.tokenizers import files_for_folder
 from corpusforge.store.workspace import Workspace
 from corpusforge.text.buffers import Texts
 from corpusforge.text.settings import Text
-from corpusforge.text.spellings import read_spellings
+from corpusforge.text.token_bytes import read_token_bytes
 from corpusforge.text.tokenizer import Tokenizer
 from corpusforge.version import __version__
 
@@ -258,7 +258,7 @@ def _require_turns_apart(recipe: Recipe, tokenizer: Tokenizer) -> None:
     wanted = {spec.rows.records for spec in recipe.specs.values()}
     if recipe.input.records == "text" or "text" not in wanted:
         return
-    spellings, ids = read_spellings(tokenizer), tokenizer.encode(Texts.from_strings("ab")).ids
+    spellings, ids = read_token_bytes(tokenizer), tokenizer.encode(Texts.from_strings("ab")).ids
     if b"ab" in b"".join(spellings.at(token).tobytes() for token in ids):
         raise CorpusforgeError(
             "the turns of a record would run together in these rows: use the recipe "

@@ -31,7 +31,7 @@ from corpusforge.text.comparing import difference
 from corpusforge.text.encoder import Documents, Encoder
 from corpusforge.text.revising import without_leading_space
 from corpusforge.text.settings import Text
-from corpusforge.text.spellings import read_spellings
+from corpusforge.text.token_bytes import read_token_bytes
 from corpusforge.text.tokenizer import Tokenizer
 
 
@@ -133,7 +133,7 @@ class BuiltText:
             return {}
         encoder, plain = Encoder(without_leading_space(tokenizer), Text()), {}
         for token in map(tokenizer.ids.__getitem__, names):
-            text = read_spellings(tokenizer).at(token).tobytes().decode(errors="replace")
+            text = read_token_bytes(tokenizer).at(token).tobytes().decode(errors="replace")
             text = tokenizer.normalize(text) if token in self._normalized else text
             plain[token] = encoder.encode(Texts.from_strings([text]))
         return plain

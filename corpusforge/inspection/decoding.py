@@ -14,7 +14,7 @@ from corpusforge.kernels.arrays import Array, Lists, offsets_of
 from corpusforge.marks import IN_ENTITY, WORD
 from corpusforge.objectives.rows.words import MARKERS, UNKNOWN
 from corpusforge.objectives.selection import UNITS
-from corpusforge.text.spellings import read_spellings
+from corpusforge.text.token_bytes import read_token_bytes
 
 
 @dataclass
@@ -122,7 +122,7 @@ class _Row:
 
     def _spell(self) -> list[bytes]:
         if not self._sample.spec.rows.holds_words:
-            return [read_spellings(self._sample.tokenizer).at(t).tobytes() for t in self._ids]
+            return [read_token_bytes(self._sample.tokenizer).at(t).tobytes() for t in self._ids]
         words = Lists(self._columns["word_bytes"], offsets_of(self._columns["word_lengths"]))
         return [
             b" " + (MARKERS[word] if word < UNKNOWN else words.at(position).tobytes())

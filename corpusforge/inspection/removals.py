@@ -12,7 +12,7 @@ from corpusforge.reading.tracing import Removed, removed_from
 from corpusforge.store.corpus import view_part
 from corpusforge.store.manifest import Manifest
 from corpusforge.store.tokenizers import stored_tokenizer
-from corpusforge.text.spellings import spell
+from corpusforge.text.token_bytes import decode_bytes
 
 _PAIRS = 3  # for each reason
 _SEARCHED = 10_000  # removed documents
@@ -46,7 +46,7 @@ def removed_pairs(folder: Path, manifest: Manifest) -> list[Pair]:
         return Lists(part.ids, part.offsets).at(document - firsts[number])
 
     def quote(ids: Array) -> str:
-        return " ".join(spell(tokenizer, ids).decode(errors="ignore").split())
+        return " ".join(decode_bytes(tokenizer, ids).decode(errors="ignore").split())
 
     def pair(found: Removed) -> Pair:
         shown = [found.origin, found.match][: _TEXTS[found.reason]]

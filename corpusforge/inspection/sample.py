@@ -15,7 +15,7 @@ from corpusforge.reading.dataset import Dataset
 from corpusforge.store.invariants import row_rules
 from corpusforge.store.origins import Origins
 from corpusforge.store.side_files import read_tokens
-from corpusforge.text.spellings import spell
+from corpusforge.text.token_bytes import decode_bytes
 from corpusforge.text.tokenizer import Tokenizer
 
 _SHARDS = 4, 32  # the fewest and the most: each is read whole, for its checksum
@@ -98,8 +98,8 @@ class Sample:
             selectable[offsets_of(self.columns["segment_lengths"].values)[:-1]] = False
         return selectable
 
-    def spell(self, ids: Array) -> bytes:
-        return spell(self.tokenizer, ids)
+    def decode_bytes(self, ids: Array) -> bytes:
+        return decode_bytes(self.tokenizer, ids)
 
     @property
     def unknown_id(self) -> int:

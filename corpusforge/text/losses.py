@@ -11,10 +11,10 @@ from corpusforge.kernels.arrays import Bools, Bytes, Int32s, Int64s
 from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.characters import ATTACHED, SPACE, after, character_kinds, code_at
 from corpusforge.text.marking import count_characters
-from corpusforge.text.spellings import BYTE_ALPHABET
 from corpusforge.text.steps.patterns import characters_in, regex_of
 from corpusforge.text.steps.pipeline import flatten
 from corpusforge.text.steps.word_buffer import CODES, Unsupported
+from corpusforge.text.token_bytes import BYTE_ALPHABET
 from corpusforge.text.tokenizer import Tokenizer
 
 _UNKNOWN = "<no token for this>"

@@ -19,13 +19,13 @@ from corpusforge.kernels.randomness import Rng
 from corpusforge.marks import SENTENCE
 from corpusforge.objectives.builder import CorpusView, Fit, RowBuilder
 from corpusforge.objectives.draft import Draft
+from corpusforge.objectives.rows.detokenizing import as_bytes, decode_ranges
 from corpusforge.objectives.rows.dialogues import fit_pair
-from corpusforge.objectives.rows.spelling import as_bytes, spell
 from corpusforge.objectives.specs import SIDES, Classes, RowSpec
 from corpusforge.objectives.window import Context, Window
 from corpusforge.section import Count
 from corpusforge.text.keys import number_distinct
-from corpusforge.text.spellings import read_spellings
+from corpusforge.text.token_bytes import read_token_bytes
 
 _COMMA, _ARABIC_COMMA, _WIDE_COMMA = (int.from_bytes(comma.encode()) for comma in ",،，")
 _MOST_BYTES = 32
@@ -48,17 +48,17 @@ class Discourse(RowBuilder):
         )
 
     def fit(self, corpus: CorpusView) -> Fit:
-        spellings = read_spellings(corpus.tokenizer)
-        count = partial(_count_connectives, spellings=spellings)
+        token_bytes = read_token_bytes(corpus.tokenizer)
+        count = partial(_count_connectives, token_bytes=token_bytes)
         found = sum(corpus.count("connectives", count, sample=True), Counter[str]())
         commonest = found.most_common(self.connectives)
         classes = tuple(text for text, uses in commonest if uses >= self.min_count)
-        return Fit((spellings, classes), classes)
+        return Fit((token_bytes, classes), classes)
 
     def build(self, window: Window, context: Context, rng: Rng) -> Draft:
-        spellings, connectives = context.state
+        token_bytes, connectives = context.state
         classes = {text: label for label, text in enumerate(connectives)}
-        bounds, texts, numbers = _openings(window, spellings)
+        bounds, texts, numbers = _openings(window, token_bytes)
         labels = np.array([classes.get(text, -1) for text in texts], np.int64)[numbers]
         before, start, rest, stop = bounds[labels >= 0].T
         a, b = fit_pair(start - before, stop - rest, context.room_in(2))
@@ -67,8 +67,8 @@ class Discourse(RowBuilder):
         )
 
 
-def _count_connectives(window: Window, spellings: Lists) -> Counter[str]:
-    _, texts, numbers = _openings(window, spellings)
+def _count_connectives(window: Window, token_bytes: Lists) -> Counter[str]:
+    _, texts, numbers = _openings(window, token_bytes)
     counts: Counter[str] = Counter()
     for text, count in zip(texts, np.bincount(numbers).tolist(), strict=True):
         if text.replace(" ", "").isalpha() and len(text.split()) <= _MOST_WORDS:
@@ -76,27 +76,29 @@ def _count_connectives(window: Window, spellings: Lists) -> Counter[str]:
     return counts
 
 
-def _openings(window: Window, spellings: Lists) -> tuple[Int64s, list[str], Int32s]:
+def _openings(window: Window, token_bytes: Lists) -> tuple[Int64s, list[str], Int32s]:
     """Sentences with an early comma; the distinct texts before it; and which text each has."""
     sentences = np.append(places_with(window.marks, SENTENCE), len(window.marks))
-    bounds = _find_early_commas(window.ids, sentences, spellings)
+    bounds = _find_early_commas(window.ids, sentences, token_bytes)
     bounds = bounds[window.passages_at(bounds[:, 0]) == window.passages_at(bounds[:, 3] - 1)]
     starts, stops = bounds[:, 1].copy(), bounds[:, 2].copy()
-    keys, numbers = number_distinct(spell(window.ids, starts, stops, spellings, _MOST_BYTES, True))
+    keys, numbers = number_distinct(
+        decode_ranges(window.ids, starts, stops, token_bytes, _MOST_BYTES, True)
+    )
     texts = [text.decode(errors="replace")[:-1].lower().strip() for text in as_bytes(keys.since(0))]
     texts = [text if text.isascii() else _SPACE_AFTER_HAN.sub("", text) for text in texts]
     return bounds, texts, numbers
 
 
 @kernel
-def _find_early_commas(ids: Ids, sentences: Int64s, spellings: Lists) -> Int64s:
+def _find_early_commas(ids: Ids, sentences: Int64s, token_bytes: Lists) -> Int64s:
     """Rows of (start of the sentence before, start, the token after the comma, stop)."""
     bounds = np.empty((len(sentences), 4), np.int64)
-    sizes, count = np.diff(spellings.offsets), 0
+    sizes, count = np.diff(token_bytes.offsets), 0
     tails = np.zeros(len(sizes), np.int32)
     for token in range(len(sizes)):
-        for index in range(spellings.offsets[token], spellings.offsets[token + 1]):
-            tails[token] = (tails[token] << 8 | spellings.values[index]) & 0xFFFFFF
+        for index in range(token_bytes.offsets[token], token_bytes.offsets[token + 1]):
+            tails[token] = (tails[token] << 8 | token_bytes.values[index]) & 0xFFFFFF
     for sentence in range(1, len(sentences) - 1):
         start, stop = sentences[sentence], sentences[sentence + 1]
         tail = size = 0  # the last three bytes: a byte-level tokenizer may split a comma

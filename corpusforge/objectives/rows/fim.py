@@ -13,7 +13,7 @@ from corpusforge.marks import WORD
 from corpusforge.objectives.builder import CorpusView, Fit, RowBuilder
 from corpusforge.objectives.draft import NONE, Draft
 from corpusforge.objectives.rows.bins import cut_to_fit, pack_best_fit
-from corpusforge.objectives.rows.respelling import Respeller
+from corpusforge.objectives.rows.retokenizing import Retokenizer
 from corpusforge.objectives.specs import Infilling, RowSpec
 from corpusforge.objectives.window import Context, Window
 from corpusforge.section import Share
@@ -62,16 +62,16 @@ class FillInTheMiddle(RowBuilder):
 
     def fit(self, corpus: CorpusView) -> Fit:
         markers = tuple(corpus.tokenizer.ids[name] for name in self.markers or ())
-        return Fit((Respeller(corpus.tokenizer), markers))
+        return Fit((Retokenizer(corpus.tokenizer), markers))
 
     def build(self, window: Window, context: Context, rng: Rng) -> Draft:
-        (respeller, markers), frame, room = context.state, context.frame, context.max_length
+        (retokenizer, markers), frame, room = context.state, context.frame, context.max_length
         specials = [*frame.opening, *markers, *frame.closing]
         chunks = cut_to_fit(window.marks, window.offsets, room - max(_SPARE, len(specials)), WORD)
         passages, count = window.passages_at(chunks.starts), len(chunks.starts)
         lots = uniforms(rng, 4 * count).reshape(count, 4)
         drawn = np.flatnonzero(lots[:, 0] < self.fim_rate)
-        is_text, parts = respeller.split(window, chunks.take(drawn), lots[drawn, 2:])
+        is_text, parts = retokenizer.split(window, chunks.take(drawn), lots[drawn, 2:])
         sizes = np.diff(parts.offsets).reshape(-1, 3)
         fits = sizes.sum(axis=1) + max(len(specials), _FEWEST_SPECIALS) <= room
 

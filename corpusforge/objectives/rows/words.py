@@ -15,7 +15,7 @@ from corpusforge.marks import SENTENCE, WORD
 from corpusforge.objectives.builder import CorpusView, Fit, RowBuilder
 from corpusforge.objectives.chunks import cut_chunks
 from corpusforge.objectives.draft import Draft
-from corpusforge.objectives.rows.spelling import as_bytes, spell
+from corpusforge.objectives.rows.detokenizing import as_bytes, decode_ranges
 from corpusforge.objectives.rows.word_counts import WordCounter, WordCounts
 from corpusforge.objectives.specs import RowSpec
 from corpusforge.objectives.window import Context, Window
@@ -23,7 +23,7 @@ from corpusforge.section import Count
 from corpusforge.simd import COPY_BYTES, copy_ahead
 from corpusforge.text.buffers import PADDING, Texts
 from corpusforge.text.keys import KeySet, find_key, number_distinct
-from corpusforge.text.spellings import read_spellings
+from corpusforge.text.token_bytes import read_token_bytes
 
 MARKERS = (b"<S>", b"</S>", b"<UNK>")
 BEGIN, END, UNKNOWN = range(len(MARKERS))
@@ -52,20 +52,20 @@ class Words(RowBuilder):
         return RowSpec(roles=(), holds_words=True, is_verbatim=False, stands_alone=True)
 
     def fit(self, corpus: CorpusView) -> Fit:
-        spellings = read_spellings(corpus.tokenizer)
+        token_bytes = read_token_bytes(corpus.tokenizer)
         counter = WordCounter(_SPARE_WORDS * max(self.vocabulary_size, 1 << 16))
         for counts in corpus.count(
-            "words", partial(_count_words, spellings=spellings), sample=False
+            "words", partial(_count_words, token_bytes=token_bytes), sample=False
         ):
             counter.add(counts)
         texts, uses = counter.commonest(self.vocabulary_size - len(MARKERS), self.min_count)
         entries = [*((marker, 0) for marker in MARKERS), *zip(as_bytes(texts), uses, strict=True)]
         table = b"".join(b"%s\t%d\n" % entry for entry in entries)
-        return Fit((spellings, number_distinct(texts)[0]), (), len(entries), {WORDS: table})
+        return Fit((token_bytes, number_distinct(texts)[0]), (), len(entries), {WORDS: table})
 
     def build(self, window: Window, context: Context, rng: Rng) -> Draft:
-        spellings, vocabulary = context.state
-        texts, numbers, marks, offsets = _read_words(window, spellings)
+        token_bytes, vocabulary = context.state
+        texts, numbers, marks, offsets = _read_words(window, token_bytes)
         sentences = np.append(places_with(marks, SENTENCE), len(marks))
         rooms = np.full(len(sentences) - 1, context.max_length - 2)
         rows = cut_chunks(marks, sentences, rooms, 0.0, False, rng)
@@ -74,7 +74,7 @@ class Words(RowBuilder):
         spell_out = partial(
             _word_columns,
             ids=np.concatenate([markers, _look_up(vocabulary, texts)]),
-            spellings=Lists(texts.data, np.concatenate([np.zeros_like(markers), texts.offsets])),
+            token_bytes=Lists(texts.data, np.concatenate([np.zeros_like(markers), texts.offsets])),
         )
         window = window._replace(
             ids=numbers + np.uint32(len(MARKERS)), marks=marks, offsets=offsets
@@ -84,30 +84,32 @@ class Words(RowBuilder):
         return Draft(window, np.arange(count + 1), *rows, begins, ends, types, spell_out=spell_out)
 
 
-def _word_columns(entries: Lists, ids: Ids, spellings: Lists) -> dict[str, Lists]:
-    """The columns of rows that hold these entries of `ids` and `spellings`."""
-    lengths = np.diff(spellings.offsets).astype(np.uint8).take(entries.values)
+def _word_columns(entries: Lists, ids: Ids, token_bytes: Lists) -> dict[str, Lists]:
+    """The columns of rows that hold these entries of `ids` and `token_bytes`."""
+    lengths = np.diff(token_bytes.offsets).astype(np.uint8).take(entries.values)
     return {
         "input_ids": Lists(ids.take(entries.values), entries.offsets),
         "word_lengths": Lists(lengths, entries.offsets),
-        "word_bytes": _spell_rows(entries, lengths, spellings),
+        "word_bytes": _spell_rows(entries, lengths, token_bytes),
     }
 
 
-def _count_words(window: Window, spellings: Lists) -> WordCounts:
-    words = _read_words(window, spellings)
+def _count_words(window: Window, token_bytes: Lists) -> WordCounts:
+    words = _read_words(window, token_bytes)
     counts = count_values(words.numbers, len(words.texts.offsets) - 1)
     return WordCounts(words.texts.take(np.flatnonzero(counts)), counts[counts > 0])
 
 
-def _read_words(window: Window, spellings: Lists) -> _Words:
+def _read_words(window: Window, token_bytes: Lists) -> _Words:
     """Most words are one token, so each id is spelt once, and only the longer words one by one."""
-    ids, marks, size = window.ids, window.marks.copy(), len(spellings.offsets) - 1
+    ids, marks, size = window.ids, window.marks.copy(), len(token_bytes.offsets) - 1
     marks[window.offsets[:-1]] |= WORD | SENTENCE  # a long document may have been cut anywhere
     each_id, (starts, stops) = np.arange(size + 1), _find_long_words(marks)
     spelt = (
-        spell(each_id.astype(ids.dtype), each_id[:-1], each_id[1:], spellings, WORD_BYTES, False),
-        spell(ids, starts, stops, spellings, WORD_BYTES, False),
+        decode_ranges(
+            each_id.astype(ids.dtype), each_id[:-1], each_id[1:], token_bytes, WORD_BYTES, False
+        ),
+        decode_ranges(ids, starts, stops, token_bytes, WORD_BYTES, False),
     )
     lengths = np.concatenate([np.diff(texts.offsets) for texts in spelt])
     joined = Texts.join([texts.data[:-PADDING] for texts in spelt], lengths[lengths > 0])
@@ -163,14 +165,14 @@ def _look_up(vocabulary: KeySet, texts: Texts) -> Ids:
 
 
 @kernel
-def _spell_rows(entries: Lists, lengths: Bytes, spellings: Lists) -> Lists:
+def _spell_rows(entries: Lists, lengths: Bytes, token_bytes: Lists) -> Lists:
     data, offsets = np.empty(lengths.sum() + PADDING, np.uint8), np.zeros_like(entries.offsets)
     end = 0
     for row in range(len(offsets) - 1):
         for word in range(entries.offsets[row], entries.offsets[row + 1]):
-            start = spellings.offsets[entries.values[word]]
+            start = token_bytes.offsets[entries.values[word]]
             for step in range(0, lengths[word], COPY_BYTES):  # the next word overwrites any excess
-                copy_ahead(spellings.values, start + step, data, end + step)
+                copy_ahead(token_bytes.values, start + step, data, end + step)
             end += lengths[word]
         offsets[row + 1] = end
     return Lists(data[:end], offsets)

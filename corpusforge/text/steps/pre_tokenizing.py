@@ -10,7 +10,6 @@ from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Bools, Int32s
 from corpusforge.text.buffers import Texts
 from corpusforge.text.characters import utf8_byte, utf8_width
-from corpusforge.text.spellings import BYTE_ALPHABET
 from corpusforge.text.steps import alphabet
 from corpusforge.text.steps.patterns import (
     Automaton,
@@ -32,6 +31,7 @@ from corpusforge.text.steps.word_buffer import (
     put_word,
     word_at,
 )
+from corpusforge.text.token_bytes import BYTE_ALPHABET
 
 Component = dict[str, Any]
 

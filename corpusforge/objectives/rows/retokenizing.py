@@ -16,7 +16,7 @@ from corpusforge.text.buffers import PADDING, Texts
 from corpusforge.text.encoder import Encoder
 from corpusforge.text.revising import without_leading_space
 from corpusforge.text.settings import Text
-from corpusforge.text.spellings import read_spellings, spell
+from corpusforge.text.token_bytes import decode_bytes, read_token_bytes
 from corpusforge.text.tokenizer import Tokenizer
 
 _PROBE = "Ab  c\n\t_{é} 图🦜"
@@ -30,15 +30,15 @@ class Parts(NamedTuple):
     offsets: Int64s
 
 
-class Respeller:
+class Retokenizer:
     """Cuts between characters, or between tokens if the ids do not give the text back."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        spelt, offsets = read_spellings(tokenizer)
-        self._spellings = Lists(np.pad(spelt, (0, COPY_BYTES)), offsets)
+        spelt, offsets = read_token_bytes(tokenizer)
+        self._token_bytes = Lists(np.pad(spelt, (0, COPY_BYTES)), offsets)
         self._encoder = Encoder(without_leading_space(tokenizer), Text())
         ids = tokenizer.encode(Texts.from_strings([_PROBE])).ids
-        probe = spell(tokenizer, ids)
+        probe = decode_bytes(tokenizer, ids)
         self._is_lossless = probe.removeprefix(b" ") == _PROBE.encode()
         self._lead = int(probe.startswith(b" "))  # the space that it puts before a document
 
@@ -50,7 +50,7 @@ class Respeller:
         if not self._is_lossless:
             return np.ones(len(lots), np.bool_), _split_between_tokens(window, chunks, lots)
         is_first = np.isin(chunks.starts, window.offsets[:-1][window.starts_document])
-        texts = _split(window.ids, chunks, self._spellings, np.sort(lots), is_first * self._lead)
+        texts = _split(window.ids, chunks, self._token_bytes, np.sort(lots), is_first * self._lead)
         data, edges = texts.data.data, pairwise(texts.offsets[::3].tolist())
         is_text = np.array([_is_utf8(data[start:stop]) for start, stop in edges], np.bool_)
         if not is_text.all():
@@ -75,19 +75,19 @@ def _is_utf8(data: memoryview) -> bool:
 
 
 @kernel
-def _split(ids: Array, chunks: Chunks, spellings: Lists, lots: Array, leads: Int64s) -> Texts:
+def _split(ids: Array, chunks: Chunks, token_bytes: Lists, lots: Array, leads: Int64s) -> Texts:
     size = 0
     for chunk in range(len(lots)):
         for token in ids[chunks.starts[chunk] : chunks.stops[chunk]]:
-            size += spellings.offsets[token + 1] - spellings.offsets[token]
+            size += token_bytes.offsets[token + 1] - token_bytes.offsets[token]
     data, offsets = np.zeros(size + PADDING, np.uint8), np.zeros(3 * len(lots) + 1, np.int64)
     end = 0
     for chunk in range(len(lots)):
         for token in ids[chunks.starts[chunk] : chunks.stops[chunk]]:
-            start, stop = spellings.offsets[token], spellings.offsets[token + 1]
+            start, stop = token_bytes.offsets[token], token_bytes.offsets[token + 1]
             shift, end = end - start, end + stop - start
             while start < stop:
-                copy_ahead(spellings.values, start, data, start + shift)
+                copy_ahead(token_bytes.values, start, data, start + shift)
                 start += COPY_BYTES
         place = min(offsets[3 * chunk] + leads[chunk], end)
         characters, passed = _count_starts(data, place, end), 0

@@ -10,8 +10,8 @@ from corpusforge.text.buffers import PADDING, Texts
 
 
 @kernel
-def spell(
-    ids: Array, starts: Int64s, stops: Int64s, spellings: Lists, longest: int, spaces: bool
+def decode_ranges(
+    ids: Array, starts: Int64s, stops: Int64s, token_bytes: Lists, longest: int, spaces: bool
 ) -> Texts:
     """The text of each range of ids, cut to the whole characters that fit in `longest` bytes."""
     data = np.empty(len(starts) * longest + 1 + PADDING, np.uint8)
@@ -20,9 +20,9 @@ def spell(
     for text in range(len(starts)):
         limit = end + longest
         for token in ids[starts[text] : stops[text]]:
-            for index in range(spellings.offsets[token], spellings.offsets[token + 1]):
-                if end <= limit and (spaces or spellings.values[index] > 0x20):
-                    data[end] = spellings.values[index]
+            for index in range(token_bytes.offsets[token], token_bytes.offsets[token + 1]):
+                if end <= limit and (spaces or token_bytes.values[index] > 0x20):
+                    data[end] = token_bytes.values[index]
                     end += 1
         if end > limit:
             end = limit

@@ -17,7 +17,7 @@ BYTE_ALPHABET = [chr(0x100 + _HIDDEN.index(b) if b in _HIDDEN else b) for b in r
 
 
 @lru_cache(maxsize=8)
-def read_spellings(tokenizer: Tokenizer) -> Lists:
+def read_token_bytes(tokenizer: Tokenizer) -> Lists:
     """By id, as the tokenizer normalised it, with a space where a word is known to start or end."""
     spec, model = tokenizer.spec, tokenizer.spec["model"]
     pieces = model["vocab"]
@@ -31,8 +31,8 @@ def read_spellings(tokenizer: Tokenizer) -> Lists:
     return Lists(np.frombuffer(b"".join(spelt), np.uint8), offsets_of(list(map(len, spelt))))
 
 
-def spell(tokenizer: Tokenizer, ids: Array) -> bytes:
-    values, offsets = read_spellings(tokenizer)
+def decode_bytes(tokenizer: Tokenizer, ids: Array) -> bytes:
+    values, offsets = read_token_bytes(tokenizer)
     return gather(values, offsets[ids], offsets[1:][ids] - offsets[ids]).tobytes()
 
 
