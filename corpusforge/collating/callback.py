@@ -12,7 +12,7 @@ from transformers.trainer_utils import has_length
 from corpusforge.collating.examples import INSTRUCTIONS
 from corpusforge.collating.keys import TRAINERS_KEY, Key, epoch_key
 from corpusforge.reading.callback import attach_to_model
-from corpusforge.reading.clock import BatchCounter
+from corpusforge.reading.training_progress import BatchCounter
 
 
 class CollatorCallback(TrainerCallback):

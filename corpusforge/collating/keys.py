@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from corpusforge.reading.clock import SharedNumbers
+from corpusforge.reading.training_progress import SharedNumbers
 
 Key = tuple[int | str, ...]
 TRAINERS_KEY: ContextVar[Key | None] = ContextVar("key", default=None)  # set by the callback

@@ -17,7 +17,7 @@ _TARGETS, _SHARE, _WEIGHTED = "num_items_in_batch", "share_of_step", "weighted_t
 
 class ProgressCallback(TrainerCallback):
     def __init__(self, data: Any) -> None:
-        self._data, self._clock, self._collated = data, data.clock, 0
+        self._data, self._progress, self._collated = data, data.progress, 0
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         attach_to_model(self._data, given["model"], args)
@@ -30,19 +30,19 @@ class ProgressCallback(TrainerCallback):
         if state.num_train_epochs > 1 and self._data.missing_plugin:
             raise CorpusforgeError(self._data.missing_plugin)
         self._data.set_epoch(int(state.epoch + 1e-9))
-        self._clock.begin(state.global_step, state.max_steps, args.gradient_accumulation_steps)
-        self._clock.set_step(state.global_step, state.max_steps)
+        self._progress.begin(state.global_step, state.max_steps, args.gradient_accumulation_steps)
+        self._progress.set_step(state.global_step, state.max_steps)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._collated = self._clock.batches.collated
-        self._clock.set_step(state.global_step, state.max_steps)
+        self._collated = self._progress.batches.collated
+        self._progress.set_step(state.global_step, state.max_steps)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         """An evaluation on part of the training rows must not count as training."""
-        self._clock.batches.collated = self._collated
+        self._progress.batches.collated = self._collated
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._clock.begin(0, 0, 0)
+        self._progress.begin(0, 0, 0)
 
 
 def attach_to_model(data: Any, model: Any, args: Any) -> None:

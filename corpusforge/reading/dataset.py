@@ -24,10 +24,10 @@ from corpusforge.objectives.corruption import Corrupter, RowKeys, restore
 from corpusforge.objectives.schema import Rules
 from corpusforge.objectives.tokens import TokenTable
 from corpusforge.reading.checks import require_choice, require_counts
-from corpusforge.reading.clock import Clock, Schedule, value_at
 from corpusforge.reading.examples import Example, as_columns
 from corpusforge.reading.folders import Folder
 from corpusforge.reading.rows import ShardRows
+from corpusforge.reading.training_progress import Schedule, TrainingProgress, value_at
 from corpusforge.recipes.for_model import require_vocabulary
 from corpusforge.recipes.kinds import is_plugin
 from corpusforge.store.invariants import row_rules
@@ -117,7 +117,7 @@ class Dataset:
         self._contents = Contents.of(self.manifest, self.tasks)
         self.batcher = self.batcher_with()
         self.follows_steps = split == "train" and (callable(rate) or self.recipe.stage_count > 1)
-        self.clock, self._untold = Clock(len(self), rate, self.recipe.stage_at), 0
+        self.progress, self._untold = TrainingProgress(len(self), rate, self.recipe.stage_at), 0
 
     def __len__(self) -> int:
         return len(self._stored)
@@ -129,34 +129,34 @@ class Dataset:
         return self.__getitems__([index], is_fetched)[0]
 
     def __getitems__(self, indices: Sequence[int], are_fetched: bool = True) -> list[Example]:
-        """`DataLoader` calls this, so the rows of a batch share one moment."""
+        """`DataLoader` calls this, so the rows of a batch share one mask state."""
         count, rows = len(self), np.fromiter(map(operator.index, indices), np.int64)
         if ((rows < -count) | (rows >= count)).any():
             raise IndexError(f"no row {max(indices, key=abs)} among {count}")
         if are_fetched:
-            self.clock.note(rows % count)
-        moment = self.clock.now()
-        return [Example(self, row, moment) for row in (rows % count).tolist()]
+            self.progress.note(rows % count)
+        mask_state = self.progress.now()
+        return [Example(self, row, mask_state) for row in (rows % count).tolist()]
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, split={self.split!r}, rows={len(self)})"
 
     def set_epoch(self, epoch: int) -> None:
         """Give this epoch's dynamic masks. From now on, only this call changes the epoch."""
-        self.clock.set_epoch(epoch)
+        self.progress.set_epoch(epoch)
 
     def set_stage(self, stage: int) -> None:
         """Mask by this entry of the recipe's `select.stages` or `select.phases`."""
         self._require_stage(stage)
-        self.clock.set_stage(stage)
+        self.progress.set_stage(stage)
 
     def set_step(self, step: int) -> None:
         """Mask at the rate that `rate` gives for this step."""
-        self.clock.set_step(step)
+        self.progress.set_step(step)
 
     def rows(self, indices: Indices, epoch: int | Array | None = None) -> Columns:
         """The columns of these rows as they are in this epoch, flat and unpadded."""
-        now = self.clock.now()
+        now = self.progress.now()
         return self.masked_rows(indices, now.epoch if epoch is None else epoch, now.stage, now.rate)
 
     def masked_rows(
@@ -227,9 +227,9 @@ class Dataset:
 
         worker, first = get_worker_info(), examples[0]
         share = (worker.id, worker.num_workers) if worker else (0, 1)
-        read_at = first.moment if type(first) is Example else self.clock.now()
-        _, stage, rate = self.clock.due(read_at, *share)
-        if self.follows_steps and not self.clock.is_told_steps:
+        read_at = first.mask_state if type(first) is Example else self.progress.now()
+        _, stage, rate = self.progress.due(read_at, *share)
+        if self.follows_steps and not self.progress.is_told_steps:
             self._untold += 1
             if self._untold > _BATCHES_AHEAD or read_at.epoch:
                 raise CorpusforgeError(
@@ -238,7 +238,7 @@ class Dataset:
                 )
         if not all(type(row) is Example and not row.is_read for row in examples):
             return as_columns(examples, self._stored.take(np.zeros(1, np.int64)), self.manifest)
-        epochs = np.array([row.moment.epoch for row in examples])
+        epochs = np.array([row.mask_state.epoch for row in examples])
         return self.masked_rows([row.index for row in examples], epochs, stage, rate)
 
     def batcher_with(self, **changes: Any) -> Batcher:

@@ -10,22 +10,22 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Columns, Lists, offsets_of
 from corpusforge.objectives.schema import Rules
 from corpusforge.objectives.specs import RowSpec, Spec
-from corpusforge.reading.clock import Moment
+from corpusforge.reading.training_progress import MaskState
 from corpusforge.store.manifest import Manifest
 
 
 class Example(MutableMapping[str, Any]):
     """One row's columns, read on first use. `Trainer` would strip them from a real dict."""
 
-    def __init__(self, dataset: Any, index: int, moment: Moment) -> None:
-        self.dataset, self.index, self.moment, self.is_read = dataset, index, moment, False
+    def __init__(self, dataset: Any, index: int, mask_state: MaskState) -> None:
+        self.dataset, self.index, self.mask_state, self.is_read = dataset, index, mask_state, False
 
     @cached_property
     def _columns(self) -> dict[str, Any]:
         self.is_read = True
         return {
             name: column.values if isinstance(column, Lists) else column[0].item()
-            for name, column in self.dataset.masked_rows([self.index], *self.moment).items()
+            for name, column in self.dataset.masked_rows([self.index], *self.mask_state).items()
         }
 
     def __getitem__(self, name: str) -> Any:

@@ -13,13 +13,13 @@ from corpusforge.batches.models import traits_of
 from corpusforge.errors import CorpusforgeError
 from corpusforge.objectives.schema import IGNORED
 from corpusforge.reading.checks import require_choice, require_counts
-from corpusforge.reading.clock import Schedule, value_at
 from corpusforge.reading.delivery import find_rank, work_ahead
 from corpusforge.reading.mixing import Epochs, Mixture
 from corpusforge.reading.plan import EPOCH, ROW, STREAM, Place, Plan, Step
 from corpusforge.reading.rows import join_rows
 from corpusforge.reading.streams import Sources, Stream, open_streams
 from corpusforge.reading.tracing import TracedRow, tracer
+from corpusforge.reading.training_progress import Schedule, value_at
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.store.leaks import require_no_leak
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Int64s
-from corpusforge.reading.clock import value_at
 from corpusforge.reading.streams import Stream
+from corpusforge.reading.training_progress import value_at
 
 # The multiples of these fill [0, 1) evenly, so shares are met far sooner than by random draws.
 _GOLDEN, _SILVER = (math.sqrt(5) - 1) / 2, math.sqrt(2) - 1

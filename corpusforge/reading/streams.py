@@ -9,10 +9,10 @@ import numpy as np
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Int64s
 from corpusforge.kernels.randomness import derive_key
-from corpusforge.reading.clock import Schedule
 from corpusforge.reading.dataset import Dataset, load
 from corpusforge.reading.folders import widest_folder
 from corpusforge.reading.order import SHARDS_IN_USE, Order
+from corpusforge.reading.training_progress import Schedule
 from corpusforge.store.side_files import WORDS
 
 Source = str | os.PathLike[str] | Dataset

@@ -89,7 +89,7 @@ def test_a_data_loader_gets_each_epoch_s_masks_without_set_epoch(wrap, options):
 
 
 def test_a_rank_of_a_large_dataset_notices_its_epochs_too(monkeypatch):
-    monkeypatch.setattr("corpusforge.reading.clock._WATCHED_ROWS", 32)
+    monkeypatch.setattr("corpusforge.reading.training_progress._WATCHED_ROWS", 32)
     data = load(sixty_four())
     sampler = torch.utils.data.DistributedSampler(data, num_replicas=2, rank=1)
     for epoch in range(3):

@@ -19,7 +19,7 @@ def value_at(schedule: Number | Callable[[int], Number], step: int) -> Number:
     return schedule(step) if callable(schedule) else schedule
 
 
-class Moment(NamedTuple):
+class MaskState(NamedTuple):
     """All that a row's mask depends on, besides the row."""
 
     epoch: int = 0
@@ -69,39 +69,39 @@ class BatchCounter:
         return first + (self.collated - 1) * workers + worker
 
 
-class Clock:
+class TrainingProgress:
     """The moment of a dataset. Until someone sets the epoch, a row that comes again begins one."""
 
     def __init__(
         self, rows: int, rate: Schedule | None, stage_at: Callable[[int, int], int]
     ) -> None:
         self._rows, self._rate, self._stage_at = rows, rate, stage_at
-        self._moment = SharedNumbers([0, 0, 0 if rate is None else value_at(rate, 0)])
+        self._state = SharedNumbers([0, 0, 0 if rate is None else value_at(rate, 0)])
         self._told = SharedNumbers([False, False])  # the epoch; the step or stage
         self._run = SharedNumbers([0, 0])  # its steps, and the batches in each
         self._seen = SharedNumbers(np.full(min(rows, _WATCHED_ROWS), -1))
         self.batches = BatchCounter()
 
-    def now(self) -> Moment:
-        epoch, stage, rate = self._moment.values.tolist()
-        return Moment(int(epoch), int(stage), None if self._rate is None else rate)
+    def now(self) -> MaskState:
+        epoch, stage, rate = self._state.values.tolist()
+        return MaskState(int(epoch), int(stage), None if self._rate is None else rate)
 
     @property
     def is_told_steps(self) -> bool:
         return bool(self._told.values[1])
 
     def set_epoch(self, epoch: int) -> None:
-        self._moment.values[0], self._told.values[0] = epoch, True
+        self._state.values[0], self._told.values[0] = epoch, True
 
     def set_stage(self, stage: int) -> None:
-        self._moment.values[1], self._told.values[1] = stage, True
+        self._state.values[1], self._told.values[1] = stage, True
 
     def set_step(self, step: int, steps: int = 0) -> None:
         """Given the run's steps, this sets the stage too."""
         if steps:
             self.set_stage(self._stage_at(step := min(step, steps - 1), steps))
         if self._rate is not None:
-            self._moment.values[2], self._told.values[1] = value_at(self._rate, step), True
+            self._state.values[2], self._told.values[1] = value_at(self._rate, step), True
 
     def note(self, rows: Int64s) -> None:
         """Each slot holds the first of its rows to be read in the epoch, as epoch × all + row.
@@ -113,7 +113,7 @@ class Clock:
         seen, epoch = self._seen.values, self.now().epoch
         slots = rows % len(seen)
         if (seen[slots] == epoch * self._rows + rows).any():
-            self._moment.values[0] = epoch = epoch + 1
+            self._state.values[0] = epoch = epoch + 1
         is_free = seen[slots] < epoch * self._rows
         seen[slots[is_free]] = epoch * self._rows + rows[is_free]
 
@@ -122,11 +122,11 @@ class Clock:
         self._run.values[:] = steps, batches_per_step
         self.batches.begin(step * batches_per_step)
 
-    def due(self, read_at: Moment, worker: int, workers: int) -> Moment:
+    def due(self, read_at: MaskState, worker: int, workers: int) -> MaskState:
         """The moment of the step that this worker's next batch belongs to."""
         steps, batches_per_step = map(int, self._run.values)
         if not steps:
             return read_at
         step = min(self.batches.next(worker, workers) // batches_per_step, steps - 1)
         rate = None if self._rate is None else value_at(self._rate, step)
-        return Moment(read_at.epoch, self._stage_at(step, steps), rate)
+        return MaskState(read_at.epoch, self._stage_at(step, steps), rate)
