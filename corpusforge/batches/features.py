@@ -8,7 +8,14 @@ import numpy as np
 from corpusforge.batches.characters import word_features
 from corpusforge.batches.families import ANY_NUMBER, ModelTraits, family_traits
 from corpusforge.batches.permutations import CONTEXT
-from corpusforge.batches.placement import Placement, Runs, Sparse, TokenValues, row_runs, spread
+from corpusforge.batches.placement import (
+    Placement,
+    RunLengths,
+    Sparse,
+    TokenValues,
+    row_runs,
+    spread,
+)
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Int64s, Lists, offsets_of
@@ -96,7 +103,7 @@ def features_of(rows: Rows, contents: Contents, model: ModelTraits, isolates: bo
                 f"the rows have token type {types.max()}, and the model has {model.token_types} "
                 f"types: give its config type_vocab_size={types.max() + 1}"
             )
-        tokens["token_type_ids"] = Runs(rows["segment_lengths"], types)
+        tokens["token_type_ids"] = RunLengths(rows["segment_lengths"], types)
     if contents.objective == "causal":
         tokens["labels"] = ids  # the model shifts them
     elif contents.objective == "permuted":

@@ -9,7 +9,7 @@ from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Array, Int64s, Lists
 
 
-class Runs(NamedTuple):
+class RunLengths(NamedTuple):
     """lengths [[1 2]], values [7 8] stand for the row [7 8 8]."""
 
     lengths: Lists
@@ -24,7 +24,7 @@ class Sparse(NamedTuple):
     are_positions: bool = False  # then they move with their row
 
 
-TokenValues = Array | Runs | Sparse
+TokenValues = Array | RunLengths | Sparse
 
 
 class Placement(NamedTuple):
@@ -64,7 +64,7 @@ class Placement(NamedTuple):
             if values.are_positions:
                 own = own + np.repeat(starts % self.shape[1], np.diff(values.positions.offsets))
             _scatter(*values.positions, own, starts, filler, flat)
-        elif isinstance(values, Runs):
+        elif isinstance(values, RunLengths):
             _repeat(*values.lengths, values.values, starts, starts.argsort(), filler, flat)
         else:
             _copy(values, self.offsets, starts, starts.argsort(), filler, flat)
@@ -76,9 +76,9 @@ def spread(values: TokenValues, offsets: Int64s, filler: int) -> Int64s:
     return Placement.flat(offsets).place(values, filler).ravel()
 
 
-def row_runs(offsets: Int64s, values: Array) -> Runs:
+def row_runs(offsets: Int64s, values: Array) -> RunLengths:
     """Each row's value, at all its tokens."""
-    return Runs(Lists(offsets[1:] - offsets[:-1], np.arange(len(offsets))), values)
+    return RunLengths(Lists(offsets[1:] - offsets[:-1], np.arange(len(offsets))), values)
 
 
 def pad(lists: Lists, filler: int, width: int = 0) -> Int64s:

@@ -13,7 +13,7 @@ from corpusforge.objectives.builder import Fit
 from corpusforge.objectives.corruption import RowKeys, Rows
 from corpusforge.objectives.draft import Draft
 from corpusforge.objectives.recurrence import recurring
-from corpusforge.objectives.schema import IGNORED, Rules, conform
+from corpusforge.objectives.schema import IGNORED, RowValidator, conform
 from corpusforge.objectives.specs import Spec
 from corpusforge.objectives.tokens import TokenTable
 from corpusforge.objectives.window import Context, Window
@@ -130,6 +130,8 @@ class ExampleMaker:
 
     def _require_sound(self, columns: Rows, task: str) -> None:
         sizes = self._recipe.max_length, self.vocabulary_size, len(self.classes[task])
-        rules = Rules(self._specs[task], *sizes, self._tokens.selectable.by_id, self._tokens.roles)
+        rules = RowValidator(
+            self._specs[task], *sizes, self._tokens.selectable.by_id, self._tokens.roles
+        )
         if found := rules.first_fault(columns):
             raise CorpusforgeError(f"{' with '.join(self._recipe.plugins)} made {found[0]}")

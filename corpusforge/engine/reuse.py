@@ -28,7 +28,7 @@ from corpusforge.store.subfolders import flat_path
 from corpusforge.store.tokenizers import stored_tokenizer
 from corpusforge.text.buffers import Texts
 from corpusforge.text.comparing import difference
-from corpusforge.text.encoder import Documents, Encoder
+from corpusforge.text.encoder import EncodedDocuments, Encoder
 from corpusforge.text.revising import without_leading_space
 from corpusforge.text.settings import Text
 from corpusforge.text.token_bytes import read_token_bytes
@@ -127,7 +127,7 @@ class BuiltText:
         ]
         return self.corpus.model_copy(update={"parts": parts, "input_counts": counts})
 
-    def _as_text(self, tokenizer: Tokenizer) -> dict[int, Documents]:
+    def _as_text(self, tokenizer: Tokenizer) -> dict[int, EncodedDocuments]:
         """By id, the plain tokens that spell each of its specials that were none here."""
         if not (names := sorted(tokenizer.vocabulary.specials - self._specials)):
             return {}
@@ -150,7 +150,7 @@ class _ReusePart:
     source: Location
     folder: Location
     holdout: Holdout
-    plain: dict[int, Documents]  # for each token that text gave then, and may not give now
+    plain: dict[int, EncodedDocuments]  # for each token that text gave then, and may not give now
 
     def __call__(self, named: tuple[Part, str]) -> JobResult:
         part, path = named

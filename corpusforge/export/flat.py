@@ -51,7 +51,7 @@ def _nanogpt_metadata(path: Path, vocabulary: Vocabulary, width: int, tokens: in
         path.with_name("meta.pkl").write_bytes(pickle.dumps({"vocab_size": vocabulary.size}, 4))
 
 
-class Layout(NamedTuple):
+class FlatLayout(NamedTuple):
     name: str  # of a file
     widths: tuple[int, ...] = (2, 4)  # bytes of an id: the first that holds the vocabulary
     file_tokens: int = 10**9  # a file ends with the document that reaches this
@@ -63,20 +63,22 @@ class Layout(NamedTuple):
 
 
 LAYOUTS = {
-    "nanogpt": Layout("{split}.bin", (2,), 2**62, "val", describe=_nanogpt_metadata),
-    "llmc": Layout(
+    "nanogpt": FlatLayout("{split}.bin", (2,), 2**62, "val", describe=_nanogpt_metadata),
+    "llmc": FlatLayout(
         "{split}_{number:06}.bin",
         file_tokens=10**8,
         validation="val",
         separates_before=True,
         header=_llmc_header,
     ),
-    "datatrove": Layout(
+    "datatrove": FlatLayout(
         "{split}/{number:05}.ds",
         side_file=(".ds.index", _datatrove_index),
         describe=_datatrove_metadata,
     ),
-    "olmo": Layout("{split}/part-{number:05}.npy", (1, 2, 4), side_file=(".csv.gz", _olmo_index)),
+    "olmo": FlatLayout(
+        "{split}/part-{number:05}.npy", (1, 2, 4), side_file=(".csv.gz", _olmo_index)
+    ),
 }
 
 
@@ -127,7 +129,7 @@ def _number_files(chunks: Iterator[Lists], file_tokens: int) -> Iterator[tuple[i
             written, ahead = written + len(ids), ahead - len(ids)
 
 
-def _write_file(path: Path, layout: Layout, width: int, chunks: Iterator[Lists]) -> int:
+def _write_file(path: Path, layout: FlatLayout, width: int, chunks: Iterator[Lists]) -> int:
     path.parent.mkdir(exist_ok=True)
     tokens = count = 0
     with ExitStack() as stack:

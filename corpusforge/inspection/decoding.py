@@ -40,7 +40,7 @@ class DecodedToken:
 
 
 @dataclass(frozen=True)
-class Segment:
+class DecodedSegment:
     name: str
     document: int
     origin: str
@@ -53,7 +53,7 @@ class DecodedRow:
     tokens: int
     targets: int
     label: str | None
-    segments: list[Segment]
+    segments: list[DecodedSegment]
 
 
 def decode(sample: Sample, count: int) -> list[DecodedRow]:
@@ -77,7 +77,7 @@ def decode(sample: Sample, count: int) -> list[DecodedRow]:
     ]
 
 
-def _sides(sample: Sample, row: int) -> list[Segment]:
+def _sides(sample: Sample, row: int) -> list[DecodedSegment]:
     """What the model reads and writes, where that does not line up with the text."""
     document, sides = int(sample.columns["segment_documents"].at(row)[0]), []
     for name, column in ("input", "input_ids"), ("target", "decoder_ids"):
@@ -91,7 +91,7 @@ def _sides(sample: Sample, row: int) -> list[Segment]:
             tokens = [_plain_token(sample, ids[a:b], a) for a, b in pairwise([*firsts, len(ids)])]
             for before, token in pairwise(tokens):
                 token.space |= before.special or token.special
-            sides.append(Segment(name, document, str(sample.origins.of(document)), tokens))
+            sides.append(DecodedSegment(name, document, str(sample.origins.of(document)), tokens))
     return sides
 
 
@@ -129,7 +129,7 @@ class _Row:
             for position, word in enumerate(self._ids)
         ]
 
-    def segments(self) -> list[Segment]:
+    def segments(self) -> list[DecodedSegment]:
         """The part of an XLNet row that goes into memory is shown as segments of its own."""
         columns, reuse = self._columns, self._sample.reuse
         names = self._sample.spec.rows.segment_names
@@ -150,7 +150,7 @@ class _Row:
             side = number if is_untyped_pair else types[number]
             name = "reused" if start < reuse else names[side] if side < len(names) else ""
             origin = self._sample.origins.of(int(columns["segment_documents"][number]))
-            segments.append(Segment(name, origin.document, str(origin), tokens))
+            segments.append(DecodedSegment(name, origin.document, str(origin), tokens))
         return segments
 
     def _starts_character(self, position: int) -> bool:

@@ -15,7 +15,7 @@ _MOST_ROWS = 1024
 _SLACK = 0.1  # of a promised figure, since spans give way to special and unknown tokens
 
 
-class _Read(NamedTuple):
+class _ParsedRow(NamedTuple):
     denoiser: int
     is_sound: bool
     length: int
@@ -44,7 +44,7 @@ def denoising_findings(sample: Sample, spec: Denoising) -> Iterator[Finding]:
         yield Finding("denoisers", judge(holds), found, promised, {"shares": shares}, chart)
 
 
-def _read(sample: Sample, spec: Denoising, row: int) -> _Read:
+def _read(sample: Sample, spec: Denoising, row: int) -> _ParsedRow:
     columns, end = sample.columns, sample.tokens.roles["end"]
     number = int(columns["denoiser"][row]) if "denoiser" in columns else 0
     denoiser = spec.denoisers[min(number, len(spec.denoisers) - 1)]
@@ -55,7 +55,7 @@ def _read(sample: Sample, spec: Denoising, row: int) -> _Read:
     is_sound = shown[: len(marker)] == marker and shown[-1:] == hidden[-1:] == [end]
     shown, hidden = shown[len(marker) : -1], hidden[:-1]
     if denoiser.mean_span is None:
-        return _Read(number, is_sound and shown + hidden == text, len(text), [hidden])
+        return _ParsedRow(number, is_sound and shown + hidden == text, len(text), [hidden])
     sentinels = set(spec.sentinel_ids)
     edges = [place for place, token in enumerate(hidden) if token in sentinels]
     spans = {
@@ -69,10 +69,10 @@ def _read(sample: Sample, spec: Denoising, row: int) -> _Read:
     # Only a row with special or unknown tokens may have lost its end.
     may_be_cut = not sample.tokens.selectable.by_id[text].all()
     is_sound &= rebuilt == (text[: len(rebuilt)] if may_be_cut else text)
-    return _Read(number, is_sound and edges[:1] in ([0], []), len(text), [*spans.values()])
+    return _ParsedRow(number, is_sound and edges[:1] in ([0], []), len(text), [*spans.values()])
 
 
-def _noise(denoiser: Denoiser, rows: list[_Read], lone_parts: int) -> Finding:
+def _noise(denoiser: Denoiser, rows: list[_ParsedRow], lone_parts: int) -> Finding:
     """A row's only span may have been split into `lone_parts`, so that it can move."""
     noise = np.array([sum(map(len, row.spans)) for row in rows])
     lengths, spans = np.array([row.length for row in rows]), sum(len(row.spans) for row in rows)

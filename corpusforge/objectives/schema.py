@@ -71,7 +71,7 @@ def conform(rows: Rows, vocabulary_size: int, longest: int) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Rules:
+class RowValidator:
     """What holds for every sound row of one task."""
 
     spec: Spec

@@ -21,7 +21,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array, Columns, Int64s
 from corpusforge.locations.paths import local_path
 from corpusforge.objectives.corruption import Corrupter, RowKeys, restore
-from corpusforge.objectives.schema import Rules
+from corpusforge.objectives.schema import RowValidator
 from corpusforge.objectives.tokens import TokenTable
 from corpusforge.reading.checks import require_choice, require_counts
 from corpusforge.reading.examples import Example, as_columns
@@ -179,7 +179,7 @@ class Dataset:
         return columns
 
     @cached_property
-    def _plugin_rules(self) -> Rules | None:
+    def _plugin_rules(self) -> RowValidator | None:
         """The kernels that place rows trust them, so those of a user's corruption are checked."""
         if not is_plugin(self.recipe.corrupt.kind) or len(self.tasks) > 1:
             return None

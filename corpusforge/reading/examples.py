@@ -8,7 +8,7 @@ import numpy as np
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Columns, Lists, offsets_of
-from corpusforge.objectives.schema import Rules
+from corpusforge.objectives.schema import RowValidator
 from corpusforge.objectives.specs import RowSpec, Spec
 from corpusforge.reading.training_progress import MaskState
 from corpusforge.store.manifest import Manifest
@@ -67,6 +67,8 @@ def as_columns(rows: Sequence[Mapping[str, Any]], stored: Columns, manifest: Man
     recipe, anything = manifest.recipe, 2**31 - 1
     corruption = recipe.corruption and recipe.corruption.model_copy(update={"uses_select": False})
     spec, ids = Spec(RowSpec(), corruption, ()), np.broadcast_to(True, anything)
-    if fault := Rules(spec, anything, anything, 0, ids, manifest.special_ids).first_fault(columns):
+    if fault := RowValidator(spec, anything, anything, 0, ids, manifest.special_ids).first_fault(
+        columns
+    ):
         raise CorpusforgeError(f"cannot collate a row with {fault[0]}: edit its columns together")
     return columns

@@ -14,10 +14,10 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.objectives.schema import IGNORED
 from corpusforge.reading.checks import require_choice, require_counts
 from corpusforge.reading.delivery import find_rank, work_ahead
-from corpusforge.reading.mixing import Epochs, Mixture
-from corpusforge.reading.plan import EPOCH, ROW, STREAM, Place, Plan, Step
+from corpusforge.reading.mixing import EpochMixer, WeightedMixer
+from corpusforge.reading.plan import EPOCH, ROW, STREAM, Plan, PlanPosition, Step
 from corpusforge.reading.rows import join_rows
-from corpusforge.reading.streams import Sources, Stream, open_streams
+from corpusforge.reading.streams import RowStream, Sources, open_streams
 from corpusforge.reading.tracing import TracedRow, tracer
 from corpusforge.reading.training_progress import Schedule, value_at
 from corpusforge.recipes.recipe import Recipe
@@ -102,9 +102,9 @@ class Loader:
         self._mixes = self._trains and are_several
         drops = self._trains if drop_last is None else drop_last
         mixer = (
-            Mixture(streams, kinds, batch_size)
+            WeightedMixer(streams, kinds, batch_size)
             if self._mixes
-            else Epochs(streams, batch_size, drops)
+            else EpochMixer(streams, batch_size, drops)
         )
         self._plan = Plan(streams, kinds, mixer, seed if batching == "bucketed" else None)
         self._steps = epochs * self._plan.epoch_steps if epochs else steps
@@ -208,7 +208,7 @@ class Loader:
                     f"the state was saved with {name}={state[name]}, not {value}: resume with the "
                     "same settings"
                 )
-        self._place = Place(int(state["step"]), tuple(map(int, state["cursors"])))
+        self._place = PlanPosition(int(state["step"]), tuple(map(int, state["cursors"])))
         self._epochs_ahead, self._is_spent = None, False
 
     def usage(self) -> list[Usage]:
@@ -233,7 +233,7 @@ class Loader:
 
     def _make(
         self, step: Step, rank: int, world_size: int, convert: Callable[..., Batch] | None
-    ) -> tuple[Batch, Place]:
+    ) -> tuple[Batch, PlanPosition]:
         count = len(step.picks)
         low, high = (-(-count * edge // world_size) for edge in (rank, rank + 1))
         # A last batch can be too small for all ranks. They still take the step, on a filler.
@@ -277,7 +277,7 @@ class Loader:
             )
         return rank, world_size
 
-    def _require_usable(self, stream: Stream, needs_batch: bool) -> None:
+    def _require_usable(self, stream: RowStream, needs_batch: bool) -> None:
         if stream.size < self.batch_size and needs_batch:
             raise CorpusforgeError(
                 f"{stream.name} fills only {stream.size} of a batch's {self.batch_size} rows: "
@@ -305,7 +305,7 @@ class Loader:
             if dropped:
                 _log.warning(f"{name}: each epoch leaves out {dropped:,} of {rows:,} rows")
 
-    def _report_repeats(self, after: Place) -> None:
+    def _report_repeats(self, after: PlanPosition) -> None:
         for index, stream in enumerate(self._streams):
             if (
                 self._place.cursors[index]

@@ -7,17 +7,17 @@ import numpy as np
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Int64s
-from corpusforge.reading.streams import Stream
+from corpusforge.reading.streams import RowStream
 from corpusforge.reading.training_progress import value_at
 
 # The multiples of these fill [0, 1) evenly, so shares are met far sooner than by random draws.
 _GOLDEN, _SILVER = (math.sqrt(5) - 1) / 2, math.sqrt(2) - 1
 
 
-class Epochs:
+class EpochMixer:
     """Each epoch reads every stream once. A batch comes from the one that is furthest behind."""
 
-    def __init__(self, streams: Sequence[Stream], batch_size: int, drop_last: bool) -> None:
+    def __init__(self, streams: Sequence[RowStream], batch_size: int, drop_last: bool) -> None:
         sizes = np.array([stream.size for stream in streams])
         self._batch_size = batch_size
         # How many items each stream gives in an epoch.
@@ -33,10 +33,10 @@ class Epochs:
         return np.where(np.arange(len(offers)) == chosen, offers, 0)
 
 
-class Mixture:
+class WeightedMixer:
     """Streams go round at their own pace. Only those of one kind share a batch."""
 
-    def __init__(self, streams: Sequence[Stream], kinds: Int64s, batch_size: int) -> None:
+    def __init__(self, streams: Sequence[RowStream], kinds: Int64s, batch_size: int) -> None:
         self._streams, self._kinds, self._machines = streams, kinds, streams[0].machines
         self._batch_size = batch_size // self._machines  # each has the same mixture
         self.epoch_sizes: Int64s = np.array([stream.size for stream in streams])

@@ -7,15 +7,15 @@ import numpy as np
 
 from corpusforge.kernels.arrays import Int64s, offsets_of
 from corpusforge.kernels.randomness import generator, permutation
-from corpusforge.reading.mixing import Epochs, Mixture
-from corpusforge.reading.streams import Stream
+from corpusforge.reading.mixing import EpochMixer, WeightedMixer
+from corpusforge.reading.streams import RowStream
 
 BUCKET_BATCHES = 32  # how many batches are sorted by length together
 Picks = Int64s  # (rows, 3), with the columns:
 STREAM, ROW, EPOCH = range(3)
 
 
-class Place(NamedTuple):
+class PlanPosition(NamedTuple):
     """Steps are planned a chunk at a time: a bucket, a run, or just one."""
 
     step: int
@@ -25,24 +25,24 @@ class Place(NamedTuple):
 class Step(NamedTuple):
     number: int
     picks: Picks
-    after: Place
+    after: PlanPosition
 
 
 class Plan:
     def __init__(
         self,
-        streams: Sequence[Stream],
+        streams: Sequence[RowStream],
         kinds: Int64s,
-        mixer: Epochs | Mixture,
+        mixer: EpochMixer | WeightedMixer,
         bucket_seed: int | None,
     ) -> None:
         self._streams, self._kinds, self.mixer, self._seed = streams, kinds, mixer, bucket_seed
         self.run_length = streams[0].run_length
         self.epoch_steps = mixer.batches * self.run_length
         self._buckets = bucket_seed is not None and self.run_length == 1  # runs have one length
-        self.start = Place(0, (0,) * len(streams))
+        self.start = PlanPosition(0, (0,) * len(streams))
 
-    def steps(self, place: Place, stop: int) -> Iterator[Step]:
+    def steps(self, place: PlanPosition, stop: int) -> Iterator[Step]:
         while place.step < stop:
             first, end = self._chunk_of(place.step)
             cursors = np.array(place.cursors)
@@ -57,20 +57,22 @@ class Plan:
                 draw, offset = divmod(step - first, self.run_length)
                 picks = draws[draw].copy()
                 picks[:, ROW] += offset
-                place = Place(step + 1, place.cursors if step + 1 < end else (*cursors.tolist(),))
+                place = PlanPosition(
+                    step + 1, place.cursors if step + 1 < end else (*cursors.tolist(),)
+                )
                 yield Step(step, picks, place)
 
-    def skip(self, place: Place, epoch: int) -> Place:
+    def skip(self, place: PlanPosition, epoch: int) -> PlanPosition:
         """The start of this epoch, or `place` if that is later."""
         stop, cursors = epoch * self.epoch_steps, np.array(place.cursors)
         if place.step >= stop:
             return place
-        if isinstance(self.mixer, Epochs):
+        if isinstance(self.mixer, EpochMixer):
             cursors = epoch * self.mixer.spans
         else:  # weights may change at any step, so they have to be added up
             for step in range(self._chunk_of(place.step)[0], stop, self.run_length):
                 cursors += self.mixer.counts(cursors, step)
-        return Place(stop, tuple(cursors.tolist()))
+        return PlanPosition(stop, tuple(cursors.tolist()))
 
     def _chunk_of(self, step: int) -> tuple[int, int]:
         size = BUCKET_BATCHES if self._buckets else self.run_length

@@ -19,7 +19,7 @@ Source = str | os.PathLike[str] | Dataset
 Sources = Source | Sequence[Source] | Mapping[Any, float | Callable[[int], float]]
 
 
-class Stream:
+class RowStream:
     """Its items are runs of rows for XLNet, and otherwise single rows."""
 
     def __init__(
@@ -66,7 +66,7 @@ def open_streams(
     plugins: Sequence[type],
     machines: int,
     temperature: float | None,
-) -> list[Stream]:
+) -> list[RowStream]:
     """Sources that come without weights are mixed by their tokens to the power `temperature`."""
     names: list[Any] = list(sources) if isinstance(sources, Mapping | list | tuple) else [sources]
     if not names or not all(isinstance(name, str | os.PathLike | Dataset) for name in names):
@@ -86,15 +86,15 @@ def open_streams(
     for source in names:
         data = source if isinstance(source, Dataset) else load(source, split, plugins=plugins)
         weight = sources[source] if isinstance(sources, Mapping) else data.tokens**power
-        streams += [Stream(data, task, weight, seed, machines) for task in data.tasks]
+        streams += [RowStream(data, task, weight, seed, machines) for task in data.tasks]
     widest_folder([stream.data.files for stream in streams])
     for stream in streams[1:]:
         _require_mixable(streams[0], stream)
     return streams
 
 
-def _require_mixable(first: Stream, other: Stream) -> None:
-    def traits(stream: Stream) -> dict[str, object]:
+def _require_mixable(first: RowStream, other: RowStream) -> None:
+    def traits(stream: RowStream) -> dict[str, object]:
         checksums = {file.path: file.xxh3_128 for file in stream.data.manifest.side_files}
         return {
             "word vocabularies: build one dataset from all the text": checksums.get(WORDS),

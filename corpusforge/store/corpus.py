@@ -15,7 +15,7 @@ from corpusforge.store.holdout import Hashed, Holdout, hash_ids
 from corpusforge.store.locations import TRANSFER_BYTES, Location
 from corpusforge.store.manifest import DIGEST_MODULUS, Part
 from corpusforge.text.buffers import Texts
-from corpusforge.text.encoder import Documents
+from corpusforge.text.encoder import EncodedDocuments
 
 _FIELD = "field:"
 
@@ -55,7 +55,7 @@ def read_fields(path: Path) -> dict[str, Lists]:
 def write_part(
     folder: Location,
     path: str,
-    documents: Documents,
+    documents: EncodedDocuments,
     validation: float,
     fields: Mapping[str, Texts],
 ) -> Part:

@@ -25,7 +25,7 @@ from corpusforge.text.word_table import WordTable
 Annotate = Callable[[Records, PreTokens, Tokens, Bytes], None]  # adds units to the marks
 
 
-class Documents(NamedTuple):
+class EncodedDocuments(NamedTuple):
     ids: Array  # of the vocabulary's type
     marks: Bytes
     offsets: Int64s  # document d has tokens offsets[d]:offsets[d + 1]
@@ -60,12 +60,12 @@ class Encoder:
     def tokenize(self, texts: Texts) -> Tokens:
         return self._table().encode(texts)
 
-    def encode(self, texts: Texts) -> Documents:
+    def encode(self, texts: Texts) -> EncodedDocuments:
         return self.encode_records(Records(texts))
 
     def encode_records(
         self, records: Records, annotate: Annotate | None = None, room: int = ANY_ROOM
-    ) -> Documents:
+    ) -> EncodedDocuments:
         """Text without a cut is refused if it needs more than `room` bytes of memory."""
         texts = records.texts
         ids, marks, offsets, lost = self._mark(records, annotate, room)
@@ -80,7 +80,7 @@ class Encoder:
             documents, offsets = Texts(texts.data, texts.offsets[groups]), offsets[groups]
         hashes = hash_texts(documents)
         characters = count_characters(texts.data[: texts.offsets[-1]])
-        return Documents(ids, marks, offsets, hashes, turn_labels, characters, lost)
+        return EncodedDocuments(ids, marks, offsets, hashes, turn_labels, characters, lost)
 
     def _mark(
         self, records: Records, annotate: Annotate | None, room: int

@@ -34,7 +34,7 @@ _FUNCTION_WORD_SHARE = 0.25  # one may end an n-gram that accounts for this shar
 _CONNECTORS = tuple(b"-.&")
 
 
-class Words(NamedTuple):
+class SampleWords(NamedTuple):
     """The words and punctuation of a sample, in order."""
 
     vocabulary: list[str]
@@ -47,7 +47,7 @@ class Words(NamedTuple):
         return Spans(self.starts[firsts], self.stops[lasts])
 
 
-def read_words(sample: Texts, joined: Bools) -> Words:
+def read_words(sample: Texts, joined: Bools) -> SampleWords:
     """`joined` marks the bytes inside Chinese words. `well-known`, `U.S.` and `1,000` are words."""
     kinds = character_kinds()
     opens = np.zeros(len(sample.data), np.bool_)
@@ -63,7 +63,7 @@ def read_words(sample: Texts, joined: Bools) -> Words:
     continues = is_word & np.roll(is_word, 1)
     firsts = np.searchsorted(starts, np.flatnonzero(opens))
     continues[firsts[firsts < len(ids)]] = False
-    return Words(vocabulary, ids, starts, stops, continues)
+    return SampleWords(vocabulary, ids, starts, stops, continues)
 
 
 @kernel
@@ -93,7 +93,9 @@ def _is_apostrophe(data: Bytes, position: int) -> bool:
     return bool(curly or data[position] == 0x27)
 
 
-def _collocations(words: Words, min_count: int, min_npmi: float) -> Iterator[tuple[Array, Array]]:
+def _collocations(
+    words: SampleWords, min_count: int, min_npmi: float
+) -> Iterator[tuple[Array, Array]]:
     """For each length, the first and last words of the n-grams that hold together.
 
     An n-gram is as strong as its weakest split in two, measured by normalised pointwise mutual
@@ -127,12 +129,12 @@ def _collocations(words: Words, min_count: int, min_npmi: float) -> Iterator[tup
         counts[-1][firsts] = count
 
 
-def find_phrases(words: Words, min_count: int) -> Spans:
+def find_phrases(words: SampleWords, min_count: int) -> Spans:
     """Every occurrence of a collocation. They overlap."""
     return words.spans(*np.hstack(list(_collocations(words, min_count, _MIN_PHRASE_NPMI))))
 
 
-def find_names(words: Words, min_count: int) -> Spans:
+def find_names(words: SampleWords, min_count: int) -> Spans:
     """Runs of capitalised words, and collocations that link two runs, as in `Bank of England`."""
     is_name = _are_capitalised_by_choice(words)
     extends = is_name & np.roll(is_name, 1) & words.continues
@@ -144,7 +146,7 @@ def find_names(words: Words, min_count: int) -> Spans:
     return words.spans(*np.hstack([runs, [firsts[links], lasts[links]]]))
 
 
-def _are_capitalised_by_choice(words: Words) -> Bools:
+def _are_capitalised_by_choice(words: SampleWords) -> Bools:
     """After punctuation, a capital counts only if the word usually has one elsewhere too."""
     vocabulary, ids = words.vocabulary, words.ids
     capitalised = np.array([word[0].isupper() and len(word) > 1 for word in vocabulary], np.bool_)

@@ -26,7 +26,7 @@ _PASSAGES_PER_BATCH = 32
 _MAX_LEXEMES = 500_000  # spaCy keeps every word it has seen, so it is loaded afresh past this
 
 
-class Pipeline:
+class SpacyPipeline:
     """A pipeline with only the components that these kinds of unit need."""
 
     def __init__(self, name: str, kinds: frozenset[str]) -> None:
@@ -67,7 +67,7 @@ class Pipeline:
         return {kind: Spans(byte_of[at[:, 0]], byte_of[at[:, 1]]) for kind, at in edges.items()}
 
 
-load_pipeline = once(Pipeline)
+load_pipeline = once(SpacyPipeline)
 
 
 def _load(name: str, kinds: Set[str]) -> Any:

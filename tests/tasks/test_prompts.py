@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LM
 from corpusforge import CorpusforgeError
 from corpusforge.trainers.logs import read_history
 from corpusforge.trainers.tasks.evaluation import evaluate
-from corpusforge.trainers.tasks.likelihood import LanguageModel
+from corpusforge.trainers.tasks.likelihood import CausalScorer
 from corpusforge.trainers.tasks.prompts import Problem, Prompter, Prompting
 from corpusforge.trainers.tasks.saved_model import SavedModel
 from tests.building import BPE, write_jsonl
@@ -84,7 +84,7 @@ def test_a_line_break_that_ends_the_template_is_not_scored(tmp_path):
     """With byte-level tokens, of which the line break is one."""
     AutoTokenizer.from_pretrained(BPE).save_pretrained(tmp_path)
     GPT2LMHeadModel(GPT2Config(n_layer=1, n_embd=8, n_head=1)).save_pretrained(tmp_path)
-    model = LanguageModel(SavedModel(str(tmp_path)), None, "cpu")
+    model = CausalScorer(SavedModel(str(tmp_path)), None, "cpu")
     found = model.continuations([(None, "Mood:\n", "good"), (None, "Mood:", " good")])
     assert [option.tokens for option in found] == [1, 1]
 

@@ -13,9 +13,9 @@ from corpusforge.trainers.tasks.files import Reading, TaskFile, open_file
 from corpusforge.trainers.tasks.saved_model import SavedModel
 from corpusforge.trainers.tasks.squad import WINDOW, Squad
 from corpusforge.trainers.tasks.tag import Tag
-from corpusforge.trainers.tasks.task import Example, Task
+from corpusforge.trainers.tasks.task import Example, HeadTask
 
-_TASKS: dict[str, type[Task[Any]]] = {
+_TASKS: dict[str, type[HeadTask[Any]]] = {
     "classify": Classify,
     "tag": Tag,
     "squad": Squad,
@@ -23,7 +23,7 @@ _TASKS: dict[str, type[Task[Any]]] = {
 }
 
 
-def task_named(name: str) -> type[Task[Any]]:
+def task_named(name: str) -> type[HeadTask[Any]]:
     if name not in _TASKS:
         raise CorpusforgeError(f"no task {name} has a head: choose from {', '.join(_TASKS)}")
     return _TASKS[name]

@@ -10,10 +10,10 @@ from corpusforge.kernels.arrays import Array
 from corpusforge.trainers.objectives import Score, classify
 from corpusforge.trainers.tasks.choice_files import Question, read_choices
 from corpusforge.trainers.tasks.metrics import Outcome, choice_metrics
-from corpusforge.trainers.tasks.task import Item, Task
+from corpusforge.trainers.tasks.task import HeadTask, Item
 
 
-class Choice(Task[Question]):
+class Choice(HeadTask[Question]):
     head, read = "SequenceClassification", staticmethod(read_choices)
 
     def make_items(self) -> list[Item]:

@@ -11,12 +11,12 @@ from corpusforge.trainers.objectives import Score, classify
 from corpusforge.trainers.tasks.files import is_number
 from corpusforge.trainers.tasks.labelled_files import Labelled, read_labelled
 from corpusforge.trainers.tasks.metrics import Outcome, class_metrics, score_metrics
-from corpusforge.trainers.tasks.task import Item, Setup, Task, label_names
+from corpusforge.trainers.tasks.task import HeadTask, Item, Setup, label_names
 
 _NEAR = 0.5  # the training log counts a score as right within this distance
 
 
-class Classify(Task[Labelled]):
+class Classify(HeadTask[Labelled]):
     head, read = "SequenceClassification", staticmethod(read_labelled)
 
     @classmethod

@@ -15,7 +15,7 @@ from corpusforge.text.buffers import Texts
 from corpusforge.text.characters import character_kinds
 from corpusforge.trainers.models.elmo_layers import ScalarMix
 from corpusforge.trainers.models.elmo_model import ElmoConfig, ElmoModel, ElmoPreTrainedModel, spell
-from corpusforge.trainers.tasks.forms import Form, Frame, Tokens
+from corpusforge.trainers.tasks.forms import Form, Template, TokenizedText
 from corpusforge.units.word_spans import cut_words
 
 Join = Literal["input", "output", "both", "none"]
@@ -29,21 +29,21 @@ class ElmoForm(Form):
 
     def __init__(self) -> None:
         one = _spellings(["word"], marked=True)
-        self.frames = {
-            1: Frame(one, np.zeros(3, np.int8), [1]),
-            2: Frame(np.concatenate([one, one]), np.arange(2, dtype=np.int8).repeat(3), [1, 4]),
+        self.templates = {
+            1: Template(one, np.zeros(3, np.int8), [1]),
+            2: Template(np.concatenate([one, one]), np.arange(2, dtype=np.int8).repeat(3), [1, 4]),
         }
 
-    def split(self, texts: Sequence[str]) -> list[Tokens]:
+    def split(self, texts: Sequence[str]) -> list[TokenizedText]:
         return [self._split(text) for text in texts]
 
-    def _split(self, text: str) -> Tokens:
+    def _split(self, text: str) -> TokenizedText:
         whole = Texts.from_strings([text])
         pieces = Texts(whole.data, cut_words(whole, character_kinds())).strings()
         edges = pairwise(np.cumsum([0, *map(len, pieces)]))
         spans = [(start, stop) for start, stop in edges if not text[start:stop].isspace()]
         words = [text[start:stop] for start, stop in spans]
-        return Tokens(_spellings(words), np.array(spans, np.int32).reshape(-1, 2))
+        return TokenizedText(_spellings(words), np.array(spans, np.int32).reshape(-1, 2))
 
 
 def _spellings(words: list[str], marked: bool = False) -> Any:

@@ -14,7 +14,7 @@ from corpusforge.trainers.runs import AnyPath
 from corpusforge.trainers.tasks.catalogue import read_examples, row_length, task_named
 from corpusforge.trainers.tasks.files import Reading, is_number
 from corpusforge.trainers.tasks.inference import judge
-from corpusforge.trainers.tasks.likelihood import LanguageModel
+from corpusforge.trainers.tasks.likelihood import CausalScorer
 from corpusforge.trainers.tasks.metrics import Outcome
 from corpusforge.trainers.tasks.prompts import Prompter, Prompting, read_passages
 from corpusforge.trainers.tasks.saved_model import SavedModel
@@ -57,9 +57,9 @@ def evaluate(
         )
 
     if task == "perplexity":
-        outcome = LanguageModel(saved, max_length, device).perplexity(chosen, advance)
+        outcome = CausalScorer(saved, max_length, device).perplexity(chosen, advance)
     elif is_prompted:
-        prompter = Prompter(LanguageModel(saved, max_length, device), prompting)
+        prompter = Prompter(CausalScorer(saved, max_length, device), prompting)
         pool = _read(task, train, reading) if train else examples
         if task == "classify":
             outcome = prompter.classify(chosen, pool, names)

@@ -39,7 +39,7 @@ from corpusforge.trainers.tasks.files import Reading
 from corpusforge.trainers.tasks.inference import judge
 from corpusforge.trainers.tasks.metrics import Outcome, Results
 from corpusforge.trainers.tasks.saved_model import SavedModel
-from corpusforge.trainers.tasks.task import Item, Setup, Task
+from corpusforge.trainers.tasks.task import HeadTask, Item, Setup
 from corpusforge.trainers.tasks.tuning import Shuffled, Tuning
 
 RESULTS, PREDICTIONS = "results.json", "predictions.jsonl"
@@ -161,7 +161,7 @@ def _sample(examples: list[Any], limit: int | None, seed: int) -> list[Any]:
     return [examples[index] for index in sorted(order[:limit])]
 
 
-def _fingerprint(task: Task[Any]) -> int:
+def _fingerprint(task: HeadTask[Any]) -> int:
     """Of all but each example's place, and the spaces around a text to classify."""
     examples = [
         e._replace(texts=tuple(map(str.strip, e.texts))) if task.setup.task == "classify" else e
@@ -183,7 +183,7 @@ def _settings(schedule: Schedule, model: SavedModel, items: int) -> Train:
     return Train(steps=steps, batch_size=schedule.batch_size, learning_rate=rate)
 
 
-def _with_new_head(task: Task[Any]) -> Any:
+def _with_new_head(task: HeadTask[Any]) -> Any:
     config, setup = task.model.config, task.setup
     names = setup.labels or (["start", "end"] if setup.task == "squad" else ["score"])
     config.id2label = dict(enumerate(names))
@@ -198,7 +198,7 @@ def _micro_batch(model: SavedModel, items: list[Item], device: torch.device) -> 
     return micro_batch_for(model.config, largest, device)
 
 
-def _announce(task: Task[Any], chosen: Train) -> None:
+def _announce(task: HeadTask[Any], chosen: Train) -> None:
     counts = ", ".join(f"{name.replace('_', ' ')}: {n:,}" for name, n in task.counts.items() if n)
     if labels := task.setup.labels:
         say(f"{len(labels):,} labels: {', '.join(labels[:20])}{', ...' * (len(labels) > 20)}")
@@ -210,7 +210,7 @@ def _announce(task: Task[Any], chosen: Train) -> None:
     )
 
 
-def _save(folder: Path, model: Any, training: Task[Any], outcome: Outcome) -> None:
+def _save(folder: Path, model: Any, training: HeadTask[Any], outcome: Outcome) -> None:
     saved = training.model
     weights = unshared_weights(model) if saved.kind == "albert" else None
     model.save_pretrained(folder, state_dict=weights)

@@ -14,7 +14,7 @@ from corpusforge.kernels.arrays import Array
 _START, _DELIMITER, _EXTRACT = "<|start|>", "<|delimiter|>", "<|extract|>"
 
 
-class Tokens(NamedTuple):
+class TokenizedText(NamedTuple):
     ids: Array  # (T,), or for ELMo (T, 50)
     spans: Array  # (T, 2), in characters
 
@@ -25,7 +25,7 @@ class Row(NamedTuple):
     last_text: int  # where it starts
 
 
-class Frame(NamedTuple):
+class Template(NamedTuple):
     """`[CLS] A [SEP] B [SEP]` has the slots [1 3], and a token type for each of the five."""
 
     ids: Array
@@ -43,18 +43,18 @@ class Frame(NamedTuple):
 
 
 class Form:
-    frames: dict[int, Frame]  # for one text and for two
+    templates: dict[int, Template]  # for one text and for two
     padding: int
     has_types: bool
 
-    def split(self, texts: Sequence[str]) -> list[Tokens]:
+    def split(self, texts: Sequence[str]) -> list[TokenizedText]:
         raise NotImplementedError
 
     def room(self, max_length: int, texts: int) -> int:
-        return max_length - len(self.frames[texts].ids) + texts
+        return max_length - len(self.templates[texts].ids) + texts
 
     def row(self, *texts: Array) -> Row:
-        return self.frames[len(texts)].fill(texts)
+        return self.templates[len(texts)].fill(texts)
 
     def batch(self, rows: Sequence[Row], pads_left: bool = False) -> dict[str, Tensor]:
         """The model's arguments."""
@@ -71,32 +71,34 @@ class Form:
 
 
 class TokenizerForm(Form):
-    """The frames are learnt from the tokenizer. `[SEP]` in a user's text is plain text."""
+    """The templates are learnt from the tokenizer. `[SEP]` in a user's text is plain text."""
 
     def __init__(self, tokenizer: Any) -> None:
         self._encoder = _plain_copy(tokenizer)
         self._encoder.encode_special_tokens = True
-        self.frames = {1: self._learn_frame("a"), 2: self._learn_frame("a", "a")}
+        self.templates = {1: self._learn_template("a"), 2: self._learn_template("a", "a")}
         self.padding = tokenizer.pad_token_id or 0
         self.has_types = "token_type_ids" in tokenizer.model_input_names
 
-    def split(self, texts: Sequence[str]) -> list[Tokens]:
+    def split(self, texts: Sequence[str]) -> list[TokenizedText]:
         distinct = list(dict.fromkeys(texts))
         encodings = self._encoder.encode_batch(distinct, add_special_tokens=False)
         tokens = {
-            text: Tokens(np.array(e.ids, np.int32), np.array(e.offsets, np.int32).reshape(-1, 2))
+            text: TokenizedText(
+                np.array(e.ids, np.int32), np.array(e.offsets, np.int32).reshape(-1, 2)
+            )
             for text, e in zip(distinct, encodings, strict=True)
         }
         return [tokens[text] for text in texts]
 
-    def _learn_frame(self, *texts: str) -> Frame:
+    def _learn_template(self, *texts: str) -> Template:
         encoding = self._encoder.encode(*texts)
         width = len(self.split(texts)[0].ids)
         inside = np.flatnonzero(np.array(encoding.special_tokens_mask) == 0)
         starts = inside[::width]
         kept = np.setdiff1d(np.arange(len(encoding)), np.setdiff1d(inside, starts))
         ids, types = np.array(encoding.ids, np.int32), np.array(encoding.type_ids, np.int8)
-        return Frame(ids[kept], types[kept], np.searchsorted(kept, starts).tolist())
+        return Template(ids[kept], types[kept], np.searchsorted(kept, starts).tolist())
 
 
 def with_gpt_forms(tokenizer: Any) -> Any:

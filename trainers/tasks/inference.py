@@ -13,7 +13,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array
 from corpusforge.report.terminal import progress_bars
 from corpusforge.trainers.tasks.metrics import Outcome
-from corpusforge.trainers.tasks.task import Task
+from corpusforge.trainers.tasks.task import HeadTask
 
 _CPU_TOKENS, _GPU_TOKENS = 1024, 8192  # in a batch, with its padding
 
@@ -54,7 +54,7 @@ def finite(values: Tensor) -> Array:
 
 
 @torch.no_grad()
-def judge(task: Task[Any], model: Any, shows_progress: bool = True) -> Outcome:
+def judge(task: HeadTask[Any], model: Any, shows_progress: bool = True) -> Outcome:
     """In full precision, so that `finetune` and `evaluate` agree."""
     model.eval()
     rows = [row for item in task.items for row in item.rows]

@@ -16,7 +16,7 @@ from corpusforge.trainers.tasks.metrics import Outcome
 from corpusforge.trainers.tasks.saved_model import SavedModel
 
 
-class Request(NamedTuple):
+class Continuation(NamedTuple):
     ids: Array
     scored: int  # how many of the last tokens
 
@@ -28,13 +28,15 @@ class Likelihood(NamedTuple):
     is_greedy: bool
 
 
-class LanguageModel:
+class CausalScorer:
     def __init__(self, saved: SavedModel, max_length: int | None, device: Any) -> None:
         self.saved, self.max_length = saved, saved.max_length(max_length)
         self.tokenizer: Any = saved.tokenizer
         self._form, self._device = saved.form, device
-        frame = self._form.frames[1]
-        self._prefix = frame.ids[: frame.slots[0]]  # some tokenizers start every text with a token
+        template = self._form.templates[1]
+        self._prefix = template.ids[
+            : template.slots[0]
+        ]  # some tokenizers start every text with a token
 
     def continuations(self, texts: Sequence[tuple[Place, str, str]]) -> list[Likelihood]:
         """Of each (place, prompt, continuation). The two are tokenised as one text."""
@@ -49,7 +51,7 @@ class LanguageModel:
                 )
             if len(ids) - 1 > self.max_length:
                 raise self._too_long(place, len(ids) - 1)
-            requests.append(Request(ids, scored))
+            requests.append(Continuation(ids, scored))
         return self._score(requests)
 
     def perplexity(self, texts: Sequence[str], advance: int | None) -> Outcome:
@@ -64,7 +66,7 @@ class LanguageModel:
             while done < len(ids):
                 stop = min(stop, len(ids))
                 requests.append(
-                    Request(ids[max(stop - self.max_length - 1, 0) : stop], stop - done)
+                    Continuation(ids[max(stop - self.max_length - 1, 0) : stop], stop - done)
                 )
                 documents.append(number)
                 done, stop = stop, stop + advance
@@ -92,7 +94,7 @@ class LanguageModel:
         )
 
     @torch.no_grad()
-    def _score(self, requests: Sequence[Request]) -> list[Likelihood]:
+    def _score(self, requests: Sequence[Continuation]) -> list[Likelihood]:
         """Requests that differ only in their last token share a row."""
         model = self.saved.load("CausalLM").to(self._device)
         model.config.use_cache = False
@@ -111,7 +113,7 @@ class LanguageModel:
                     found[member] = Likelihood(total, len(wanted), greedy, greedy == wanted)
         return [found[index] for index in range(len(requests))]
 
-    def _log_probabilities(self, model: Any, rows: list[Request]) -> Sequence[torch.Tensor]:
+    def _log_probabilities(self, model: Any, rows: list[Continuation]) -> Sequence[torch.Tensor]:
         """(scored, V) for each row. The vocabulary head sees only the scored places."""
         # No token sees the padding that follows it, so there is no attention mask.
         padded = self._form.batch([Row(ids[:-1], np.zeros(len(ids) - 1), 0) for ids, _ in rows])

@@ -17,7 +17,7 @@ from corpusforge.trainers.tasks.choice_files import Question
 from corpusforge.trainers.tasks.classify import holds_scores, judge_classes
 from corpusforge.trainers.tasks.files import Reading, TaskFile, is_number, read_records
 from corpusforge.trainers.tasks.labelled_files import Labelled
-from corpusforge.trainers.tasks.likelihood import LanguageModel, Likelihood
+from corpusforge.trainers.tasks.likelihood import CausalScorer, Likelihood
 from corpusforge.trainers.tasks.metrics import Outcome, hit_metrics
 from corpusforge.trainers.tasks.task import Setup, label_names
 
@@ -62,7 +62,7 @@ def read_passages(file: TaskFile, reading: Reading) -> list[Problem]:
 class Prompter:
     """Each method takes the examples to score, and the `pool` that solved ones are drawn from."""
 
-    def __init__(self, model: LanguageModel, prompting: Prompting) -> None:
+    def __init__(self, model: CausalScorer, prompting: Prompting) -> None:
         self._model, self._prompting = model, prompting
 
     def lambada(self, passages: list[Problem], pool: list[Problem]) -> Outcome:

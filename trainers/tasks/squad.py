@@ -14,19 +14,19 @@ from corpusforge.kernels.arrays import Array
 from corpusforge.trainers.objectives import Score, classify
 from corpusforge.trainers.tasks.metrics import Outcome, answer_metrics
 from corpusforge.trainers.tasks.squad_files import Query, read_queries
-from corpusforge.trainers.tasks.task import Item, Task
+from corpusforge.trainers.tasks.task import HeadTask, Item
 
 WINDOW = 384
 _ADVANCE, _LONGEST_QUESTION, _LONGEST_ANSWER = 128, 64, 30
 
 
-class Window(NamedTuple):
+class PassageWindow(NamedTuple):
     query: int
     start: int  # in the passage's tokens
     stop: int
 
 
-class Squad(Task[Query]):
+class Squad(HeadTask[Query]):
     head, read = "QuestionAnswering", staticmethod(read_queries)
 
     def make_items(self) -> list[Item]:
@@ -41,7 +41,7 @@ class Squad(Task[Query]):
             advance = min(self.setup.advance or min(_ADVANCE, -(-width // 2)), width)
             for start in range(0, max(length - width, 0) + advance, advance):
                 row = self.form.row(asked, passage.ids[start : start + width])
-                items.append(Item([row], Window(index, start, min(start + width, length))))
+                items.append(Item([row], PassageWindow(index, start, min(start + width, length))))
         lost = [
             len(question.ids) - longest for question in questions if len(question.ids) > longest
         ]
@@ -132,7 +132,7 @@ def best_span(starts: Array, ends: Array) -> tuple[float, int, int]:
     return float(scores[first, extra]), first, first + extra
 
 
-def _best_windows(windows: list[Window], length: int) -> Array:
+def _best_windows(windows: list[PassageWindow], length: int) -> Array:
     """For each token, the window that gives it the most context on its poorer side."""
     owners, best = np.zeros(length, np.int64), np.full(length, -1.0)
     for number, (_, start, stop) in enumerate(windows):

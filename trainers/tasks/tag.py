@@ -13,15 +13,15 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array
 from corpusforge.objectives.schema import IGNORED
 from corpusforge.trainers.objectives import Score, Targets, classify
-from corpusforge.trainers.tasks.forms import Tokens
+from corpusforge.trainers.tasks.forms import TokenizedText
 from corpusforge.trainers.tasks.metrics import ENTITY_TAG, Outcome, tag_metrics
 from corpusforge.trainers.tasks.tagged_files import Tagged, read_tagged
-from corpusforge.trainers.tasks.task import Item, Setup, Task, label_names
+from corpusforge.trainers.tasks.task import HeadTask, Item, Setup, label_names
 
 _OUTSIDE = "O"
 
 
-class Words(NamedTuple):
+class RowWords(NamedTuple):
     """Those of one sentence that start in one row."""
 
     sentence: int
@@ -30,7 +30,7 @@ class Words(NamedTuple):
     tags: Array
 
 
-class Tag(Task[Tagged]):
+class Tag(HeadTask[Tagged]):
     head, read = "TokenClassification", staticmethod(read_tagged)
 
     @classmethod
@@ -62,7 +62,7 @@ class Tag(Task[Tagged]):
                     inside[inside.sum() - 1] = False
                 positions = firsts[inside] - start + row.last_text
                 items.append(
-                    Item([row], Words(index, numbers[inside], positions, tags[numbers[inside]]))
+                    Item([row], RowWords(index, numbers[inside], positions, tags[numbers[inside]]))
                 )
                 numbers, firsts = numbers[~inside], firsts[~inside]
                 lost += max(int(firsts[0] if len(firsts) else len(tokens.ids)) - start - room, 0)
@@ -103,7 +103,7 @@ def _suits_entities(tag: str) -> bool:
     return tag == _OUTSIDE or bool(ENTITY_TAG.fullmatch(tag))
 
 
-def _first_tokens(words: list[str], tokens: Tokens) -> tuple[Array, Array]:
+def _first_tokens(words: list[str], tokens: TokenizedText) -> tuple[Array, Array]:
     """The words that have a token, and the first of each. A tokenizer drops some characters."""
     lengths = np.array([len(word) for word in words])
     stops = np.cumsum(lengths + 1) - 1

@@ -49,7 +49,7 @@ class Item(NamedTuple):
     target: Any
 
 
-class Task(Generic[Example]):
+class HeadTask(Generic[Example]):
     """The examples of one file, made ready for one model."""
 
     head: ClassVar[Head]

@@ -24,7 +24,7 @@ from corpusforge.trainers.objectives import (
     runs_in_bf16,
 )
 from corpusforge.trainers.tasks.inference import logits_of
-from corpusforge.trainers.tasks.task import Item, Task
+from corpusforge.trainers.tasks.task import HeadTask, Item
 
 
 class Tuning(Objectives):
@@ -32,7 +32,9 @@ class Tuning(Objectives):
 
     compiles = False  # every batch has a shape of its own, and runs are short
 
-    def __init__(self, model: Any, task: Task[Any], items: list[Item], lm_weight: float) -> None:
+    def __init__(
+        self, model: Any, task: HeadTask[Any], items: list[Item], lm_weight: float
+    ) -> None:
         super().__init__()
         self.model, self._task, self._items = model, task, items
         self.weights = {task.setup.task: 1.0} | ({NEXT_TOKEN: lm_weight} if lm_weight else {})

@@ -33,7 +33,7 @@ _SPARE_WORDS = 8  # counts are kept for this many times the words that are wante
 _BLANK = -1  # as a word's number: it is only white space
 
 
-class _Words(NamedTuple):
+class _WindowWords(NamedTuple):
     """A window's words. Word w is text numbers[w], and passage p has offsets[p]:offsets[p + 1]."""
 
     texts: Texts  # distinct; some do not occur
@@ -100,7 +100,7 @@ def _count_words(window: Window, token_bytes: Lists) -> WordCounts:
     return WordCounts(words.texts.take(np.flatnonzero(counts)), counts[counts > 0])
 
 
-def _read_words(window: Window, token_bytes: Lists) -> _Words:
+def _read_words(window: Window, token_bytes: Lists) -> _WindowWords:
     """Most words are one token, so each id is spelt once, and only the longer words one by one."""
     ids, marks, size = window.ids, window.marks.copy(), len(token_bytes.offsets) - 1
     marks[window.offsets[:-1]] |= WORD | SENTENCE  # a long document may have been cut anywhere
@@ -116,7 +116,7 @@ def _read_words(window: Window, token_bytes: Lists) -> _Words:
     keys, visible = number_distinct(joined)
     numbers = np.full(len(lengths), _BLANK, np.int32)
     numbers[lengths > 0] = visible
-    return _Words(keys.since(0), *_number_words(ids, marks, window.offsets, numbers, size))
+    return _WindowWords(keys.since(0), *_number_words(ids, marks, window.offsets, numbers, size))
 
 
 @kernel
