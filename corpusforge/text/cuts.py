@@ -26,8 +26,8 @@ class CutRule(NamedTuple):
     indents: Bools  # by byte: whether to cut between two spaces before it
     ends_words: bool  # it cuts between any ASCII letter or digit and a space
     parts_stops: bool  # ... and on both sides of a comma or period between those
-    # For a tokenizer that treats the start of a text apart: a byte to put before any other pre-token
-    # while it is tokenised, which every cut may follow. Otherwise -1.
+    # For a tokenizer that treats the start of a text apart: a byte to put before a later
+    # pre-token while it is tokenised, which every cut may follow. Otherwise -1.
     lead: int
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Text as the word table's numbers, so that other work too is done once for each distinct pre-token."""
+"""Text as the numbers of its pre-tokens, so that work is done once for each distinct one."""
 
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +9,7 @@ from corpusforge.text.buffers import Texts
 
 
 class PreTokens(NamedTuple):
-    """Pre-token p is bytes cuts[p]:cuts[p + 1], which are distinct[numbers[p]]. No cut is in a word."""
+    """Pre-token p is bytes cuts[p]:cuts[p + 1], which are distinct[numbers[p]]."""
 
     cuts: Int32s
     numbers: Int32s
@@ -42,7 +42,7 @@ class PreTokens(NamedTuple):
         return cls(cuts, numbers, Texts.join(chunks, np.concatenate(lengths)), {})
 
     def parted_as(self, texts: Texts) -> tuple[Int32s, Int32s, Texts]:
-        """Cuts and numbers by which no word is in two `texts`, and the pre-tokens after `distinct`."""
+        """Cuts and numbers by which no word is in two `texts`, and the new pre-tokens."""
         cuts, numbers, starts = self.cuts, self.numbers, texts.offsets[1:-1].astype(np.int32)
         starts = starts[~np.isin(texts.data[starts - 1], list(b"\n "))]
         starts = starts[cuts[cuts.searchsorted(starts)] != starts]

@@ -1,7 +1,7 @@
 """Between which characters text can be cut, whatever stands around them: proved from the file.
 
 A cut is safe if no step reaches across it until one splits there, or until a BPE model with no
-merge across it. It must also start a word, so that a pre-token has the same marks wherever it stands.
+merge across it. It must also start a word, so that a pre-token has the same marks anywhere.
 A table here is indexed by the class of the character before a cut, and of the one after.
 """
 

@@ -38,7 +38,7 @@ class WordTokens(NamedTuple):
 
 
 class TokenChunk(NamedTuple):
-    """Pre-token p is bytes cuts[p]:cuts[p + 1] and tokens offsets[p]:offsets[p + 1] of the chunk."""
+    """Pre-token p is bytes cuts[p]:cuts[p + 1] and tokens offsets[p]:offsets[p + 1]."""
 
     cuts: Int32s
     words: Int32s  # by pre-token

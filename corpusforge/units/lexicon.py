@@ -18,7 +18,7 @@ _GROUP_BYTES = 1 << 18  # of pre-tokens that are read together
 
 
 class Lexicon(NamedTuple):
-    # By pre-token: its word's number, UNLISTED or BLANK; UNSURE if that is a term, or it has several.
+    # By pre-token: its word's number, UNLISTED or BLANK; UNSURE for a term, or for several.
     leads: Int32s
     offsets: Int32s  # pre-token p has rows offsets[p]:offsets[p + 1]
     rows: Int32s  # twice a word's number, plus one after a space; its bytes in the pre-token
