@@ -98,7 +98,7 @@ class Sample:
             selectable[offsets_of(self.columns["segment_lengths"].values)[:-1]] = False
         return selectable
 
-    def decode_bytes(self, ids: Array) -> bytes:
+    def spell(self, ids: Array) -> bytes:
         return decode_bytes(self.tokenizer, ids)
 
     @property

@@ -18,17 +18,17 @@ from corpusforge.store.manifest import MANIFEST, Manifest, Part, Shard
 from corpusforge.store.subfolders import paths_in
 
 
-def row_rules(manifest: Manifest, task: str, selectable: Bools) -> schema.Rules:
+def row_rules(manifest: Manifest, task: str, selectable: Bools) -> schema.RowValidator:
     documents = manifest.pair_corpora.get(task, manifest.corpus).total("documents")
     sizes = manifest.recipe.max_length, manifest.vocabulary_size, len(manifest.classes[task])
-    return schema.Rules(
+    return schema.RowValidator(
         manifest.recipe.specs[task], *sizes, selectable, manifest.special_ids, documents
     )
 
 
 @dataclass(frozen=True)
 class Rules:
-    by_task: dict[str, schema.Rules]
+    by_task: dict[str, schema.RowValidator]
     tokens: int  # in the tokenizer's vocabulary
 
     @classmethod
