@@ -39,8 +39,7 @@ from benchmarks.scaling import real_documents, up_to
 from corpusforge import CorpusforgeError, build
 from corpusforge.engine import copies, regrouping, tokenising
 from corpusforge.engine.build import open_executor
-from corpusforge.locations import outages
-from corpusforge.store import locks
+from corpusforge.storage import lock, retry
 from tests import s3
 from tests.gateway import gateway
 
@@ -250,8 +249,8 @@ def main() -> None:
     patch.setattr(regrouping, "_JOB_BYTES", 1 << 18)
     patch.setattr(copies, "_KEYS_PER_JOB", (256, 256))
     patch.setattr(copies, "_MOST_MERGES", 4)
-    patch.setattr(locks, "RENEWAL_SECONDS", 0.5)
-    patch.setattr(outages, "PATIENCE_SECONDS", 120)
+    patch.setattr(lock, "RENEWAL_SECONDS", 0.5)
+    patch.setattr(retry, "PATIENCE_SECONDS", 120)
     patch.setenv("TOKENIZERS_PARALLELISM", "false")  # its threads would not survive a fork
     patch.delenv("RAY_ADDRESS", raising=False)
     logging.getLogger("corpusforge").setLevel(logging.ERROR)

@@ -30,9 +30,9 @@ from corpusforge.engine.priors import Prior
 from corpusforge.engine.sharding import plan_shards
 from corpusforge.engine.windows import WindowPlan
 from corpusforge.recipes.files import load_recipe
+from corpusforge.storage.location import TRANSFER_BYTES, Location, locate
 from corpusforge.store.files import File
 from corpusforge.store.job_results import JobResult
-from corpusforge.store.locations import TRANSFER_BYTES, Location, Url
 from corpusforge.store.manifest import Manifest
 from corpusforge.store.scratch import Range
 from tests import s3
@@ -58,7 +58,7 @@ class Planner:
 
     def __init__(self, part_bytes: float = 0) -> None:
         self.pool, self.only = SimpleNamespace(budget=Budget(TERABYTE, False)), None
-        self.stage = SimpleNamespace(folder=Path())
+        self.stage = SimpleNamespace(folder=locate("."))
         self.units, self._part_bytes = Counter[str](), part_bytes
 
     def write(self, title: str, total: int, work: Any, jobs: Any, needs: Any) -> list[JobResult]:
@@ -119,11 +119,11 @@ def units_at_scale(
         units += planner.units + Counter(range=count)  # each part reads its matches
     corpus = corpus.model_copy(update={"parts": [part] * count})
     for split, task in {(shard.split, shard.task) for shard in manifest.shards}:
-        plan = WindowPlan.of(Path(), corpus, split, manifest.holdout, window_tokens)
+        plan = WindowPlan.of(locate("."), corpus, split, manifest.holdout, window_tokens)
         planner = Planner(part.size / part.tokens * plan.text.tokens / count)
         shares = [shard.share for shard in plan_shards(recipe, task, plan)]
         with tempfile.TemporaryDirectory() as nowhere:
-            text = replace(plan.text, folder=Path(nowhere))
+            text = replace(plan.text, folder=locate(nowhere))
             with regrouping.regrouped(text, shares, planner, True) as shares:  # type: ignore[arg-type]
                 units.update(shard=len(shares), range=sum(len(share.ranges) for share in shares))
         units += planner.units
@@ -133,7 +133,7 @@ def units_at_scale(
 
 def count_upload(server: Any, bucket: str, megabytes: int) -> int:
     before = len(server.requests)
-    (Url(bucket) / "upload").write_bytes(bytes(megabytes * 10**6))
+    (locate(bucket) / "upload").write_bytes(bytes(megabytes * 10**6))
     return len(server.requests) - before
 
 
@@ -159,7 +159,7 @@ def main() -> None:
     read, reads = Range.read, list[int]()
 
     def counted(own: Range, folder: Location) -> bytes:
-        reads.append(isinstance(folder, Url) and own.size > 0)
+        reads.append(not folder.path and own.size > 0)
         return read(own, folder)
 
     patch.setattr(Range, "read", counted)

@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
+import xxhash
 
 import corpusforge
 from tests.shared import shared_records, shared_texts
@@ -99,6 +100,12 @@ def shard_table(folder, split="train"):
 def shard_rows(folder, split="train", columns=None):
     table = shard_table(folder, split)
     return table.select(columns or table.column_names).to_pylist()
+
+
+def describe(folder, path):
+    """A file's entry in a manifest."""
+    data = (folder / path).read_bytes()
+    return {"path": path, "size": len(data), "xxh3_128": xxhash.xxh3_128_hexdigest(data)}
 
 
 def shard_bytes(folder):

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.store.files import atomically
+from corpusforge.storage.location import on_disk
 from corpusforge.trainers.learner import Learner
 
 FORMAT_VERSION = 1
@@ -26,7 +26,7 @@ def save_checkpoint(path: Path, learner: Learner, progress: dict[str, Any]) -> N
     if not learner.accelerator.is_main_process:
         return
     fields = {"format_version": FORMAT_VERSION, "step": learner.steps_done, "progress": progress}
-    with atomically(path) as partial:
+    with on_disk(path).writing() as partial:
         dense = {name: tensor.contiguous() for name, tensor in tensors.items()}
         save_file(dense, partial, {"corpusforge": json.dumps(fields)})
         flush_to_disk(partial)

@@ -11,7 +11,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 
-from corpusforge.store.files import atomically
+from corpusforge.storage.location import on_disk
 
 Entry = dict[str, Any]  # "step", "split", and metrics by name
 _METRICS = "metrics.jsonl"
@@ -67,5 +67,5 @@ def plot_losses(folder: Path, history: Sequence[Entry]) -> None:
             if points:
                 panel.plot(*zip(*points, strict=True), style, label=split)
         panel.legend()
-    with atomically(folder / "loss.png") as partial:
+    with on_disk(folder / "loss.png").writing() as partial:
         figure.savefig(partial, format="png")

@@ -5,17 +5,18 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.report.terminal import say
-from corpusforge.store.files import write_bytes
+from corpusforge.storage.location import on_disk
+from corpusforge.storage.lock import locked
+from corpusforge.storage.publish import require_empty, staged
 from corpusforge.trainers.checkpoints import flush_to_disk
 from corpusforge.trainers.learner import accelerator_for
 
@@ -32,21 +33,18 @@ class Run:
         self.checkpoint = folder / "checkpoint" / "state.safetensors"
         self.is_finished = (folder / _CONFIG).exists()
 
+    def staged(self, marker: str) -> AbstractContextManager[Path]:
+        """Yield a folder whose files then move into the run's, with `marker` last."""
+        folder = on_disk(self.folder)
+        return staged(folder / _WORKSPACE / "model", folder, marker)
+
     def publish(self, save: Callable[[Path], None]) -> None:
         """Have `save` write the model aside, move it to the root, and drop the checkpoint."""
-        stage = self.folder / _WORKSPACE / "model"
-        try:
-            stage.mkdir()
+        with self.staged(_CONFIG) as stage:
             save(stage)
-            files = [path for path in stage.rglob("*") if path.is_file()]
-            for path in sorted(files, key=lambda path: path == stage / _CONFIG):
-                place = self.folder / path.relative_to(stage)
-                place.parent.mkdir(exist_ok=True)
+            for path in filter(Path.is_file, stage.rglob("*")):
                 shutil.copymode(self.folder / _REQUEST, path)  # safetensors ignores the umask
                 flush_to_disk(path)
-                path.replace(place)
-        finally:
-            shutil.rmtree(stage, ignore_errors=True)
         shutil.rmtree(self.checkpoint.parent, ignore_errors=True)
 
     @contextmanager
@@ -75,49 +73,23 @@ class Run:
 
 @contextmanager
 def open_run(folder: Path, request: Mapping[str, Any]) -> Iterator[Run]:
-    """A new run, or the one that was begun here with the same `request`, which must suit JSON."""
+    """Yield a new run, or the one begun here with the same `request`, which must suit JSON."""
     accelerator = accelerator_for()
     with ExitStack() as stack:
         if accelerator.is_main_process:
-            _require_ours(folder)
-            stack.enter_context(_locked(folder))
+            if _read_request(folder) is None:
+                require_empty(on_disk(folder), _WORKSPACE, "and is not a run")
+            stack.enter_context(locked(on_disk(folder) / _WORKSPACE, "run", folder))
             _claim(Run(folder), json.loads(json.dumps(request)))
         accelerator.wait_for_everyone()
         yield Run(folder)
 
 
-def _require_ours(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise CorpusforgeError(f"{folder} is a file: give -o a new or empty folder")
-    if folder.exists() and _read_request(folder) is None:
-        for entry in sorted(folder.iterdir()):
-            if entry.name not in (_WORKSPACE, ".DS_Store", "lost+found"):
-                raise CorpusforgeError(
-                    f"{folder} holds {entry.name}, and is not a run: give -o a new or empty folder"
-                )
-
-
 def _read_request(folder: Path) -> dict[str, Any] | None:
     try:
         return dict(json.loads((folder / _REQUEST).read_bytes())["corpusforge"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return None
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    workspace = folder / _WORKSPACE
-    workspace.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(workspace / "lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise CorpusforgeError(f"another run is writing to {folder}: wait for it") from None
-    try:
-        yield
-    finally:
-        shutil.rmtree(workspace, ignore_errors=True)
-        lock.release()
 
 
 def _claim(run: Run, request: dict[str, Any]) -> None:
@@ -136,10 +108,7 @@ def _claim(run: Run, request: dict[str, Any]) -> None:
                 f"{run.folder} holds a run with {key} {found.get(key)}, not {request[key]}: give "
                 f"-o a new folder{', and' if run.is_finished else ', or'} {fix}"
             )
-    # What a killed process left half written.
-    shutil.rmtree(run.folder / _WORKSPACE / "model", ignore_errors=True)
-    for path in run.checkpoint.parent.glob(".*"):
+    for path in run.checkpoint.parent.glob(".*"):  # what a killed process left half written
         path.unlink()
-    text = json.dumps({"corpusforge": request}, indent=1)
-    write_bytes(run.folder, f"{_WORKSPACE}/{_REQUEST}", text.encode())
-    (run.folder / _WORKSPACE / _REQUEST).replace(run.folder / _REQUEST)
+    with run.staged(_REQUEST) as stage:
+        (stage / _REQUEST).write_text(json.dumps({"corpusforge": request}, indent=1))

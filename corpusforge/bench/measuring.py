@@ -17,6 +17,7 @@ from corpusforge.bench.stopwatch import Stopwatch
 from corpusforge.engine.build import build
 from corpusforge.reading.dataset import load
 from corpusforge.recipes.files import load_recipe
+from corpusforge.storage.location import locate
 from corpusforge.store.manifest import Manifest, is_built
 from corpusforge.text.characters import character_kinds
 from corpusforge.text.encoder import Encoder
@@ -66,7 +67,7 @@ def _run(
 ) -> Measurement:
     with tempfile.TemporaryDirectory() as scratch, Stopwatch() as watch:
         folder, recipe = Path(scratch, "out"), load_recipe(name, settings)
-        if not is_built(Path(inputs[0])):
+        if not is_built(locate(inputs[0])):
             text = recipe.text
             tokenizer = Tokenizer.load(
                 recipe.tokenizer, text.special_tokens, text.keep_special_tokens

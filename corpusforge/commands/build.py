@@ -79,7 +79,7 @@ def build(
     with _stopping_at_ctrl_c(), progress_bars() as bars:
         from corpusforge.engine.build import build as build_dataset
         from corpusforge.report.summary import summarise
-        from corpusforge.store.locations import locate
+        from corpusforge.storage.location import locate
 
         manifest = build_dataset(
             recipe,

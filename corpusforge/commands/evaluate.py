@@ -71,7 +71,7 @@ def evaluate(
             f"{output} exists: give -o a new file, or replace one with --overwrite"
         )
     set_up_training()
-    from corpusforge.store.files import atomically
+    from corpusforge.storage.location import on_disk
     from corpusforge.trainers.tasks.catalogue import as_json_lines
     from corpusforge.trainers.tasks.evaluation import evaluate as score
     from corpusforge.trainers.tasks.files import Reading
@@ -91,7 +91,7 @@ def evaluate(
     )
     print_results(results, as_json)
     if output:
-        with atomically(output) as partial:
+        with on_disk(output).writing() as partial:
             partial.write_bytes(as_json_lines(predictions))
 
 

@@ -11,7 +11,7 @@ from corpusforge.errors import CorpusforgeError
 
 
 def inspect(
-    name: Annotated[str, Argument(metavar="DIR", help="A built folder.")],
+    folder: Annotated[str, Argument(metavar="DIR", help="A built folder, or its URL.")],
     as_json: options.Json = False,
     check: Annotated[bool, Option("--check", help="Exit with 1 if a statistic is off.")] = False,
     html: Annotated[
@@ -33,13 +33,9 @@ def inspect(
     from corpusforge.inspection.page import render_page, rows_for_page
     from corpusforge.inspection.printing import print_report
     from corpusforge.inspection.report import inspect as inspect_folder
+    from corpusforge.reading.folders import Folder
     from corpusforge.report.terminal import say
-    from corpusforge.store.locations import locate
-    from corpusforge.store.manifest import read_manifest
 
-    folder = locate(name)
-    if not isinstance(folder, Path):
-        raise CorpusforgeError(f"{folder} is not on this machine: copy it here to inspect it")
     if (removed or row is not None) and (check or html or (removed and row is not None)):
         raise CorpusforgeError(
             "--row and --removed take no other kind of report: give one at a time"
@@ -54,7 +50,7 @@ def inspect(
     if row is not None:
         _show_row(folder, row, split, task, as_json, options.import_plugins(plugin))
         return
-    page_rows = rows_for_page(read_manifest(folder).recipe) if html else 0
+    page_rows = rows_for_page(Folder(folder).manifest.recipe) if html else 0
     report = inspect_folder(folder, max(rows, page_rows), seed, options.import_plugins(plugin))
     if html:
         html.parent.mkdir(parents=True, exist_ok=True)
@@ -69,7 +65,7 @@ def inspect(
         raise Exit(1)
 
 
-def _list_removed(folder: Path) -> None:
+def _list_removed(folder: str) -> None:
     from corpusforge.reading.tracing import removed
 
     for found in removed(folder):
@@ -77,7 +73,7 @@ def _list_removed(folder: Path) -> None:
 
 
 def _show_row(
-    folder: Path, row: int, split: str, task: str | None, as_json: bool, plugins: Sequence[type]
+    folder: str, row: int, split: str, task: str | None, as_json: bool, plugins: Sequence[type]
 ) -> None:
     from corpusforge.inspection.decoding import decode
     from corpusforge.inspection.printing import print_row

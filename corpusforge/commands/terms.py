@@ -36,7 +36,7 @@ def terms(
     from corpusforge.engine.executors import count_workers
     from corpusforge.errors import CorpusforgeError
     from corpusforge.report.terminal import say
-    from corpusforge.store.files import atomically
+    from corpusforge.storage.location import on_disk
     from corpusforge.units.mining import mine_terms
     from corpusforge.units.term_files import format_terms
 
@@ -55,6 +55,6 @@ def terms(
         sample_bytes=None if sample_mb is None else int(sample_mb * 1e6),
         workers=workers,
     )
-    with atomically(path) as partial:
+    with on_disk(path).writing() as partial:
         partial.write_text(format_terms(found), "utf-8")
     say(f"{path} has {len(found):,} {kind}. Build with --set text.{kind}=terms:{path}")

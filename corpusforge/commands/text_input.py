@@ -8,11 +8,11 @@ from pydantic import ValidationError
 from corpusforge.commands.options import parse_settings
 from corpusforge.engine.executors import LocalExecutor
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations.urls import URL
 from corpusforge.report.terminal import progress_bars, say
 from corpusforge.sources.plan import Sources, open_sources, require_used
 from corpusforge.sources.settings import Input
 from corpusforge.sources.slices import InputSlice
+from corpusforge.storage.urls import URL
 from corpusforge.text.buffers import Texts
 from corpusforge.text.records import Records
 

@@ -29,7 +29,7 @@ def tokenizer(
     from corpusforge.commands.text_input import open_text, output_file, read_texts
     from corpusforge.engine.executors import count_workers
     from corpusforge.report.terminal import say
-    from corpusforge.store.files import atomically
+    from corpusforge.storage.location import on_disk
     from corpusforge.text.training import UNKNOWN, Alphabet, train_tokenizer
     from corpusforge.units.sampling import sample_passages
 
@@ -47,6 +47,6 @@ def tokenizer(
             f"{len(unknown):,} rare characters from outside the sample, such as {unknown[0]!r}, "
             "become the unknown token: to keep them, raise --sample-mb or give --kind bpe"
         )
-    with atomically(path) as partial:
+    with on_disk(path).writing() as partial:
         partial.write_text(trained.to_str(pretty=True), "utf-8")
     say(f"{path} has {trained.get_vocab_size():,} ids. Build with --tokenizer {path}")

@@ -13,7 +13,7 @@ def verify(
     """Check a built folder's checksums and rows, and name each damaged file."""
     from corpusforge.engine.verify import verify as find_problems
     from corpusforge.report.terminal import print_rows, progress_bars, say
-    from corpusforge.store.locations import locate
+    from corpusforge.storage.location import locate
 
     with progress_bars() as bars:
         problems = find_problems(folder, workers=workers, progress=bars)

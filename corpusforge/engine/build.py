@@ -15,11 +15,11 @@ from corpusforge.engine.request import Request
 from corpusforge.engine.runner import StageRunner, WorkerPool
 from corpusforge.engine.verify import find_damage, find_problems, wrong_keys
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations.outages import give_up
-from corpusforge.locations.urls import redact
 from corpusforge.recipes.files import RecipeSource, load_recipe
 from corpusforge.recipes.for_model import settings_for
-from corpusforge.store.locations import locate_output
+from corpusforge.storage.location import locate_output
+from corpusforge.storage.retry import give_up
+from corpusforge.storage.urls import redact
 from corpusforge.store.manifest import Manifest, read_manifest_to_replace
 from corpusforge.store.workspace import Workspace, open_workspace, require_free
 

@@ -21,7 +21,7 @@ from corpusforge.engine.executors import Submit, Work
 from corpusforge.engine.memory import PROCESS, Needs
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Bytes
-from corpusforge.locations.outages import expect, unreadable_as_os_error
+from corpusforge.storage.retry import expect, unreadable_as_os_error
 from corpusforge.version import __version__
 
 _RETRIES = 8

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple, Self
 
@@ -29,11 +28,11 @@ from corpusforge.engine.memory import MB, Needs
 from corpusforge.engine.priors import Prior
 from corpusforge.engine.runner import Job, StageRunner
 from corpusforge.kernels.arrays import Array, Int64s, Lists, offsets_of
+from corpusforge.storage.location import Location
 from corpusforge.store.files import write_chunks
 from corpusforge.store.holdout import hash_ids
 from corpusforge.store.job_results import JobResult
-from corpusforge.store.locations import Location
-from corpusforge.store.scratch import Range, at_hand, read_ranges
+from corpusforge.store.scratch import Range, local_copy, read_ranges
 from corpusforge.store.verdicts import EXACT, KEPT, NEAR, Verdicts
 
 # Each group has a section for each partition, so both grow somewhat before they become very many.
@@ -176,11 +175,11 @@ class _Rounds:
         return keys, sketches, verdicts.held_out & (prior.is_promised or self.across_only)
 
     def merge(self, partitions: range) -> JobResult:
-        with at_hand(self.folder, self.keys.spans(partitions)) as keys:
+        with local_copy(self.folder, self.keys.spans(partitions)) as keys:
             sections = chain.from_iterable(self._merge_partition(keys, n) for n in partitions)
             return self._write(f"buckets-{partitions.start}", sections)
 
-    def _merge_partition(self, folder: Path, number: int) -> list[Int64s]:
+    def _merge_partition(self, folder: Location, number: int) -> list[Int64s]:
         keys, documents = self.keys.gather(folder, number, 2)
         places, buckets = shared_keys(keys.view(np.uint64))
         documents = documents[places]
@@ -196,8 +195,8 @@ class _Rounds:
         shapes = [(np.int64, (buckets,)), (np.int64, (slots,)), (np.uint8, (slots, size))]
         groups = range(len(self.firsts) - 1)
         with ExitStack() as stack:
-            local = stack.enter_context(at_hand(self.folder, self.buckets.spans(groups)))
-            beside = self.folder if isinstance(self.folder, Path) else None
+            local = stack.enter_context(local_copy(self.folder, self.buckets.spans(groups)))
+            beside = self.folder.path
             files = [stack.enter_context(TemporaryFile(dir=beside)) for _ in shapes]
 
             def sections() -> Iterator[Int64s]:
@@ -212,7 +211,7 @@ class _Rounds:
 
             return self._write("matches", sections())
 
-    def _compare_group(self, folder: Path, kept: Kept, group: int, outranking: bool) -> Int64s:
+    def _compare_group(self, folder: Location, kept: Kept, group: int, outranking: bool) -> Int64s:
         (first, stop), size = self.firsts[group : group + 2], self.bands.sketch_size
         leaders = np.frombuffer(self._of_group(group, 0), np.int64)
         if outranking and not len(leaders):

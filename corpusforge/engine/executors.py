@@ -16,7 +16,7 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from corpusforge.engine.memory import Needs, machine_memory
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations.outages import expect, giving_up_on_interrupt
+from corpusforge.storage.retry import expect, giving_up_on_interrupt
 from corpusforge.units.functions import can_travel
 
 Result = TypeVar("Result")

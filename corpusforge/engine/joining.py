@@ -14,8 +14,8 @@ from corpusforge.engine.runner import StageRunner
 from corpusforge.engine.tokenising import RawText
 from corpusforge.errors import CorpusforgeError
 from corpusforge.recipes.recipe import Recipe
+from corpusforge.storage.location import FsspecUrl, Location, locate
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.locations import Location, ReadOnlyUrl, locate
 from corpusforge.store.manifest import LISTED_BROKEN, WORKSPACE, Corpus, is_built
 from corpusforge.text.comparing import difference
 from corpusforge.text.tokenizer import Tokenizer
@@ -184,7 +184,7 @@ def _built_folder(item: Any) -> Location | None:
 
 def _is_built(place: Location) -> bool:
     try:
-        if isinstance(place, ReadOnlyUrl):  # a web server knows of no folders
+        if isinstance(place, FsspecUrl):  # a web server knows of no folders
             if _FILE_OR_GLOB.search(place.root) or not is_built(place):
                 return False
             return not (place / WORKSPACE).is_file()  # or it answers to any name

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from corpusforge.locations.paths import local_path
-from corpusforge.locations.urls import redact
 from corpusforge.recipes.kinds import is_plugin
+from corpusforge.storage.urls import local_path, redact
 from corpusforge.store.manifest import Corpus
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")

@@ -29,9 +29,9 @@ from corpusforge.kernels.randomness import Rng, permutation
 from corpusforge.marks import SENTENCE
 from corpusforge.objectives.chunks import cut_inside_sentence, last_cut
 from corpusforge.objectives.window import Window
+from corpusforge.storage.location import Location
 from corpusforge.store.files import File
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.locations import Location, map_requests
 from corpusforge.store.manifest import Split
 from corpusforge.store.ranges import PartIndex, open_part
 from corpusforge.store.verdicts import Verdicts
@@ -83,7 +83,7 @@ class SplitText:
                     self._indexes.offer(number, index := self._read_index(number, stream))
                 return number, self._cut(index, stream, blocks)
 
-        return self.join(dict(map_requests(self.folder, read_part, parts.tolist())), rng)
+        return self.join(dict(self.folder.map(read_part, parts.tolist())), rng)
 
     def cut_part(self, number: int, block_lists: Iterable[Int64s]) -> list[Passages]:
         """Its passages for each of several windows, in one read."""

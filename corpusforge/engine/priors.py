@@ -1,15 +1,13 @@
 """What is known of a part's documents before any is compared with another."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from corpusforge.store.corpus import PartView, view_buffer, view_part
+from corpusforge.storage.location import Location
+from corpusforge.store.corpus import PartView, view_buffer
 from corpusforge.store.files import File
 from corpusforge.store.holdout import Hashed, Holdout
-from corpusforge.store.locations import Location
 from corpusforge.store.manifest import Part
 from corpusforge.store.verdicts import BENCHMARK, KEPT, Verdicts
 
@@ -30,10 +28,7 @@ class Prior(NamedTuple):
         return _PER_TOKEN * self.part.tokens
 
     def view(self, folder: Location) -> PartView:
-        path = folder / self.part.path
-        if isinstance(path, Path):
-            return view_part(path)
-        return view_buffer(pa.py_buffer(path.read_bytes()))
+        return view_buffer((folder / self.part.path).read_buffer())
 
     def verdicts(self, part: Hashed) -> Verdicts:
         if self.earlier:

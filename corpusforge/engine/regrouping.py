@@ -21,9 +21,9 @@ from corpusforge.engine.windows import WindowAssignment
 from corpusforge.kernels.arrays import offsets_of
 from corpusforge.kernels.randomness import Rng, derive_key
 from corpusforge.objectives.window import Window
+from corpusforge.storage.location import Location
 from corpusforge.store.files import write_chunks
 from corpusforge.store.job_results import JobResult
-from corpusforge.store.locations import Location, Url, map_requests, remove_tree
 from corpusforge.store.scratch import Range, read_ranges
 
 Item = TypeVar("Item")
@@ -80,7 +80,7 @@ class Share(NamedTuple):
 def pays(text: SplitText) -> bool:
     parts, documents = len(text.paths), text.first_documents[-1]
     is_fine = parts >= _MANY_PARTS and documents > parts * _MANY_DOCUMENTS
-    return isinstance(text.folder, Url) or bool(is_fine)
+    return not text.folder.path or bool(is_fine)
 
 
 @contextmanager
@@ -94,7 +94,7 @@ def regrouped(
     starts = [number for number, share in enumerate(shares) if share.windows.start == 0]
     copies = (shares[first:stop] for first, stop in pairwise([*starts, len(shares)]))
     yield [share for copy in copies for share in _regroup(text, copy, runner)]
-    remove_tree(text.folder / _FOLDER)
+    (text.folder / _FOLDER).remove_tree()
 
 
 def _regroup(text: SplitText, shares: list[Share], runner: StageRunner) -> list[Share]:
@@ -150,7 +150,7 @@ class _Bundle:
         if isinstance(sources[0], Range):
             frames = _read_frames(folder, sources)
         else:
-            frames = list(chain.from_iterable(map_requests(folder, self._cut, sources)))
+            frames = list(chain.from_iterable(folder.map(self._cut, sources)))
         frames.sort(key=lambda frame: frame.window)
         firsts = np.searchsorted([frame.window for frame in frames], edges)
         offsets = offsets_of([len(frame.data) for frame in frames])[[*firsts, len(frames)]]

@@ -20,10 +20,10 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Bools, Int64s, Lists, UInt64s, offsets_of
 from corpusforge.kernels.randomness import derive_key
 from corpusforge.sources.settings import Input
+from corpusforge.storage.location import Location
 from corpusforge.store.corpus import PartView, survey
 from corpusforge.store.holdout import Holdout, hash_ids
 from corpusforge.store.job_results import JobResult
-from corpusforge.store.locations import Location
 from corpusforge.store.manifest import Corpus, Reason
 from corpusforge.store.verdicts import BENCHMARK, KEPT, REASONS, Verdicts
 

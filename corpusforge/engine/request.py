@@ -22,9 +22,9 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.sources.plan import require_used
 from corpusforge.sources.settings import Input
+from corpusforge.storage.location import Location, locate
 from corpusforge.store.files import File, write_bytes
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.locations import Location, Url, locate
 from corpusforge.store.manifest import Corpus, Manifest, Part, Shard
 from corpusforge.store.subfolders import flat, flat_path, with_subfolders
 from corpusforge.store.tokenizers import files_for_folder
@@ -83,11 +83,14 @@ class Request:
         return max(needs.memory for needs in stages)
 
     def require_outside(self, folder: Location) -> None:
-        inside: list[Location] = []
-        if isinstance(folder, Url):
+        inside: list[Location | Path] = []
+        if not folder.path:
             inside += [url for url in self._places if f"{url}/".startswith(f"{folder}/")]
         elif folder.exists():
-            home, paths = folder.resolve(), [path for text in self._texts for path in text.paths]
+            home, paths = (
+                folder.path.resolve(),
+                [path for text in self._texts for path in text.paths],
+            )
             paths += self._removal.benchmarks.sources.paths if self._removal.benchmarks else []
             inside += [path for path in paths if path.resolve().is_relative_to(home)]
         if inside:
@@ -130,7 +133,7 @@ class Request:
 
     def relabel(self, found: Manifest) -> Manifest:
         """The manifest of this request, given one with the same digest."""
-        local = [place for place in self._places if isinstance(place, Path)]
+        local = [place.path for place in self._places if place.path]
 
         def renamed(corpus: Corpus, text: JoinedText | RawText) -> Corpus:
             counts = [

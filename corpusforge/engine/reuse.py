@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,14 +14,14 @@ from corpusforge.engine.runner import Job, StageRunner
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Lists, offsets_of
 from corpusforge.kernels.gathering import gather
-from corpusforge.locations.paths import local_path
 from corpusforge.marks import CAPITALISED, ENTITY, IN_ENTITY, IN_PHRASE, PHRASE, WORD
 from corpusforge.recipes.recipe import Recipe
+from corpusforge.storage.location import Location
+from corpusforge.storage.urls import local_path
 from corpusforge.store.corpus import reuse_part, survey_by, view_buffer
 from corpusforge.store.files import view_arrow, write_arrow
 from corpusforge.store.holdout import Holdout
 from corpusforge.store.job_results import JobResult
-from corpusforge.store.locations import Location
 from corpusforge.store.manifest import Corpus, Part, read_manifest
 from corpusforge.store.subfolders import flat_path
 from corpusforge.store.tokenizers import stored_tokenizer
@@ -39,7 +38,7 @@ class BuiltText:
     def __init__(self, folder: Location, name: str | None = None) -> None:
         """With a `name`, its parts are renamed, to lie beside those of other inputs."""
         self.folder, self._manifest, self._name = folder, read_manifest(folder), name
-        self.paths = [folder] if isinstance(folder, Path) else []
+        self.paths = [folder.path] if folder.path else []
         corpus, self.holdout = self._manifest.corpus, self._manifest.holdout
         counts = corpus.counts_by_input(public_name(str(folder)))
         self.corpus = corpus.model_copy(update={"input_counts": counts})

@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 from corpusforge.engine.executors import Executor, outgrows_threads
 from corpusforge.engine.memory import Budget, Needs, reuse_freed_memory
 from corpusforge.engine.progress import Progress
-from corpusforge.locations.outages import unreadable_as_os_error
+from corpusforge.storage.retry import unreadable_as_os_error
 from corpusforge.store.job_results import JobResult, Stage
 
 Item = TypeVar("Item")

@@ -15,9 +15,9 @@ from corpusforge.engine.windows import WindowPlan
 from corpusforge.kernels.arrays import Columns
 from corpusforge.kernels.randomness import derive_key, generator
 from corpusforge.recipes.recipe import Recipe
+from corpusforge.storage.location import Location
 from corpusforge.store.files import write_arrow
 from corpusforge.store.job_results import JobResult
-from corpusforge.store.locations import Location
 from corpusforge.store.manifest import Counts, Shard
 
 _WANTED_SHARDS = 64  # enough to keep many workers busy, before shards begin to grow

@@ -13,9 +13,9 @@ from corpusforge.engine.sharding import write_shards
 from corpusforge.engine.windows import WindowPlan
 from corpusforge.errors import CorpusforgeError
 from corpusforge.recipes.recipe import Recipe
+from corpusforge.storage.location import Location
 from corpusforge.store.files import File
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.locations import Location
 from corpusforge.store.manifest import Corpus, Counts, Shard, Split
 from corpusforge.text.tokenizer import Tokenizer
 

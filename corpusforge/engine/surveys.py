@@ -12,9 +12,9 @@ from corpusforge.engine.executors import Cluster
 from corpusforge.engine.memory import Needs
 from corpusforge.engine.runner import Job, StageRunner
 from corpusforge.kernels.arrays import Array, Bools, UInt64s
+from corpusforge.storage.location import Location
 from corpusforge.store.corpus import survey_by
 from corpusforge.store.holdout import Hashed, Holdout
-from corpusforge.store.locations import Location
 from corpusforge.store.manifest import COUNTED_EXACTLY, Corpus, Part
 from corpusforge.store.ranges import PartIndex, open_part
 

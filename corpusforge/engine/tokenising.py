@@ -26,14 +26,14 @@ from corpusforge.engine.names import source_names
 from corpusforge.engine.runner import Job, StageRunner, WorkerPool
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import offsets_of
-from corpusforge.locations.urls import OBJECT_STORES
 from corpusforge.sources.locations import changed_error
 from corpusforge.sources.plan import Sources, open_sources
 from corpusforge.sources.settings import Input
 from corpusforge.sources.slices import SLICE_BYTES, interleave, moved
+from corpusforge.storage.location import Location
+from corpusforge.storage.urls import OBJECT_STORES
 from corpusforge.store.corpus import write_part
 from corpusforge.store.job_results import JobResult as Receipt
-from corpusforge.store.locations import Location
 from corpusforge.store.manifest import LISTED_BROKEN, Corpus, InputCounts
 from corpusforge.store.origins import write_gaps
 from corpusforge.text.checking import count_rounds, find_difference, take_probes

@@ -11,10 +11,10 @@ from corpusforge.engine.runner import Job, WorkerPool
 from corpusforge.engine.sharding import path_and_key
 from corpusforge.engine.windows import WindowPlan
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations.urls import redact
+from corpusforge.storage.location import Location, locate
+from corpusforge.storage.urls import redact
 from corpusforge.store.files import File
 from corpusforge.store.invariants import Rules, manifest_problems
-from corpusforge.store.locations import Location, locate
 from corpusforge.store.manifest import MANIFEST, Manifest, read_manifest
 from corpusforge.store.subfolders import flat_path
 

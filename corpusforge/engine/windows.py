@@ -11,8 +11,8 @@ import numpy as np
 from corpusforge.engine.passages import SplitText
 from corpusforge.kernels.arrays import Int64s, offsets_of
 from corpusforge.kernels.randomness import derive_key
+from corpusforge.storage.location import Location
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.locations import Location
 from corpusforge.store.manifest import DIGEST_MODULUS, Corpus, Split
 
 _BLOCKS_PER_WINDOW = 64

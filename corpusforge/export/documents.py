@@ -9,8 +9,9 @@ from corpusforge.batches.features import Contents
 from corpusforge.export.samples import chunks_of, open_rows
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bools, Int64s, Lists, offsets_of
-from corpusforge.reading.delivery import work_ahead
 from corpusforge.reading.folders import Folder
+from corpusforge.storage.location import on_disk
+from corpusforge.storage.threads import work_ahead
 from corpusforge.store.corpus import PartView, view_part
 from corpusforge.store.manifest import Part
 from corpusforge.store.verdicts import Verdicts
@@ -24,7 +25,7 @@ def read_part(folder: Folder, file: Part, split: str) -> tuple[PartView, Bools]:
         part = view_part(path)
     if file.verdicts:
         with folder.holding(file.verdicts) as path:
-            verdicts = Verdicts.read(path)
+            verdicts = Verdicts.read(on_disk(path))
     else:
         verdicts = Verdicts.keeping(folder.manifest.holdout.holds(part))
     return part, verdicts.in_split(split) & (np.diff(part.offsets) > 0)

@@ -1,13 +1,10 @@
 """Writing an export, which appears whole or not at all."""
 
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
-
-from filelock import FileLock, Timeout
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.export.documents import contents_of, is_infilled
@@ -17,11 +14,14 @@ from corpusforge.export.megatron import write_megatron
 from corpusforge.export.parquet import write_parquet
 from corpusforge.export.samples import Samples, open_rows
 from corpusforge.export.vocabulary import shared_vocabulary
-from corpusforge.locations.paths import local_path
 from corpusforge.reading.checks import require_choice
-from corpusforge.reading.dataset import Dataset, open_folder
+from corpusforge.reading.dataset import Dataset
 from corpusforge.reading.folders import Folder
 from corpusforge.reading.order import SHARDS_IN_USE
+from corpusforge.storage.location import on_disk
+from corpusforge.storage.lock import locked
+from corpusforge.storage.publish import staged
+from corpusforge.storage.urls import local_path
 from corpusforge.store.leaks import require_no_leak
 from corpusforge.store.tokenizers import files_for_model
 
@@ -50,7 +50,7 @@ def export(
     names = [folders] if isinstance(folders, str | os.PathLike) else folders
     if not names or (len(names) > 1 and format not in LAYOUTS):
         raise CorpusforgeError(f"{format} takes one folder: export each to a folder of its own")
-    opened = list(map(open_folder, names))
+    opened = list(map(Folder, names))
     for folder in opened:
         _require_fit(folder, format)
     if "://" in str(output):
@@ -84,7 +84,7 @@ def _require_fit(folder: Folder, format: Format) -> None:
 
 def _export_tokens(folders: list[Folder], output: Path, format: Format) -> Exported:
     vocabulary = shared_vocabulary(folders, output)
-    require_no_leak({folder.name: (folder.manifest, folder.path) for folder in folders})
+    require_no_leak({folder.name: (folder.manifest, folder.local) for folder in folders})
     with _staged(output, vocabulary.folder) as stage:
         counts, width = write_flat(stage, format, folders, vocabulary)
     notes = [note for folder in folders for note in _notes_on_documents(folder, format)]
@@ -142,25 +142,14 @@ def _export_samples(splits: list[Dataset], stage: Path, format: Format, unmasked
 
 @contextmanager
 def _staged(output: Path, source: Folder) -> Iterator[Path]:
-    """A folder that becomes `output` if all goes well. The next export clears up after a kill."""
+    """Yield a folder with the tokenizer in it, which becomes `output` if the block ends well."""
     target = output.resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise CorpusforgeError(f"{output} is in use: give -o a new or empty folder")
     if target == Path.cwd() or target.is_mount():
         raise CorpusforgeError(f"{output} cannot be replaced: give -o a new folder inside it")
-    hidden = target.with_name(f".{target.name}.corpusforge-export")
-    hidden.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(hidden / "lock").acquire(timeout=0)
-    except Timeout:
-        raise CorpusforgeError(f"another export is writing to {output}: wait for it") from None
-    try:
-        with lock:
-            shutil.rmtree(hidden / "stage", ignore_errors=True)
-            (hidden / "stage").mkdir()
-            for name, content in files_for_model(source.tokenizer, source.manifest).items():
-                (hidden / "stage" / name).write_bytes(content)
-            yield hidden / "stage"
-            (hidden / "stage").replace(target)
-    finally:
-        shutil.rmtree(hidden, ignore_errors=True)
+    hidden = on_disk(target.with_name(f".{target.name}.corpusforge-export"))
+    with locked(hidden, "export", output), staged(hidden / "stage", on_disk(target)) as stage:
+        for name, content in files_for_model(source.tokenizer, source.manifest).items():
+            (stage / name).write_bytes(content)
+        yield stage

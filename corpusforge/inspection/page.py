@@ -15,7 +15,7 @@ import numpy as np
 from corpusforge.inspection.findings import Finding
 from corpusforge.inspection.plots import bar_chart
 from corpusforge.inspection.report import Report, Section
-from corpusforge.reading.dataset import load
+from corpusforge.reading.dataset import Dataset
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.report.terminal import printable
 
@@ -32,7 +32,7 @@ def render_page(report: Report) -> str:
     style, script = _asset("page.css"), _asset("page.js")
     data = [_browser_data(report, section) for section in report.sections]
     return Template(_asset("page.html")).substitute(
-        name=_text(report.folder.resolve().name),
+        name=_text(report.name),
         about=_text(f"{recipe.model} · rows of up to {recipe.max_length:,} · {recipe.tokenizer}"),
         verdict="off" if report.failures else "ok",
         conclusion=_text(report.conclusion),
@@ -102,7 +102,7 @@ def _browser_data(report: Report, section: Section) -> dict[str, Any]:
     spec = recipe.specs[section.task]
     permutes = spec.objective == "permuted"
     if permutes and recipe.max_length <= _WIDEST_MATRIX:
-        data = load(report.folder, section.split, task=section.task)
+        data = Dataset(report.files, section.split, section.task)
         for row in rows:  # the very matrix that the model is given
             blocked = data.batch([row["row"]], epoch=0)["perm_mask"] != 0
             row["blocked"] = b64encode(np.packbits(blocked).tobytes()).decode()

@@ -1,7 +1,6 @@
 """A few of the documents that were removed, beside what they matched."""
 
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,6 @@ from corpusforge.kernels.arrays import Array, Lists, offsets_of
 from corpusforge.reading.folders import Folder
 from corpusforge.reading.tracing import Removed, removed_from
 from corpusforge.store.corpus import view_part
-from corpusforge.store.manifest import Manifest
-from corpusforge.store.tokenizers import stored_tokenizer
 from corpusforge.text.token_bytes import decode_bytes
 
 _PAIRS = 3  # for each reason
@@ -32,12 +29,11 @@ class Pair(NamedTuple):
         return [("Removed", f"{origin} {_VERBS[reason]} {match}"), *(("", t) for t in self.texts)]
 
 
-def removed_pairs(folder: Path, manifest: Manifest) -> list[Pair]:
-    corpus = manifest.corpus
-    if not (corpus.verdicts and (folder / "corpus").is_dir()):
+def removed_pairs(files: Folder) -> list[Pair]:
+    corpus = files.manifest.corpus
+    if not (corpus.verdicts and files.has_corpus):
         return []
-    files, firsts = Folder(folder), offsets_of([part.documents for part in corpus.parts])
-    tokenizer = stored_tokenizer(folder, manifest)
+    tokenizer, firsts = files.tokenizer, offsets_of([part.documents for part in corpus.parts])
 
     def ids_of(document: int) -> Array:
         number = int(np.searchsorted(firsts, document, "right")) - 1

@@ -1,5 +1,6 @@
 """All findings for a built folder, and some of its rows."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -20,10 +21,12 @@ from corpusforge.inspection.selection import selection_findings
 from corpusforge.inspection.sources import source_findings, trace
 from corpusforge.inspection.split import split_findings
 from corpusforge.inspection.units import unit_findings
-from corpusforge.reading.dataset import load
+from corpusforge.reading.dataset import Dataset
+from corpusforge.reading.folders import Folder
 from corpusforge.report.summary import summarise
 from corpusforge.report.wording import counted
-from corpusforge.store.manifest import Manifest, read_manifest
+from corpusforge.storage.location import Place
+from corpusforge.store.manifest import Manifest
 from corpusforge.store.origins import count_by_source
 
 
@@ -56,10 +59,18 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
-    folder: Path
-    manifest: Manifest
+    files: Folder
     sections: list[Section]
     pairs: list[Pair]
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.files.manifest
+
+    @property
+    def name(self) -> str:
+        """The last step of the folder's path or URL."""
+        return Path(os.path.realpath(self.files.name)).name
 
     @property
     def summary(self) -> list[tuple[str, str]]:
@@ -107,26 +118,29 @@ class Report:
         }
 
 
-def inspect(folder: Path, examples: int = 0, seed: int = 0, plugins: Sequence[type] = ()) -> Report:
+def inspect(
+    folder: Place, examples: int = 0, seed: int = 0, plugins: Sequence[type] = ()
+) -> Report:
     """Sample each task of each split, and decode so many `examples` of each."""
-    manifest, sections = read_manifest(folder), []
+    files = Folder(folder)
+    manifest, sections = files.manifest, []
     stored = {(shard.split, shard.task) for shard in manifest.shards}
     for task in manifest.recipe.all_tasks:
         train = None
         for split in "train", "validation":
             if (split, task) not in stored:
                 continue
-            data = load(folder, split, task=task, plugins=plugins)
+            data = Dataset(files, split, task, plugins=plugins)
             sample, decoded = Sample(data, seed), []
             findings = [shapes.structure(sample)]
             if findings[0].verdict == "ok":
                 findings += _findings(sample, train)
                 if split == "validation" and task == next(iter(manifest.recipe.all_tasks)):
-                    findings += split_findings(folder, manifest)
+                    findings += split_findings(files)
                 train, decoded = sample, decode(sample, examples)
             sizes = len(data), len(sample), len(data.shards), sample.shards_read
             sections.append(Section(split, task, *sizes, findings, decoded))
-    return Report(folder, manifest, sections, removed_pairs(folder, manifest))
+    return Report(files, sections, removed_pairs(files))
 
 
 def _findings(sample: Sample, train: Sample | None) -> Iterator[Finding]:

@@ -56,7 +56,7 @@ class Sample:
         self.has_targets = is_in_place and "target_positions" in self.columns
         self.lengths: Int64s = np.diff(self.ids.offsets)
         self.tokens = TokenTable(
-            self.manifest.special_ids, *read_tokens(data.folder, self.manifest)
+            self.manifest.special_ids, *read_tokens(data.files.local, self.manifest)
         )
         self.rules = row_rules(self.manifest, self.task_name, self.tokens.selectable.by_id)
 
@@ -112,7 +112,7 @@ class Sample:
     @cached_property
     def origins(self) -> Origins:
         corpus = self.manifest.pair_corpora.get(self.task_name, self.manifest.corpus)
-        if not (self.data.folder / "corpus").is_dir():
+        if not self.data.files.has_corpus:
             corpus = corpus.model_copy(update={"fields": []})
         return Origins(corpus, self.data.files.holding)
 

@@ -5,13 +5,12 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from corpusforge.inspection.findings import Finding, none_of
 from corpusforge.inspection.sample import Sample
-from corpusforge.kernels.arrays import Array, Lists, offsets_of
-from corpusforge.store.corpus import PartView, view_part
-from corpusforge.store.verdicts import Verdicts
+from corpusforge.kernels.arrays import Array, Bools, Lists, offsets_of
+from corpusforge.storage.threads import work_ahead
+from corpusforge.store.ranges import PartIndex
 from corpusforge.text.vocabulary import FRAMING
 
 _MOST_ROWS = 512
@@ -28,41 +27,55 @@ class Segment(NamedTuple):
 
 
 class _Corpus:
+    """Reads single documents. Checksums would mean reading all of a large corpus."""
+
     def __init__(self, sample: Sample) -> None:
-        manifest, folder = sample.manifest, sample.data.folder
-        parts = manifest.pair_corpora.get(sample.task_name, manifest.corpus).parts
-        self.is_there = (folder / parts[0].path).parent.is_dir()
-        roles = manifest.special_ids
-        self._framing = [roles[role] for role in roles if role.startswith(FRAMING)]
-        self._firsts = offsets_of([part.documents for part in parts])
+        manifest, self._files, self._split = sample.manifest, sample.data.files, sample.data.split
+        self._parts = manifest.pair_corpora.get(sample.task_name, manifest.corpus).parts
+        self._firsts = offsets_of([part.documents for part in self._parts])
+        self._indexes: dict[int, tuple[PartIndex, Bools]] = {}
+        self.document = cache(self._read_document)
 
-        @cache
-        def view(number: int) -> PartView:
-            try:  # checksums would mean reading all of a large corpus
-                return view_part(folder / parts[number].path)
-            except (OSError, pa.ArrowException):
-                return view_part(parts[number].checked(folder))
-
-        self._view = view
-        self._in_split = cache(
-            lambda n: Verdicts.of(view(n), manifest.holdout, folder, parts[n].verdicts).in_split(
-                sample.data.split
-            )
-        )
-
-    def segment(self, framed: Array, document: int) -> Segment:
-        tokens = framed[~np.isin(framed, self._framing)]
+    def _read_document(self, document: int) -> tuple[Array, int, int, bool]:
+        """Return the last four fields of a `Segment` of this document."""
         number = int(np.searchsorted(self._firsts, document, "right")) - 1
-        part, index = self._view(number), document - self._firsts[number]
-        ids = Lists(part.ids, part.offsets).at(index)
-        is_in_split = bool(self._in_split(number)[index])
-        return Segment(tokens, framed, ids, document, int(part.hashes[index]), is_in_split)
+        part, place = self._parts[number], document - self._firsts[number]
+        with self._files.open(part) as stream:
+            if number not in self._indexes:
+                index = PartIndex.read(stream)
+                self._indexes[number] = (
+                    index,
+                    self._files.verdicts(part, index).in_split(self._split),
+                )
+            index, in_split = self._indexes[number]
+            ids = index.layout.ids.read(stream, *index.offsets[place : place + 2].tolist())
+        return ids, document, int(index.hashes[place]), bool(in_split[place])
 
 
 def trace(sample: Sample) -> list[list[Segment]]:
-    """The first rows of the sample; none if the folder has no corpus."""
-    corpus = _Corpus(sample)
-    return list(_trace(sample, corpus)) if corpus.is_there else []
+    """Return the segments of the sample's first rows, or none if the folder has no corpus."""
+    if not sample.data.files.has_corpus:
+        return []
+    corpus, roles = _Corpus(sample), sample.manifest.special_ids
+    framing = [roles[role] for role in roles if role.startswith(FRAMING)]
+    all_ids = Lists(sample.true_ids, sample.ids.offsets)
+
+    def segments(row: int) -> list[Segment]:
+        lengths, documents = (
+            sample.columns[f"segment_{c}"].at(row) for c in ("lengths", "documents")
+        )
+        framed = np.split(all_ids.at(row), offsets_of(lengths)[1:])
+        return [
+            Segment(ids[~np.isin(ids, framing)], ids, *corpus.document(document))
+            for ids, document in zip(framed, documents.tolist(), strict=False)
+        ]
+
+    rows, searched, threads = [], 0, sample.data.files.location.threads
+    for row in work_ahead(segments, range(min(len(sample), _MOST_ROWS)), threads):
+        rows.append(row)
+        if (searched := searched + sum(len(s.document) for s in row)) > _MOST_SEARCHED:
+            break
+    return rows
 
 
 def source_findings(sample: Sample, rows: list[list[Segment]]) -> Iterator[Finding]:
@@ -118,18 +131,6 @@ def _frame_finding(sample: Sample, rows: list[list[Segment]]) -> Finding:
 
     faulty = np.array([not all(map(is_framed, row)) for row in rows])
     return none_of("frame", spell(frame), faulty, sample.rows[: len(rows)], "another frame")
-
-
-def _trace(sample: Sample, corpus: _Corpus) -> Iterator[list[Segment]]:
-    searched = 0
-    for row in range(min(len(sample), _MOST_ROWS)):
-        ids = Lists(sample.true_ids, sample.ids.offsets).at(row)
-        framed = Lists(ids, offsets_of(sample.columns["segment_lengths"].at(row)))
-        documents = sample.columns["segment_documents"].at(row)
-        segments = [corpus.segment(framed.at(n), document) for n, document in enumerate(documents)]
-        yield segments
-        if (searched := searched + sum(len(s.document) for s in segments)) > _MOST_SEARCHED:
-            return
 
 
 def _is_in_its_document(segments: list[Segment]) -> bool:

@@ -1,32 +1,33 @@
 """Whether validation is a fair sample of the corpus, of which nothing is in training."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
 from corpusforge.inspection.findings import Finding, judge
+from corpusforge.reading.folders import Folder
 from corpusforge.report.wording import counted, percent
 from corpusforge.store.corpus import view_part
 from corpusforge.store.holdout import hash_ids
-from corpusforge.store.manifest import Manifest
-from corpusforge.store.verdicts import KEPT, Verdicts
+from corpusforge.store.verdicts import KEPT
 
 _MOST_PARTS = 64
 _SWOLLEN = 2  # times its share of the tokens
 _MOST_COPIED = 0.75  # of the tokens of a swollen split
 
 
-def split_findings(folder: Path, manifest: Manifest) -> Iterator[Finding]:
-    """From parts all over `corpus/`, whose ids are hashed afresh."""
+def split_findings(files: Folder) -> Iterator[Finding]:
+    """Judge the split from parts all over `corpus/`, whose ids are hashed afresh."""
+    manifest = files.manifest
     parts, holdout = manifest.corpus.parts, manifest.holdout
-    if not (holdout.holds_any and (folder / parts[0].path).parent.is_dir()):
+    if not (holdout.holds_any and files.has_corpus):
         return
     found = []
     for file in parts[:: -(-len(parts) // _MOST_PARTS)]:
-        part = view_part(file.checked(folder))
+        with files.holding(file) as path:
+            part = view_part(path)
         sizes = np.diff(part.offsets)
-        held_out, reasons, _ = Verdicts.of(part, holdout, folder, file.verdicts)
+        held_out, reasons, _ = files.verdicts(file, part)
         columns = hash_ids(part.ids, part.offsets), sizes, held_out
         found.append([column[(sizes > 0) & (reasons == KEPT)] for column in columns])
     hashes, lengths, is_held = map(np.concatenate, zip(*found, strict=True))

@@ -3,22 +3,19 @@
 import os
 from collections.abc import Sequence
 from html import escape
-from pathlib import Path
 
-from corpusforge.errors import CorpusforgeError
 from corpusforge.inspection import report
 from corpusforge.inspection.page import render_page, rows_for_page
+from corpusforge.reading.folders import Folder
 from corpusforge.report.terminal import printable
-from corpusforge.store.locations import locate
-from corpusforge.store.manifest import read_manifest
 
 
 class DrawnReport(report.Report):
     def __repr__(self) -> str:
-        return printable(f"{self.folder}: {self.conclusion}")
+        return printable(f"{self.files.name}: {self.conclusion}")
 
     def html(self) -> str:
-        """The page that `corpusforge inspect --html` writes."""
+        """Return the page that `corpusforge inspect --html` writes."""
         return render_page(self)
 
     def _repr_html_(self) -> str:
@@ -36,8 +33,6 @@ def inspect(
     seed: int = 0,
     plugins: Sequence[type] = (),
 ) -> DrawnReport:
-    """Check a sample of a built folder against its recipe, and decode `rows` of each task."""
-    if not isinstance(path := locate(folder), Path):
-        raise CorpusforgeError(f"{path} is not on this machine: copy it here to inspect it")
-    rows = rows_for_page(read_manifest(path).recipe) if rows is None else rows
-    return DrawnReport(**vars(report.inspect(path, rows, seed, plugins)))
+    """Check a sample of a built folder or its URL, and decode `rows` of each task."""
+    rows = rows_for_page(Folder(folder).manifest.recipe) if rows is None else rows
+    return DrawnReport(**vars(report.inspect(folder, rows, seed, plugins)))

@@ -19,7 +19,6 @@ from corpusforge.batches.features import Contents
 from corpusforge.batches.models import stock_model_in, traits_of
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array, Columns, Int64s
-from corpusforge.locations.paths import local_path
 from corpusforge.objectives.corruption import Corrupter, RowKeys, restore
 from corpusforge.objectives.schema import RowValidator
 from corpusforge.objectives.tokens import TokenTable
@@ -30,10 +29,10 @@ from corpusforge.reading.rows import ShardRows
 from corpusforge.reading.training_progress import Schedule, TrainingProgress, value_at
 from corpusforge.recipes.for_model import require_vocabulary
 from corpusforge.recipes.kinds import is_plugin
+from corpusforge.storage.cache import CACHE_BYTES
 from corpusforge.store.invariants import row_rules
 from corpusforge.store.side_files import read_tokens
 
-CACHE_BYTES = 20 * 10**9
 _BATCHES_AHEAD = 100  # that a loop may read before it first tells the step
 _FETCHER = "torch.utils.data._utils.fetch"
 Indices = Sequence[int] | Array
@@ -58,23 +57,11 @@ def load(
     require_counts(2, local_attention=local_attention)
     traits = None if model is None else traits_of(model)
     options = BatchOptions(batching, isolate_documents, local_attention, model=traits)
-    data = Dataset(open_folder(folder, cache, cache_bytes), split, task, rate, options, plugins)
+    data = Dataset(Folder(folder, cache, cache_bytes), split, task, rate, options, plugins)
     data.require_vocabulary(model)
     if data.missing_plugin:
         logging.getLogger("corpusforge").warning(data.missing_plugin)
     return data
-
-
-def open_folder(
-    folder: str | os.PathLike[str],
-    cache: str | os.PathLike[str] | None = None,
-    cache_bytes: int = CACHE_BYTES,
-) -> Folder:
-    if "://" not in str(folder):
-        return Folder(local_path(folder))
-    from corpusforge.reading.remote import RemoteFolder
-
-    return RemoteFolder(str(folder), cache, int(cache_bytes))
 
 
 class Dataset:
@@ -90,7 +77,7 @@ class Dataset:
         plugins: Sequence[type] = (),
         mapped_shards: int | None = None,
     ) -> None:
-        self.files, self.name, self.folder = files, files.name, files.path
+        self.files, self.name, self.folder = files, files.name, files.local.path
         self.manifest, self._plugins, recipe = files.manifest, plugins, files.manifest.recipe
         self.recipe = recipe.with_plugins(plugins) if plugins else recipe
         self.specs, self._corruption = self.recipe.specs, self.recipe.corruption
@@ -187,7 +174,9 @@ class Dataset:
 
     @cached_property
     def _corrupter(self) -> Corrupter:
-        tokens = TokenTable(self.manifest.special_ids, *read_tokens(self.folder, self.manifest))
+        tokens = TokenTable(
+            self.manifest.special_ids, *read_tokens(self.files.local, self.manifest)
+        )
         return cast(Corrupter, self.recipe.corrupter(tokens))
 
     @property

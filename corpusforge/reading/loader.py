@@ -1,6 +1,8 @@
 """`corpusforge.Loader`: shuffled, mixed batches that resume exactly on any number of ranks."""
 
 import logging
+import os
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, Self, get_args
@@ -13,7 +15,6 @@ from corpusforge.batches.models import traits_of
 from corpusforge.errors import CorpusforgeError
 from corpusforge.objectives.schema import IGNORED
 from corpusforge.reading.checks import require_choice, require_counts
-from corpusforge.reading.delivery import find_rank, work_ahead
 from corpusforge.reading.mixing import EpochMixer, WeightedMixer
 from corpusforge.reading.plan import EPOCH, ROW, STREAM, Plan, PlanPosition, Step
 from corpusforge.reading.rows import join_rows
@@ -21,6 +22,7 @@ from corpusforge.reading.streams import RowStream, Sources, open_streams
 from corpusforge.reading.tracing import TracedRow, tracer
 from corpusforge.reading.training_progress import Schedule, value_at
 from corpusforge.recipes.recipe import Recipe
+from corpusforge.storage.threads import work_ahead
 from corpusforge.store.leaks import require_no_leak
 
 _log = logging.getLogger("corpusforge")
@@ -268,7 +270,7 @@ class Loader:
         return value_at(self._stage, step)
 
     def _find_rank(self) -> tuple[int, int]:
-        rank, world_size = (self._rank or 0, self._world_size) if self._world_size else find_rank()
+        rank, world_size = (self._rank or 0, self._world_size) if self._world_size else _own_rank()
         if rank >= world_size:
             raise CorpusforgeError(f"rank must be below world_size {world_size}, not {rank}")
         if self.batch_size < world_size:
@@ -294,7 +296,9 @@ class Loader:
     def _require_no_leak(self) -> None:
         """Checked only when a loop starts, since a run that is under way must be able to finish."""
         try:
-            require_no_leak({s.data.name: (s.data.manifest, s.data.folder) for s in self._streams})
+            require_no_leak(
+                {s.data.name: (s.data.manifest, s.data.files.local) for s in self._streams}
+            )
         except CorpusforgeError as error:
             if not self.step:
                 raise
@@ -313,6 +317,14 @@ class Loader:
                 < after.cursors[index]
             ):
                 _log.warning(f"{stream.name}: rows repeat from about step {self.step:,} on")
+
+
+def _own_rank() -> tuple[int, int]:
+    """Return the rank and world size of torch.distributed, or else those that torchrun sets."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 def _constant(schedule: Schedule | None) -> float | str | None:

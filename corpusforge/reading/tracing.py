@@ -10,6 +10,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Lists
 from corpusforge.reading.dataset import Dataset, load
 from corpusforge.reading.folders import Folder
+from corpusforge.storage.location import on_disk
 from corpusforge.store.manifest import Reason
 from corpusforge.store.origins import Origin, Origins
 from corpusforge.store.verdicts import BENCHMARK, REASONS, Verdicts
@@ -65,7 +66,7 @@ def tracer(data: Dataset) -> Callable[[int], list[Origin]]:
 
 def removed(folder: str | os.PathLike[str]) -> Iterator[Removed]:
     """Yield the documents that a build removed, in input order."""
-    return removed_from(load(folder).files)
+    return removed_from(Folder(folder))
 
 
 def removed_from(files: Folder) -> Iterator[Removed]:
@@ -73,7 +74,7 @@ def removed_from(files: Folder) -> Iterator[Removed]:
     for part in files.manifest.corpus.parts:
         if part.verdicts:
             with files.holding(part.verdicts) as path:
-                _, reasons, matches = Verdicts.read(path)
+                _, reasons, matches = Verdicts.read(on_disk(path))
             for index in np.flatnonzero(reasons).tolist():
                 find = origins.of_item if reasons[index] == BENCHMARK else origins.of
                 yield Removed(

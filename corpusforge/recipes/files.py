@@ -12,11 +12,11 @@ import yaml
 from pydantic import ValidationError
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations.paths import local_path
 from corpusforge.objectives.selection import Select, Span
 from corpusforge.recipes.kinds import CORRUPTIONS, ROW_BUILDERS, import_plugin
 from corpusforge.recipes.recipe import Recipe, Train
 from corpusforge.section import BadKey, Kind, Section
+from corpusforge.storage.urls import local_path
 
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any]  # a name, a YAML file or its keys
 _ONE_OF = {"select.unit", "select.shares", "select.stages"}  # setting one replaces the others

@@ -7,8 +7,8 @@ from typing import Any
 
 from corpusforge.batches.families import FAMILIES, family_traits
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations.hub import download
-from corpusforge.locations.paths import local_path
+from corpusforge.storage.hub import download
+from corpusforge.storage.urls import local_path
 from corpusforge.text.comparing import difference
 from corpusforge.text.tokenizer import Tokenizer, parse_tokenizer
 from corpusforge.text.tokenizer_config import read_config

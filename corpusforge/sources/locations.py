@@ -10,8 +10,8 @@ from typing import IO, Any, NamedTuple, Protocol, cast
 import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations.outages import PatientFile, patiently
-from corpusforge.locations.urls import file_system, is_web, read_error
+from corpusforge.storage.retry import RetryingFile, with_retries
+from corpusforge.storage.urls import file_system, is_web, read_error
 
 _READ_ERRORS = (OSError, EOFError, UnicodeError, lzma.LZMAError, pa.ArrowException)
 _VERSION_KEYS = ("ETag", "blob_id", "xet_hash", "md5Hash", "crc32c", "etag")
@@ -61,7 +61,7 @@ class InputLocation(NamedTuple):
         options = {"block_size": 0} if is_stream else {"cache_type": "none"}
         # This holds on to `files`, since an archive closes along with its file system.
         connect = partial(files.open, self.path, "rb", **options)
-        file = PatientFile(self.label, connect, not is_stream)
+        file = RetryingFile(self.label, connect, not is_stream)
         return cast(IO[bytes], _ReadAhead(file, self.size, ahead) if ahead else file)
 
     def error(self, cause: Exception, *expected: type[Exception]) -> Exception:
@@ -82,7 +82,7 @@ class InputLocation(NamedTuple):
 class _ReadAhead(io.BufferedIOBase):
     """`io.BufferedReader` would drop its bytes whenever Arrow seeks the end for the size."""
 
-    def __init__(self, file: PatientFile, size: int, ahead: int) -> None:
+    def __init__(self, file: RetryingFile, size: int, ahead: int) -> None:
         self._file, self._size, self._ahead = file, size, ahead
         self._held, self._start, self._position = b"", 0, 0
 
@@ -125,7 +125,7 @@ def stored_version(location: InputLocation) -> str | None:
     """What the store says now that the content is, without a download."""
     if location.url is None or location.commit:
         return location.version
-    version, size = patiently(location.label, partial(_ask, location.url, location.path))
+    version, size = with_retries(location.label, partial(_ask, location.url, location.path))
     require_listed_size(location, size)
     return version
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations.urls import redact
 from corpusforge.sources.checksums import checksum_of
 from corpusforge.sources.discover.search import Spread, find_files
 from corpusforge.sources.discover.splits import copies, held_out
@@ -37,6 +36,7 @@ from corpusforge.sources.slices import (
     read_ahead,
 )
 from corpusforge.sources.streams import InputFile, codec_name
+from corpusforge.storage.urls import redact
 
 Item = InputFile | TableInput | SpooledInput
 Fingerprint = dict[str, str | int]

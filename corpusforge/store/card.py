@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from corpusforge.store.locations import Location, move
+from corpusforge.storage.location import Location
 from corpusforge.store.manifest import InputCounts, Manifest
 from corpusforge.store.origins import REMOVED_AS, count_by_source
 
@@ -32,7 +32,7 @@ def is_card_of(manifest: Manifest, folder: Location) -> bool:
 def set_aside(folder: Location) -> None:
     """An edited card would be untrue of another dataset, so it is kept under another name."""
     names = (folder / f"README.old-{number}.md" for number in count(1))
-    move(folder / CARD, next(name for name in names if not name.exists()))
+    (folder / CARD).move_to(next(name for name in names if not name.exists()))
 
 
 def _configs(manifest: Manifest) -> list[dict[str, Any]]:

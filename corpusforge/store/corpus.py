@@ -1,7 +1,5 @@
 """corpus/*.arrow: the documents as ids and marks, in input order."""
 
-import os
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -10,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from corpusforge.kernels.arrays import Array, Bools, Bytes, Columns, Lists, UInt64s
-from corpusforge.store.files import atomically, map_arrow, view_arrow, write_arrow
+from corpusforge.storage.location import Location, on_disk
+from corpusforge.store.files import map_arrow, view_arrow, write_arrow
 from corpusforge.store.holdout import Hashed, Holdout, hash_ids
-from corpusforge.store.locations import TRANSFER_BYTES, Location
 from corpusforge.store.manifest import DIGEST_MODULUS, Part
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import EncodedDocuments
@@ -87,21 +85,11 @@ def write_part(
 def reuse_part(part: Part, source: Location, target: Location) -> None:
     """Put a part of the built folder `source` into another, sharing its disk space if possible."""
     original = source / part.path
-    with atomically(target) as partial:
-        if not (isinstance(original, Path) and _link(original, partial)):
-            with original.open("rb") as stream, partial.open("wb") as copy:
-                shutil.copyfileobj(stream, copy, TRANSFER_BYTES)
-        if part.model_copy(update={"path": partial.name}).problem_in(partial.parent):
+    with target.writing() as partial:
+        original.copy_to(partial)
+        if part.problem_at(on_disk(partial)):
             part.checked(source)
             raise OSError(f"{original} was damaged in transfer")
-
-
-def _link(original: Path, link: Path) -> bool:
-    try:
-        os.link(original, link)
-    except OSError:  # another file system, or one without links
-        return False
-    return True
 
 
 def survey_by(holdout: Holdout, part: Hashed) -> dict[str, Any]:

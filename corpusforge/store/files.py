@@ -1,11 +1,9 @@
 """Files that appear whole or not at all, and are known by their checksums."""
 
-import os
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Annotated, cast
+from typing import IO, Annotated
 
 import pyarrow as pa
 import xxhash
@@ -13,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array, Columns, Lists, to_arrow, view_column
-from corpusforge.store.locations import TRANSFER_BYTES, Folder, Location, Url, size_of
+from corpusforge.storage.location import Location, on_disk
 
 _BLOCK_BYTES = 1 << 20  # longer writes take huge pages, which are slow to get in virtual machines
 
@@ -36,64 +34,51 @@ class File(Record):
     size: int
     xxh3_128: str
 
-    def problem_in(self, folder: Location) -> str | None:
-        """What is wrong with this file there, if anything. This reads all of it."""
-        path = folder / self.path
-        if (size := size_of(path)) is None:
+    def size_problem(self, place: Location) -> str | None:
+        """Return what is wrong with the copy at `place`, as far as its size tells."""
+        if not ((status := place.status()) and status.is_file):
             return "is missing"
-        if size != self.size:
-            return f"has {size:,} bytes, not {self.size:,}"
-        return None if checksum(path) == self.xxh3_128 else "does not match its checksum"
+        if status.size not in (self.size, None):
+            return f"has {status.size:,} bytes, not {self.size:,}"
+        return None
 
-    def checked(self, folder: Folder) -> Folder:
-        if problem := self.problem_in(folder):
-            raise CorpusforgeError(
-                f"{folder / self.path} {problem}: copy it again, or rerun the build to repair it"
-            )
-        return cast(Folder, folder / self.path)
+    def problem_at(self, place: Location) -> str | None:
+        """Return what is wrong with the copy at `place`, if anything. This reads all of it."""
+        if problem := self.size_problem(place):
+            return problem
+        return None if checksum(place) == self.xxh3_128 else "does not match its checksum"
+
+    def problem_in(self, folder: Location) -> str | None:
+        return self.problem_at(folder / self.path)
+
+    def checked(self, folder: Location) -> Location:
+        """Return the file's location in a folder, after reading it to see that it is whole."""
+        require_sound(place := folder / self.path, self.problem_at(place))
+        return place
 
 
-def checksum(path: Location) -> str:
+def require_sound(place: Location, problem: str | None) -> None:
+    if problem:
+        raise CorpusforgeError(f"{place} {problem}: copy it again, or rerun the build to repair it")
+
+
+def checksum(place: Location) -> str:
     digest = xxhash.xxh3_128()
-    with path.open("rb") as stream:
-        while block := stream.read(TRANSFER_BYTES if isinstance(path, Url) else 1 << 18):
+    with place.open() as stream:
+        while block := stream.read(place.block_bytes):
             digest.update(block)
     return digest.hexdigest()
 
 
-def describe(folder: Path, path: str) -> File:
-    return File(path=path, size=(folder / path).stat().st_size, xxh3_128=checksum(folder / path))
-
-
-@contextmanager
-def atomically(path: Location) -> Iterator[Path]:
-    """A local name to write to, which becomes `path` if all goes well."""
-    if isinstance(path, Url):
-        with tempfile.TemporaryDirectory(prefix="corpusforge-") as folder:
-            yield (partial := Path(folder, path.name))
-            with partial.open("rb") as source:
-                path.upload(source)
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def write_bytes(folder: Location, path: str, data: bytes) -> File:
-    with atomically(folder / path) as partial:
-        partial.write_bytes(data)
-    return File(path=path, size=len(data), xxh3_128=xxhash.xxh3_128_hexdigest(data))
+    return write_chunks(folder, path, [data])
 
 
 def write_chunks(folder: Location, path: str, chunks: Iterable[bytes | memoryview]) -> File:
-    with atomically(folder / path) as partial:
-        with partial.open("wb") as file:
-            file.writelines(chunks)
-        return describe(partial.parent, partial.name).model_copy(update={"path": path})
+    with _writing(folder / path) as sink:
+        for chunk in chunks:
+            sink.write(chunk)
+    return sink.describe(path)
 
 
 def write_arrow(
@@ -106,38 +91,44 @@ def write_arrow(
     )
     if (record := next(records, None)) is None:
         return None
-    with atomically(folder / path) as partial:
-        with (
-            partial.open("wb") as file,
-            pa.ipc.new_file(sink := _Checksumming(file), record.schema) as writer,
-        ):
-            while record is not None:
-                writer.write_batch(record)
-                record = next(records, None)
-        return File(path=path, size=partial.stat().st_size, xxh3_128=sink.digest.hexdigest())
+    with _writing(folder / path) as sink, pa.ipc.new_file(sink, record.schema) as writer:
+        while record is not None:
+            writer.write_batch(record)
+            record = next(records, None)
+    return sink.describe(path)
 
 
 class _Checksumming:
-    """A file for Arrow to write to, which spares reading it back."""
+    """A file that sums what is written to it, which spares reading it back."""
 
-    closed = False
+    closed = False  # Arrow asks
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.digest = file, xxhash.xxh3_128()
+        self._file, self._digest, self._size = file, xxhash.xxh3_128(), 0
 
-    def write(self, data: bytes) -> None:
-        for start in range(0, len(data), _BLOCK_BYTES):
-            self._file.write(block := memoryview(data)[start : start + _BLOCK_BYTES])
-            self.digest.update(block)
+    def write(self, data: bytes | memoryview) -> None:
+        view = memoryview(data)
+        self._size += view.nbytes
+        for start in range(0, len(view), _BLOCK_BYTES):
+            self._file.write(block := view[start : start + _BLOCK_BYTES])
+            self._digest.update(block)
+
+    def describe(self, path: str) -> File:
+        return File(path=path, size=self._size, xxh3_128=self._digest.hexdigest())
+
+
+@contextmanager
+def _writing(place: Location) -> Iterator[_Checksumming]:
+    with place.writing() as partial, partial.open("wb") as file:
+        yield _Checksumming(file)
 
 
 def map_arrow(path: Path) -> list[Columns]:
-    """The columns of each record batch, as views that keep the file mapped."""
-    with pa.memory_map(str(path)) as source:
-        return view_arrow(source)
+    """Return the columns of each record batch, as views that keep the file mapped."""
+    return view_arrow(on_disk(path).read_buffer())
 
 
-def view_arrow(source: pa.Buffer | pa.NativeFile) -> list[Columns]:
+def view_arrow(source: pa.Buffer) -> list[Columns]:
     reader = pa.ipc.open_file(source)
     return [view_batch(reader.get_batch(index)) for index in range(reader.num_record_batches)]
 

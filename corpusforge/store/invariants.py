@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 from typing import Self, cast
 
 import numpy as np
@@ -12,8 +11,8 @@ import pyarrow as pa
 from corpusforge.kernels.arrays import Bools, Columns, Lists
 from corpusforge.objectives import schema
 from corpusforge.objectives.schema import holding, token_faults
+from corpusforge.storage.location import Location
 from corpusforge.store.files import File, view_batch
-from corpusforge.store.locations import Location
 from corpusforge.store.manifest import MANIFEST, Manifest, Part, Shard
 from corpusforge.store.subfolders import paths_in
 
@@ -45,8 +44,7 @@ class Rules:
         """The first fault of a file. It reads one record batch at a time."""
         if not isinstance(file, Part | Shard):
             return None
-        path = folder / file.path
-        with pa.OSFile(str(path)) if isinstance(path, Path) else path.open("rb") as source:
+        with (folder / file.path).open() as source:
             try:
                 return self._first_fault(file, pa.ipc.open_file(source))
             except pa.ArrowInvalid:

@@ -1,13 +1,12 @@
 """The results of finished jobs, which a rerun reads in place of doing their work again."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from corpusforge.storage.location import Location
 from corpusforge.store.files import File, Record, write_bytes
-from corpusforge.store.locations import Location, names_in
 from corpusforge.store.manifest import Counts, Part, Shard
 
 _RECEIPTS = "receipts"
@@ -44,14 +43,14 @@ class Stage:
 
     def receipts(self) -> set[str]:
         """The names of the jobs that have left one."""
-        return set(names_in(self.folder / _RECEIPTS))
+        return set((self.folder / _RECEIPTS).names())
 
     def remember(self, name: str, receipt: JobResult) -> JobResult:
         write_bytes(self.folder, f"{_RECEIPTS}/{name}", receipt.model_dump_json().encode())
         return receipt
 
     def require_visible(self) -> None:
-        if isinstance(self.folder, Path) and not self.folder.is_dir():
+        if self.folder.path and not self.folder.is_dir():
             raise FileNotFoundError(
                 "a worker cannot see that folder, which all machines must share"
             )

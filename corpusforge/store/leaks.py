@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from functools import cache
 from itertools import permutations
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import UInt64s
+from corpusforge.storage.location import Location
 from corpusforge.store.manifest import DIGEST_MODULUS, TOKENIZER, Corpus, Manifest
 from corpusforge.store.ranges import PartIndex, open_part
 from corpusforge.store.verdicts import Verdicts
@@ -18,7 +18,7 @@ _MOST_DOCUMENTS, _MOST_PARTS = 10_000_000, 8192
 _LEAST_OVERLAP = 0.02  # of the smaller corpus; unrelated ones share a little boilerplate
 
 
-def require_no_leak(folders: Mapping[str, tuple[Manifest, Path]]) -> None:
+def require_no_leak(folders: Mapping[str, tuple[Manifest, Location]]) -> None:
     """Refuse a mixture, given by its folders' names, that trains on some of its validation."""
     sides = cache(lambda name: _read_sides(*folders[name]))
     for name, other in permutations(folders, 2):
@@ -47,7 +47,7 @@ class _Sides(NamedTuple):
     validation: UInt64s
 
 
-def _read_sides(manifest: Manifest, folder: Path) -> _Sides | None:
+def _read_sides(manifest: Manifest, folder: Location) -> _Sides | None:
     """None if the corpus is not at hand, or too large to read each time that a run starts."""
     corpus = manifest.corpus
     if corpus.total("documents") > _MOST_DOCUMENTS or len(corpus.parts) > _MOST_PARTS:

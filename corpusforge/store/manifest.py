@@ -11,9 +11,9 @@ from pydantic_core import to_json
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.recipes.recipe import Recipe
+from corpusforge.storage.location import Location, Place, locate
 from corpusforge.store.files import File, Record
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.locations import Location
 from corpusforge.store.seals import SEAL, matches_first_request, seal
 from corpusforge.text.frames import Frame
 from corpusforge.text.tokenizer_config import TOKENIZER as TOKENIZER
@@ -222,8 +222,8 @@ def is_built(folder: Location) -> bool:
     return complete or (folder / WORKSPACE).is_dir()
 
 
-def read_manifest(folder: Location) -> Manifest:
-    path = folder / MANIFEST
+def read_manifest(place: Place) -> Manifest:
+    path = (folder := locate(place)) / MANIFEST
     if not path.is_file():
         if (folder / WORKSPACE).is_dir():
             raise CorpusforgeError(f"{folder} is unfinished: rerun its build to finish it")

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from corpusforge.kernels.arrays import Array, Bytes, Int64s, Lists, UInt64s
+from corpusforge.storage.location import Location
 from corpusforge.store.corpus import view_buffer
-from corpusforge.store.locations import Location
 
 _EDGE_BYTES = 1 << 14  # at each end of a part, these say where its columns lie
 
@@ -21,7 +21,7 @@ _EDGE_BYTES = 1 << 14  # at each end of a part, these say where its columns lie
 @contextmanager
 def open_part(path: Location) -> Iterator[IO[bytes]]:
     try:
-        with path.open("rb") as stream:
+        with path.open() as stream:
             yield stream
     except (EOFError, pa.ArrowInvalid):
         raise OSError(f"{path} was damaged during the build") from None

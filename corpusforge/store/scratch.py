@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from corpusforge.store.locations import TRANSFER_BYTES, Location, map_requests
+from corpusforge.storage.location import TRANSFER_BYTES, Location, on_disk
 from corpusforge.store.ranges import open_part
 
 
@@ -30,13 +30,13 @@ class Range(NamedTuple):
 
 
 def read_ranges(folder: Location, ranges: Iterable[Range]) -> list[bytes]:
-    return map_requests(folder, lambda own: own.read(folder), ranges)
+    return folder.map(lambda own: own.read(folder), ranges)
 
 
 @contextmanager
-def at_hand(folder: Location, ranges: Iterable[Range]) -> Iterator[Path]:
+def local_copy(folder: Location, ranges: Iterable[Range]) -> Iterator[Location]:
     """A folder from which these ranges can be read in many small steps, at no request each."""
-    if isinstance(folder, Path):
+    if folder.path:
         yield folder
         return
 
@@ -50,5 +50,5 @@ def at_hand(folder: Location, ranges: Iterable[Range]) -> Iterator[Path]:
                 copy.write(step.read(folder))
 
     with TemporaryDirectory(prefix="corpusforge-") as local:
-        map_requests(folder, fetch, ranges)
-        yield Path(local)
+        folder.map(fetch, ranges)
+        yield on_disk(Path(local))

@@ -1,14 +1,13 @@
 """What readers need to know of the tokenizer and the corpus, beside the shards."""
 
-from pathlib import Path
 from typing import cast
 
 import numpy as np
 
 from corpusforge.kernels.arrays import Array, Bools, Columns, Int64s
 from corpusforge.objectives.rows import words
-from corpusforge.store.files import File, map_arrow, write_arrow
-from corpusforge.store.locations import Location
+from corpusforge.storage.location import Location
+from corpusforge.store.files import File, view_arrow, write_arrow
 from corpusforge.store.manifest import Manifest
 
 TOKENS = "tokens.arrow"
@@ -23,8 +22,8 @@ def write_tokens(folder: Location, selectable: Bools, replacement_weights: Int64
     return cast(File, write_arrow(folder, TOKENS, [columns]))
 
 
-def read_tokens(folder: Path, manifest: Manifest) -> tuple[Bools, Int64s]:
+def read_tokens(folder: Location, manifest: Manifest) -> tuple[Bools, Int64s]:
     """By id: whether it may be a target, and how often it is drawn as a random token."""
-    [columns] = map_arrow(manifest.side_file(TOKENS).checked(folder))
+    [columns] = view_arrow(manifest.side_file(TOKENS).checked(folder).read_buffer())
     selectable, weights = (cast(Array, column) for column in columns.values())
     return selectable.astype(np.bool_), weights.copy()

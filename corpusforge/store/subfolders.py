@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from corpusforge.storage.location import Location
 from corpusforge.store.files import File
-from corpusforge.store.locations import Location, names_in
 from corpusforge.store.manifest import Corpus, Manifest
 
 SomeFile = TypeVar("SomeFile", bound=File)
@@ -28,7 +28,7 @@ def flat(file: SomeFile) -> SomeFile:
 def paths_in(folder: Location, subfolders: Iterable[str]) -> Iterator[str]:
     """What is in these subfolders, and in their numbered ones."""
     for subfolder in subfolders:
-        for name in names_in(folder / subfolder) if (folder / subfolder).is_dir() else ():
+        for name in (folder / subfolder).names() if (folder / subfolder).is_dir() else ():
             yield (path := f"{subfolder}/{name}")
             yield from paths_in(folder, [path] * name.isdigit())
 

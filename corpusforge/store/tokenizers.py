@@ -8,7 +8,7 @@ from tokenizers.processors import TemplateProcessing
 
 from corpusforge.batches.families import family_traits
 from corpusforge.batches.features import Contents
-from corpusforge.store.locations import Location
+from corpusforge.storage.location import Location
 from corpusforge.store.manifest import Manifest
 from corpusforge.text.frames import Frame
 from corpusforge.text.pairs import pair_form

@@ -8,9 +8,9 @@ import pyarrow as pa
 import xxhash
 
 from corpusforge.kernels.arrays import Array, Bools, Bytes, Int64s
+from corpusforge.storage.location import Location
 from corpusforge.store.files import File, view_arrow, write_arrow
 from corpusforge.store.holdout import Hashed, Holdout
-from corpusforge.store.locations import Location
 from corpusforge.store.manifest import Reason
 
 REASONS: dict[int, Reason] = dict(enumerate(get_args(Reason), 1))

@@ -9,26 +9,17 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
-from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations.outages import giving_up_on_interrupt, unreadable_as_os_error
-from corpusforge.locations.urls import redact
+from corpusforge.storage.location import Location
+from corpusforge.storage.lock import IsHeld, locked
+from corpusforge.storage.publish import move_files, require_empty, require_publishing
+from corpusforge.storage.retry import giving_up_on_interrupt, unreadable_as_os_error
 from corpusforge.store.card import CARD, dataset_card, is_card_of, set_aside
 from corpusforge.store.files import File, InnerPath, write_bytes
 from corpusforge.store.job_results import Stage
-from corpusforge.store.locations import (
-    Location,
-    Url,
-    map_requests,
-    move,
-    names_in,
-    remove_tree,
-    size_of,
-)
-from corpusforge.store.locks import DiskLock, Lease
 from corpusforge.store.manifest import (
     MANIFEST,
     TOKENIZER,
@@ -48,10 +39,8 @@ Problems = Callable[[Location, list[File]], list[str | None]]  # `problem_in`, o
 
 
 class Workspace:
-    def __init__(
-        self, folder: Location, request: str, lock: DiskLock | Lease, problems: Problems
-    ) -> None:
-        self.folder, self._hidden, self._lock = folder, folder / WORKSPACE, lock
+    def __init__(self, folder: Location, request: str, is_held: IsHeld, problems: Problems) -> None:
+        self.folder, self._hidden, self._is_held = folder, folder / WORKSPACE, is_held
         self.stage, self.problems = Stage(self._hidden / request), problems
 
     def resume_publishing(self) -> Manifest | None:
@@ -65,7 +54,7 @@ class Workspace:
         there = [file for file in manifest.files if file.path in moved]
         staged = [flat(file) for file in manifest.files if file.path not in moved]
         if any(self.problems(self.folder, there) + self.problems(stage, staged)):
-            (stage / MANIFEST).unlink(missing_ok=True)
+            (stage / MANIFEST).remove()
             return None
         self._replace(manifest, False, moved)
         return manifest
@@ -100,18 +89,17 @@ class Workspace:
             set_aside(folder)
             new.add(CARD)
         write_bytes(self.stage.folder, _OWNED, json.dumps(sorted(owned | new)).encode())
-        move(self.stage.folder / _OWNED, self._hidden / _OWNED)  # an upload could stop half way
+        (self.stage.folder / _OWNED).move_to(self._hidden / _OWNED)  # an upload could stop half way
         self._stage_manifest(manifest)
-        (folder / MANIFEST).unlink(missing_ok=True)
-        map_requests(folder, lambda path: (folder / path).unlink(missing_ok=True), owned - new)
+        (folder / MANIFEST).remove()
+        folder.map(lambda path: (folder / path).remove(), owned - new)
         emptied = _subfolders(owned) | _subfolders(set(map(flat_path, owned)))
         for subfolder in sorted(emptied - _subfolders(new), reverse=True):
-            with suppress(OSError):  # it still holds something
-                (folder / subfolder).rmdir()
+            (folder / subfolder).remove_if_empty()
         self.move_in(new - moved)
-        for entry in (self._hidden / name for name in names_in(self._hidden)):
+        for entry in (self._hidden / name for name in self._hidden.names()):
             if entry != self.stage.folder and entry.is_dir():  # another request's work
-                remove_tree(entry)
+                entry.remove_tree()
         self.move_in([MANIFEST])
         self.discard()
 
@@ -123,8 +111,7 @@ class Workspace:
 
     def move_in(self, paths: Collection[str]) -> None:
         self._require_lock()
-        stage, folder = self.stage.folder, self.folder
-        map_requests(folder, lambda path: move(stage / flat_path(path), folder / path, True), paths)
+        move_files(self.stage.folder, self.folder, {flat_path(path): path for path in paths})
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -133,26 +120,26 @@ class Workspace:
             with unreadable_as_os_error():
                 yield
         except CorpusforgeError:
-            if self._lock.is_held():
+            if self._is_held():
                 self.discard()
             raise
 
     def discard(self) -> None:
-        remove_tree(self.stage.folder)
+        self.stage.folder.remove_tree()
         if (self.folder / MANIFEST).exists():
-            (self._hidden / _OWNED).unlink(missing_ok=True)
+            (self._hidden / _OWNED).remove()
 
     def _stage_manifest(self, manifest: Manifest) -> None:
         write_bytes(self.stage.folder, CARD, dataset_card(manifest).encode())
         write_bytes(self.stage.folder, MANIFEST, manifest.to_json())
 
     def _require_lock(self) -> None:
-        if not self._lock.is_held():
+        if not self._is_held():
             raise TimeoutError("another build took the folder while this one was stalled")
 
     def _owned(self) -> set[str]:
         owned: set[str] = set()
-        if size_of(self._hidden / _OWNED):
+        if (status := (self._hidden / _OWNED).status()) and status.size:
             owned = TypeAdapter(set[InnerPath]).validate_json((self._hidden / _OWNED).read_bytes())
         found, _ = read_manifest_to_replace(self.folder)
         if not found:
@@ -173,12 +160,12 @@ class Workspace:
                 f"{folder} has no {MANIFEST}, and its {paths[0]} is not what this build writes: "
                 f"give --overwrite to move such files to {kept}, or give -o another folder"
             )
-        map_requests(folder, lambda path: move(folder / path, kept / path), paths)
+        folder.map(lambda path: (folder / path).move_to(kept / path), paths)
 
 
 def _remains(folder: Location) -> set[str]:
     """The files that are named as a dataset's are."""
-    paths = [*names_in(folder), *paths_in(folder, ["corpus", "train", "validation"])]
+    paths = [*folder.names(), *paths_in(folder, ["corpus", "train", "validation"])]
     return {
         p
         for p in paths
@@ -195,71 +182,34 @@ def _listing(folder: Location, paths: Collection[str]) -> set[str]:
     return {
         f"{subfolder}/{name}".removeprefix("/")
         for subfolder in _subfolders(paths)
-        for name in names_in(folder / subfolder)
+        for name in (folder / subfolder).names()
     }
 
 
 def require_free(folder: Location) -> None:
     """Refuse a folder that holds something other than a dataset, finished or not."""
-    if folder.is_file():
-        raise CorpusforgeError(f"{folder} is a file: give -o a new or empty folder")
     if (folder / MANIFEST).exists():
         read_manifest_to_replace(folder)
     elif folder.exists() and not (folder / WORKSPACE).is_dir():
-        if len({path.partition("/")[0] for path in _remains(folder)}) > 2:
-            return  # a dataset that lost its manifest
-        for name in names_in(folder):
-            if name not in (".DS_Store", "lost+found", WORKSPACE):
-                raise CorpusforgeError(
-                    f"{folder} holds {name}, which corpusforge did not write: give -o a new or "
-                    "empty folder"
-                )
+        lost_its_manifest = len({path.partition("/")[0] for path in _remains(folder)}) > 2
+        if not lost_its_manifest:
+            require_empty(folder, WORKSPACE, "which corpusforge did not write")
 
 
 @contextmanager
 def open_workspace(folder: Location, request: str, problems: Problems) -> Iterator[Workspace]:
     """Lock the folder. Afterwards, remove what was made for a build that did no work."""
-    hidden = folder / WORKSPACE
-    lock: DiskLock | Lease
-    if isinstance(hidden, Path):
-        created: list[Location] = [path for path in hidden.parents if not path.exists()]
-        lock = DiskLock(hidden)
-    else:
-        created, lock = [], Lease(hidden)
-    if not lock.acquire():
-        raise CorpusforgeError(f"another build is writing to {folder}: wait for it")
-    workspace = Workspace(folder, request, lock, problems)
-    try:
-        if isinstance(workspace.stage.folder, Path):
-            workspace.stage.folder.mkdir(exist_ok=True)
-        else:
-            _require_publishing(workspace.stage.folder)
-        with giving_up_on_interrupt():
-            yield workspace
-    finally:
-        with suppress(OSError):
-            if lock.is_held() and not workspace.stage.receipts():
-                remove_tree(workspace.stage.folder)
-        lock.release()
-        with suppress(OSError):  # stops at the first folder that is not empty
-            for path in hidden, *created:
-                path.rmdir()
-
-
-def _require_publishing(stage: Url) -> None:
-    """Try now what publishing will need, and not after all the work."""
-    trial, name = stage / "trial", "copy"
-    try:
-        trial.write_bytes(b"corpusforge tries the store\n")
-        move(trial, stage / "tried" / name)
-        if name not in names_in(stage / "tried"):
-            raise OSError("a new file is not listed at once")
-        remove_tree(stage / "tried")
-    except TimeoutError:
-        raise
-    except OSError as error:
-        raise CorpusforgeError(
-            f"cannot publish to {redact(stage.root)} ({' '.join(redact(str(error)).split())}): "
-            "allow objects to be written, copied, listed and deleted there, or build into a "
-            "folder and upload it"
-        ) from None
+    with locked(folder / WORKSPACE, "build", folder) as is_held:
+        workspace = Workspace(folder, request, is_held, problems)
+        stage = workspace.stage.folder
+        try:
+            if stage.path:
+                stage.path.mkdir(exist_ok=True)
+            else:
+                require_publishing(stage)
+            with giving_up_on_interrupt():
+                yield workspace
+        finally:
+            with suppress(OSError):
+                if is_held() and not workspace.stage.receipts():
+                    stage.remove_tree()

@@ -13,7 +13,7 @@ from typing import Any
 import tokenizers
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations.hub import download
+from corpusforge.storage.hub import download
 from corpusforge.text.tokenizer_config import (
     BERT_NORMALIZER_KEYS,
     CONFIG_FILES,

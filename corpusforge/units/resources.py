@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import ParamSpec, TypeVar
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations.paths import local_path
+from corpusforge.storage.urls import local_path
 
 Arguments = ParamSpec("Arguments")
 Loaded = TypeVar("Loaded")

@@ -80,6 +80,16 @@ class After(Silence):
             self._action()
 
 
+def interrupt_move(patch, kind, name):
+    """Stop the publishing at the first file with this in its path."""
+    move = kind.move_to
+
+    def move_or_stop(source, target, may_stay=False):
+        return interrupt() if name in str(target) else move(source, target, may_stay)
+
+    patch.setattr(kind, "move_to", move_or_stop)
+
+
 def interrupt():
     raise KeyboardInterrupt
 

@@ -12,9 +12,10 @@ from corpusforge.engine import regrouping, sharding, sparse_indexes, tokenising
 from corpusforge.engine.passages import SplitText
 from corpusforge.engine.verify import verify
 from corpusforge.recipes.files import load_recipe
-from corpusforge.store import subfolders, workspace
+from corpusforge.storage.location import Disk
+from corpusforge.store import subfolders
 from tests.building import ROOT, made_up_texts, records_for, shard_bytes, write_jsonl
-from tests.engine.support import After, build, contents, flip_a_bit, interrupt
+from tests.engine.support import After, build, contents, flip_a_bit, interrupt, interrupt_move
 
 
 @pytest.mark.parametrize(
@@ -78,11 +79,8 @@ def test_a_large_input_has_larger_parts_and_the_same_shards(source, out, monkeyp
 def test_a_full_folder_is_published_as_subfolders(source, out, monkeypatch, tmp_path):
     flat = build(source, tmp_path / "flat")
     monkeypatch.setattr(subfolders, "MOST_ENTRIES", 4)
-    move = workspace.move
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(
-            workspace, "move", lambda *p: interrupt() if "train/001" in str(p[1]) else move(*p)
-        )
+        interrupt_move(patched, Disk, "train/001")
         build(source, out)
     manifest = build(source, out)
     whole = contents(out)

@@ -11,11 +11,12 @@ from corpusforge.engine import tokenising
 from corpusforge.engine.verify import verify
 from corpusforge.engine.windows import WindowPlan
 from corpusforge.kernels.randomness import generator
-from corpusforge.store import locks, ranges, workspace
+from corpusforge.storage import lock
+from corpusforge.storage.location import ObjectStore, locate
+from corpusforge.store import ranges
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.locations import Url
 from tests.building import made_up_texts, shard_bytes, write_jsonl
-from tests.engine.support import After, arguments, build, contents, interrupt
+from tests.engine.support import After, arguments, build, contents, interrupt, interrupt_move
 from tests.s3 import ACCESS_KEY, SECRET_KEY
 
 
@@ -43,11 +44,8 @@ def test_a_stopped_build_is_finished_verified_repaired_and_reused(
         verify(url)
     written.clear()
 
-    move = workspace.move
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(
-            workspace, "move", lambda *p: interrupt() if "train/" in str(p[1]) else move(*p)
-        )
+        interrupt_move(patched, ObjectStore, "train/")
         build(source, url, workers=2)
     assert "out/manifest.json" not in set(bucket.keys())
     build(source, url)
@@ -97,17 +95,17 @@ def test_an_object_that_changes_during_the_build_is_refused(source, out, bucket)
 
 
 def test_a_live_claim_keeps_others_out_and_a_dead_one_expires(source, bucket, monkeypatch):
-    monkeypatch.setattr(locks, "RENEWAL_SECONDS", 0.4)
+    monkeypatch.setattr(lock, "RENEWAL_SECONDS", 0.4)
     url = f"{bucket.url}/out"
-    first = locks.Lease(Url(url) / ".corpusforge")
-    assert first.acquire()
-    with pytest.raises(CorpusforgeError, match="another build is writing"):
-        build(source, url)
+    with lock.locked(locate(url) / ".corpusforge", "build", url) as is_held:
+        with pytest.raises(CorpusforgeError, match="another build is writing"):
+            build(source, url)
 
-    monkeypatch.setattr(first, "_renew", lambda: None)  # as if it had been killed
-    build(source, url)
-    assert not first.is_held() and not any(".corpusforge" in key for key in bucket.keys())  # noqa: SIM118
-    first.release()
+        [claim], write = bucket.keys(), lock._write
+        # As if the first had been killed.
+        monkeypatch.setattr(lock, "_write", lambda own: str(own).endswith(claim) or write(own))
+        build(source, url)
+        assert not is_held() and not any(".corpusforge" in key for key in bucket.keys())  # noqa: SIM118
 
 
 def test_a_build_that_lost_its_claim_publishes_nothing(source, bucket):
@@ -162,7 +160,7 @@ def test_a_window_fetches_little_more_than_its_own_tokens(tmp_path, out, bucket,
     for split, share in ("validation", 0.06), ("train", 0.35):
         here, there = (
             WindowPlan.of(folder, corpus, split, Holdout(share=0.02), 1 << 16)
-            for folder in (out, Url(f"{bucket.url}/out"))
+            for folder in map(locate, [out, f"{bucket.url}/out"])
         )
         fetched.clear()
         windows = [

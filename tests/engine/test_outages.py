@@ -1,6 +1,5 @@
 """Stores that throttle, go down or refuse. The ten minutes of patience are scaled to seconds."""
 
-import io
 import random
 import time
 from collections import Counter
@@ -12,10 +11,10 @@ from pyarrow import feather, parquet
 from corpusforge import CorpusforgeError, Loader, load
 from corpusforge.engine import copies
 from corpusforge.engine.verify import verify
-from corpusforge.locations import outages, urls
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
-from corpusforge.store.locations import Url
+from corpusforge.storage import retry, urls
+from corpusforge.storage.location import locate
 from corpusforge.store.scratch import Range
 from tests.building import write_jsonl
 from tests.clouds import cloud
@@ -30,7 +29,7 @@ from tests.sources.web import serving
 
 @pytest.fixture(autouse=True)
 def scaled(monkeypatch):
-    monkeypatch.setattr(outages, "PATIENCE_SECONDS", 20.0)
+    monkeypatch.setattr(retry, "PATIENCE_SECONDS", 20.0)
     monkeypatch.setattr(urls, "_ATTEMPTS", 1)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
@@ -63,7 +62,7 @@ def test_a_build_outlasts_failures_of_any_request(source, out, bucket, store):  
 
 def test_a_build_and_a_loader_wait_and_say_so(source, out, bucket, store, caplog):  # noqa: F811
     def outage(fault, notice):
-        outages._last_notices.clear()
+        retry._last_notices.clear()
         fail(store, fault, lambda: f"{bucket.url} {notice}. Waiting" in caplog.text)
 
     url, throttle = f"{bucket.url}/out", lambda: outage(503, "is throttling or failing")
@@ -80,8 +79,8 @@ def test_a_build_and_a_loader_wait_and_say_so(source, out, bucket, store, caplog
 
 
 def test_patience_ends_once_and_the_work_is_kept(source, bucket, store, written, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(outages, "PATIENCE_SECONDS", 0.3)
-    monkeypatch.setattr("corpusforge.store.locks._MISSED_RENEWALS", -1)  # the claim is left behind
+    monkeypatch.setattr(retry, "PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr("corpusforge.storage.lock._MISSED_RENEWALS", -1)  # the claim is left behind
     url, outage = f"{bucket.url}/out", After("Writing train", 1, lambda: fail(store, 503))
     with pytest.raises(CorpusforgeError, match=r"did not help.*keeps finished work"):
         build(source, url, progress=outage)
@@ -119,7 +118,7 @@ def test_other_clouds_keep_work_wait_and_replace(scheme, status, source, out, wr
         there = load(store.out, cache=out.with_name("cache"))
         assert there.batch([0])["input_ids"].tolist() == load(out).batch([0])["input_ids"].tolist()
 
-        Url(store.out.replace("/out", "/mine/thesis/one.tex")).upload(io.BytesIO(b"mine"))
+        locate(store.out.replace("/out", "/mine/thesis/one.tex")).write_bytes(b"mine")
         with pytest.raises(CorpusforgeError, match="holds thesis"):
             build(source, store.out.replace("/out", "/mine"))
 
@@ -152,9 +151,9 @@ def test_merging_jobs_ask_each_group_once(source, out, bucket, store, monkeypatc
 def test_a_range_is_whole_or_an_error(bucket, store):
     bucket.put("scratch", b"0123456789")
     store.fault = in_turn(None, "cut", 503)
-    assert Range("scratch", 2, 10).read(Url(bucket.url)) == b"23456789"
+    assert Range("scratch", 2, 10).read(locate(bucket.url)) == b"23456789"
     with pytest.raises(OSError, match="damaged"):
-        Range("scratch", 2, 11).read(Url(bucket.url))
+        Range("scratch", 2, 11).read(locate(bucket.url))
 
 
 def test_an_azure_url_shows_its_container_and_not_its_secrets():
@@ -164,7 +163,7 @@ def test_an_azure_url_shows_its_container_and_not_its_secrets():
 
 
 def test_forked_processes_do_not_share_a_connection(bucket, store):
-    url, ports = Url(bucket.url), []
+    url, ports = locate(bucket.url), []
     store.fault = lambda request: ports.append(request.client_address[1])
     url.exists()
     assert exit_code(fork(url.exists)) == 0
@@ -174,16 +173,16 @@ def test_forked_processes_do_not_share_a_connection(bucket, store):
 def test_giving_up_spares_the_cleaning_up_but_not_the_next_run(bucket, store, monkeypatch):
     def request():
         store.fault = in_turn(503)
-        return (Url(bucket.url) / "absent").exists()
+        return (locate(bucket.url) / "absent").exists()
 
-    monkeypatch.setattr(outages, "PATIENCE_SECONDS", 600.0)
-    with pytest.raises(KeyboardInterrupt), outages.giving_up_on_interrupt():
+    monkeypatch.setattr(retry, "PATIENCE_SECONDS", 600.0)
+    with pytest.raises(KeyboardInterrupt), retry.giving_up_on_interrupt():
         interrupt()
     for _ in range(2):
         with pytest.raises(TimeoutError):
             request()
     assert len(store.requests) == 1
-    monkeypatch.setattr(outages, "_given_up_at", time.monotonic() - 3)
+    monkeypatch.setattr(retry, "_given_up_at", time.monotonic() - 3)
     assert not request()
 
 
@@ -209,7 +208,7 @@ def test_a_folder_that_cannot_be_listed_is_not_left_out(bucket, store):
 
 def test_a_web_download_may_be_slow_or_cut_off(monkeypatch):
     pytest.importorskip("aiohttp")
-    monkeypatch.setattr(outages, "SILENCE_SECONDS", 2)
+    monkeypatch.setattr(retry, "SILENCE_SECONDS", 2)
 
     def trickle(stream, data):
         for start in range(0, len(data), step := len(data) // 8 + 1):

@@ -7,8 +7,7 @@ import pytest
 
 from corpusforge import CorpusforgeError
 from corpusforge.engine.verify import verify
-from corpusforge.store.files import describe
-from tests.building import made_up_texts, shard_bytes, write_jsonl
+from tests.building import describe, made_up_texts, shard_bytes, write_jsonl
 from tests.engine.support import arguments, build, contents, flip_a_bit
 from tests.sources.web import serving
 

@@ -15,6 +15,7 @@ from corpusforge.engine.windows import WindowPlan
 from corpusforge.kernels.randomness import generator
 from corpusforge.marks import SENTENCE
 from corpusforge.recipes.files import load_recipe
+from corpusforge.storage.location import locate
 from corpusforge.store.holdout import Holdout
 from corpusforge.store.manifest import Corpus, Part
 from tests.building import made_up_texts, shard_rows, write_jsonl
@@ -66,7 +67,7 @@ def test_long_documents_are_cut_into_passages_that_lose_no_token(tmp_path, out, 
 
     passages = defaultdict(list)
     for split in "train", "validation":
-        plan = WindowPlan.of(out, manifest.corpus, split, manifest.holdout, window_tokens)
+        plan = WindowPlan.of(locate(out), manifest.corpus, split, manifest.holdout, window_tokens)
         for blocks in map(plan.assign(0).blocks_of, range(plan.windows)):
             window = plan.text.read(blocks, generator(0))
             bounds = pairwise(window.offsets)
@@ -125,7 +126,7 @@ def test_every_shard_holds_two_corpora_in_about_their_shares(tmp_path, out):
 @pytest.mark.parametrize("was_read", [False, True])
 def test_a_part_that_is_cut_short_during_the_build_is_named(source, out, was_read):
     corpus = build(source, out).corpus
-    text = WindowPlan.of(out, corpus, "train", Holdout(), 1 << 20).text
+    text = WindowPlan.of(locate(out), corpus, "train", Holdout(), 1 << 20).text
     if was_read:
         text.read(np.array([0]), generator(0))
     (path := out / corpus.parts[0].path).write_bytes(path.read_bytes()[:1000])

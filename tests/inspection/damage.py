@@ -7,8 +7,8 @@ from functools import cache
 import pyarrow as pa
 
 from corpusforge.inspection.report import inspect
-from corpusforge.store.files import describe
 from corpusforge.store.manifest import read_manifest
+from tests.building import describe
 
 
 def damaged(folder, destination, change, split="train", task=None):

@@ -78,13 +78,13 @@ def test_a_small_cache_gives_the_local_batches_and_keeps_to_its_limit(tmp_path):
 def test_a_listing_spares_a_request_for_each_shard(tmp_path, monkeypatch, may_list):
     url, store, asked = f"memory://{tmp_path.name}", fsspec.filesystem("memory"), []
     store.put(str(many_shards()), url, recursive=True)
-    size = type(store).size
-    monkeypatch.setattr(type(store), "size", lambda *given: asked.append(given) or size(*given))
+    info = type(store).info
+    monkeypatch.setattr(type(store), "info", lambda *given: asked.append(given[1]) or info(*given))
     if not may_list:
         monkeypatch.setattr(type(store), "ls", Mock(side_effect=PermissionError))
 
     shards = load(url, cache=tmp_path).shards
-    assert len(asked) == (0 if may_list else len(shards))
+    assert sum("/train/" in path for path in asked) == (0 if may_list else len(shards))
     store.pipe(f"{url}/{SHARD}", b"cut")
     with pytest.raises(CorpusforgeError, match=f"{SHARD} has 3 bytes"):
         load(url, cache=tmp_path)

@@ -10,10 +10,10 @@ import pytest
 
 import corpusforge
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations.urls import redact
 from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.plan import Sources, open_sources
 from corpusforge.sources.settings import Input
+from corpusforge.storage.urls import redact
 from tests.building import ROOT
 from tests.s3 import ACCESS_KEY, SECRET_KEY, bucket  # noqa: F401
 from tests.sources.helpers import read, refusal

@@ -11,8 +11,9 @@ from transformers import AutoTokenizer
 from corpusforge.batches.models import traits_of
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.randomness import derive_key
-from corpusforge.locations.hub import download
 from corpusforge.objectives.specs import TAKEN_BY, Objective
+from corpusforge.storage.hub import download
+from corpusforge.storage.location import on_disk
 from corpusforge.store.files import checksum
 from corpusforge.store.side_files import WORDS
 from corpusforge.trainers.models.elmo_model import ElmoConfig
@@ -49,7 +50,7 @@ def load_weights(kind: Any, name: str, config: Any, **options: Any) -> tuple[Any
 def weights_checksum(name: str) -> int | None:
     """Of a folder, whose model may be trained anew under the same name."""
     files = sorted(Path(name).glob("*.safetensors"))
-    return derive_key(*map(checksum, files)) if files else None
+    return derive_key(*map(checksum, map(on_disk, files))) if files else None
 
 
 def load_tokenizer(name: str) -> Any:

@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations.outages import patiently
-from corpusforge.locations.paths import local_path
-from corpusforge.locations.urls import URL, file_system, is_web, redact
 from corpusforge.sources.discover.archives import Archive
 from corpusforge.sources.discover.signatures import read_head
 from corpusforge.sources.locations import InputLocation, listed_version
+from corpusforge.storage.retry import with_retries
+from corpusforge.storage.urls import URL, file_system, is_web, local_path, redact
 
 _MEMBERS = re.compile(r"(zip|tar)://(.*?)::(.+)")
 _HIDDEN = re.compile(r"(?:.*?/)??\.[^/]*/?")  # a name, up to the end of its first hidden part
@@ -69,7 +68,7 @@ def list_stored(argument: str) -> Listing:
     url = argument if URL.match(argument) else None
     label = redact(url) if url else argument
     with InputLocation(label, label, 0, url).reading():
-        listing = patiently(label, partial(_list_remote, url)) if url else _list_local(argument)
+        listing = with_retries(label, partial(_list_remote, url)) if url else _list_local(argument)
     if listing is None:
         raise CorpusforgeError(f"no such file or folder: {label or repr(label)}")
     return _sorted(listing)

@@ -1,13 +1,14 @@
-"""The one way from a URL to a file system. A URL's secrets are never shown."""
+"""Paths and URLs as users give them, and a URL's file system. Its secrets are never shown."""
 
 import os
 import re
 from functools import cache, lru_cache, partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.locations import outages
+from corpusforge.storage import retry
 
 URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
 OBJECT_STORES = ("s3://", "gs://", "gcs://", "abfs://", "abfss://")  # these can be written to
@@ -20,6 +21,11 @@ _ATTEMPTS = 3  # by the S3 client itself, so that one refused request does not u
 _GOOGLE_SECONDS = 5  # for which that client retries; by default it is silent for 15 minutes
 
 
+def local_path(name: str | os.PathLike[str]) -> Path:
+    """Read ~ as the home folder. `Path.expanduser` would raise for a file named ~draft.txt."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def is_web(url: str) -> bool:
     return url.startswith(("http://", "https://"))
 
@@ -29,23 +35,24 @@ def redact(text: str) -> str:
     return _QUERY.sub("", _WEB_QUERY.sub(r"\1", _USER.sub("", text)))
 
 
-def file_system(url: str, is_built: bool = False) -> tuple[Any, str]:
-    """An fsspec file system, and the path that `url` has in it.
+def has_fsspec_package(url: str) -> bool:
+    """Return whether gcsfs or adlfs is installed and can take this URL of an object store."""
+    package = "adlfs" if url.startswith("abfs") else "gcsfs"
+    return not url.startswith("s3://") and redact(url) == url and bool(find_spec(package))
 
-    A built folder is read as it was written, by pyarrow, unless fsspec's package can take its URL.
-    """
+
+def file_system(url: str) -> tuple[Any, str]:
+    """Return an fsspec file system, and the path that `url` has in it."""
     from fsspec.core import url_to_fs
 
-    is_written = is_built and url.startswith(OBJECT_STORES)
-    package = "adlfs" if url.startswith("abfs") else "gcsfs"
-    if url.startswith("s3://") or (is_written and (redact(url) != url or not find_spec(package))):
+    if url.startswith("s3://"):
         client, path = object_store(url)
         return _listing_whole()(client, skip_instance_cache=True), path
     options = {}
     if is_web(url) and find_spec("aiohttp"):  # or fsspec says what to install
         from aiohttp import ClientTimeout
 
-        silence = outages.SILENCE_SECONDS  # by default, a whole download may take five minutes
+        silence = retry.SILENCE_SECONDS  # by default, a whole download may take five minutes
         options["client_kwargs"] = {"timeout": ClientTimeout(None, None, silence, silence)}
     files, path = url_to_fs(url, **options)
     return files, path
@@ -57,10 +64,10 @@ def _listing_whole() -> Any:
 
     class ListingWhole(ArrowFSWrapper):  # type: ignore[misc]
         def ls(self, path: str, detail: bool = False, **options: Any) -> Any:
-            """fsspec's walk would leave out a folder whose listing ends in an OSError."""
+            """List a folder, or raise. fsspec's walk would skip it after an OSError."""
             url = f"s3://{path}"
             try:
-                return outages.patiently(url, partial(super().ls, path, detail, **options))
+                return retry.with_retries(url, partial(super().ls, path, detail, **options))
             except FileNotFoundError:
                 raise
             except OSError as error:
@@ -70,7 +77,7 @@ def _listing_whole() -> Any:
 
 
 def object_store(url: str) -> tuple[Any, str]:
-    """pyarrow's own client, which needs no further package, and the path that `url` has there."""
+    """Return pyarrow's own client, which needs no further package, and the URL's path in it."""
     if url.startswith(("gs://", "gcs://")) and "retry_limit_seconds=" not in url:
         url += f"{'&' if '?' in url else '?'}retry_limit_seconds={_GOOGLE_SECONDS}"
     if not url.startswith("s3://"):
@@ -82,7 +89,7 @@ def object_store(url: str) -> tuple[Any, str]:
 
 @lru_cache(maxsize=16)
 def _connect(url: str, process: int) -> tuple[Any, str]:
-    """Forked processes that shared a client would read each other's answers."""
+    """Make a client for one process. Forks that shared one would read each other's answers."""
     from pyarrow.fs import AwsStandardS3RetryStrategy, FileSystem, S3FileSystem
 
     try:
@@ -96,7 +103,7 @@ def _connect(url: str, process: int) -> tuple[Any, str]:
         [options] = files.__reduce__()[1]
         options["retry_strategy"] = AwsStandardS3RetryStrategy(_ATTEMPTS)
         for limit in "connect_timeout", "request_timeout":  # both are for silence
-            options[limit] = max(options[limit], outages.SILENCE_SECONDS)
+            options[limit] = max(options[limit], retry.SILENCE_SECONDS)
         if "allow_delayed_open" in options:  # a small file then takes one request, not three
             options["allow_delayed_open"] = True
         files = S3FileSystem(**options)
@@ -104,7 +111,7 @@ def _connect(url: str, process: int) -> tuple[Any, str]:
 
 
 def read_error(label: str, url: str | None, cause: Exception) -> CorpusforgeError:
-    """A library's complaint as one line."""
+    """Return a library's complaint as an error of one line, without the secrets of `url`."""
     reason = " ".join(str(cause).split())
     if url and redact(url) != url and not isinstance(cause, ImportError):
         # The message may quote the secrets, in any encoding.

@@ -44,7 +44,7 @@ def expect(place: str) -> None:
     _expected.add(_store_of(place))
 
 
-def patiently(place: str, request: Callable[[], Result]) -> Result:
+def with_retries(place: str, request: Callable[[], Result]) -> Result:
     """Repeat `request` for as long as waiting may help. It must be safe to repeat."""
     store, began, deadline = _store_of(place), time.monotonic(), None
 
@@ -122,7 +122,7 @@ def _trouble(error: BaseException | None, is_expected: bool) -> str | None:
     return None
 
 
-class PatientFile(io.RawIOBase):
+class RetryingFile(io.RawIOBase):
     """A remote file that is opened again, at the same byte, when a read fails."""
 
     def __init__(self, place: str, connect: Callable[[], IO[bytes]], has_ranges: bool) -> None:
@@ -174,7 +174,7 @@ class PatientFile(io.RawIOBase):
                 self._disconnect()
                 raise
 
-        return patiently(self._place, attempt)
+        return with_retries(self._place, attempt)
 
     def _catch_up(self, stream: IO[bytes]) -> bool:
         """False if there is nothing to read."""

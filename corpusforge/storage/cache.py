@@ -1,37 +1,49 @@
-"""Downloaded shards, up to a limit, shared by all the processes of a machine.
+"""Downloaded files, up to a limit, shared by all the processes of a machine.
 
-A file is named by its checksum and size, and is written, mapped and removed only under a lock
+A file is named by its size and checksum, and is written, mapped and removed only under a lock
 of its own. The locks die with their process, so a kill leaves nothing that needs clearing up.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from corpusforge.store.files import File
+from corpusforge.storage.urls import local_path
+
+CACHE_BYTES = 20 * 10**9
 
 
 class Cache:
-    def __init__(self, folder: Path, limit: int) -> None:
-        self._shards, self._locks, self._limit = folder / "shards", folder / "locks", limit
+    def __init__(self, folder: str | os.PathLike[str] | None, limit: int) -> None:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        folder = folder or os.environ.get("CORPUSFORGE_CACHE") or home / "corpusforge"
+        self.folder, self._limit = local_path(folder).absolute(), limit
+        self._files, self._locks = self.folder / "shards", self.folder / "locks"
 
     @contextmanager
-    def holding(self, file: File, download: Callable[[File, Path], None]) -> Iterator[Path]:
-        """A checked copy, which stays until the block ends. `download` checks what it writes."""
-        path = self._shards / f"{file.size}-{int(file.xxh3_128, 16):032x}"
-        for folder in self._shards, self._locks:
+    def holding(
+        self,
+        size: int,
+        checksum: str,
+        is_whole: Callable[[Path], bool],
+        download: Callable[[Path], None],
+    ) -> Iterator[Path]:
+        """Yield a whole copy, which stays until the block ends. `download` checks its work."""
+        path = self._files / f"{size}-{int(checksum, 16):032x}"
+        for folder in self._files, self._locks:
             folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self._locks / path.name):
-            if file.model_copy(update={"path": path.name}).problem_in(self._shards):
+            if not is_whole(path):
                 partial = path.with_suffix(".partial")
                 with FileLock(self._locks / "room"):
                     path.unlink(missing_ok=True)
                     partial.touch()  # by its name, it takes up its full size from now on
                     self._make_room(path.name)
                 try:
-                    download(file, partial)
+                    download(partial)
                     with FileLock(self._locks / "room"):
                         partial.replace(path)
                 except BaseException:
@@ -43,7 +55,7 @@ class Cache:
 
     def _make_room(self, own: str) -> None:
         """Remove the files that were used longest ago, but none that someone is working on."""
-        paths = sorted(self._shards.glob("[0-9]*-*"), key=_last_use)
+        paths = sorted(self._files.glob("[0-9]*-*"), key=_last_use)
         excess = sum(map(_size_of, paths)) - self._limit
         for path in paths:
             if excess > 0 and path.stem != own:

@@ -1,1 +1,0 @@
-"""Paths and URLs, as users give them."""
