@@ -10,11 +10,9 @@ from corpusforge.export.samples import chunks_of, open_rows
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bools, Int64s, Lists, offsets_of
 from corpusforge.reading.folders import Folder
-from corpusforge.storage.location import on_disk
 from corpusforge.storage.threads import work_ahead
 from corpusforge.store.corpus import PartView, view_part
 from corpusforge.store.manifest import Part
-from corpusforge.store.verdicts import Verdicts
 
 _THREADS = 3  # that check and frame while one writes
 
@@ -23,12 +21,7 @@ def read_part(folder: Folder, file: Part, split: str) -> tuple[PartView, Bools]:
     """A part of the corpus, and which of its documents have text in this split."""
     with folder.holding(file) as path:
         part = view_part(path)
-    if file.verdicts:
-        with folder.holding(file.verdicts) as path:
-            verdicts = Verdicts.read(on_disk(path))
-    else:
-        verdicts = Verdicts.keeping(folder.manifest.holdout.holds(part))
-    return part, verdicts.in_split(split) & (np.diff(part.offsets) > 0)
+    return part, folder.verdicts(file, part).in_split(split) & (np.diff(part.offsets) > 0)
 
 
 def contents_of(folder: Folder) -> Contents:

@@ -88,7 +88,7 @@ def _figure(finding: Finding) -> str:
     if finding.chart is None:
         return ""
     promised = finding.promised and f"promised {_text(finding.promised)}"
-    key = '<i class="promise"></i>' * bool(finding.chart.promised)
+    key = '<i class="promise"></i>' if finding.chart.promised else ""
     return (
         f'<figure class="card"><h3>{finding.name}{_badge(finding.verdict)}</h3>'
         f"<p>{_text(finding.found)}</p>{bar_chart(finding.chart)}"

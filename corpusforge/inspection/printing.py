@@ -48,7 +48,8 @@ def _key(report: Report, section: Section) -> list[str]:
 
 
 def print_row(screen: Console, row: DecodedRow) -> None:
-    facts = counted(row.tokens, "token") + f", {counted(row.targets, 'target')}" * bool(row.targets)
+    facts = counted(row.tokens, "token")
+    facts += f", {counted(row.targets, 'target')}" if row.targets else ""
     label = f", label: {printable(row.label)}" if row.label is not None else ""
     screen.print()
     screen.print(Text.assemble(f"Row {row.row}: {facts}", (label, "bold")))
@@ -62,14 +63,15 @@ def print_row(screen: Console, row: DecodedRow) -> None:
 
 def _spell(tokens: list[DecodedToken]) -> Iterator[tuple[str, str]]:
     for index, token in enumerate(tokens):
-        yield " " * (token.space and index > 0), ""
-        text = printable(token.text) + "^" * token.flagged
+        yield " " if token.space and index else "", ""
+        text = printable(token.text) + ("^" if token.flagged else "")
         if not token.fate:
             is_rare_word = token.unknown and token.text.upper().strip("[<>]") != "UNK"
-            yield text + "?" * is_rare_word, "yellow" if token.unknown else "dim" * token.special
+            style = "yellow" if token.unknown else "dim" if token.special else ""
+            yield f"{text}?" if is_rare_word else text, style
             continue
         if token.opens or not (index and tokens[index - 1].fate):
-            yield "⟦" + f"{token.level}: " * (token.level in MARKS), "dim"
+            yield f"⟦{token.level}: " if token.level in MARKS else "⟦", "dim"
         elif not token.space:
             yield "·", "dim"
         yield text if text.strip() else "␣" * len(text), _FATE_STYLES[token.fate]
@@ -86,7 +88,7 @@ def _suffix(token: DecodedToken) -> str:
 
 
 def _print_findings(screen: Console, section: Section) -> None:
-    """Those of validation would say all again, so only the ones that stand out are shown."""
+    """Print a section's findings. Of validation's, which repeat training's, print the odd ones."""
     lines, passed = [[Text(heading, "dim") for heading in ("", "", "found", "promised")]], 0
     for finding in section.findings:
         stands_out = finding.verdict in ("off", "look") or finding.name == "shared passages"

@@ -3,12 +3,10 @@
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
-from corpusforge.kernels.arrays import Array, Lists, offsets_of
+from corpusforge.inspection.documents import DocumentReader
+from corpusforge.kernels.arrays import Array
 from corpusforge.reading.folders import Folder
 from corpusforge.reading.tracing import Removed, removed_from
-from corpusforge.store.corpus import view_part
 from corpusforge.text.token_bytes import decode_bytes
 
 _PAIRS = 3  # for each reason
@@ -20,6 +18,8 @@ _VERBS = {"exact": "copies", "near": "nearly copies", "benchmark": "shares words
 
 
 class Pair(NamedTuple):
+    """A removed document, with quotations from it and from its match."""
+
     removed: Removed
     texts: list[str]  # of the document, and of the one that it copies, where they first differ
 
@@ -30,23 +30,18 @@ class Pair(NamedTuple):
 
 
 def removed_pairs(files: Folder) -> list[Pair]:
+    """Return a few examples for each reason of removal."""
     corpus = files.manifest.corpus
     if not (corpus.verdicts and files.has_corpus):
         return []
-    tokenizer, firsts = files.tokenizer, offsets_of([part.documents for part in corpus.parts])
-
-    def ids_of(document: int) -> Array:
-        number = int(np.searchsorted(firsts, document, "right")) - 1
-        with files.holding(corpus.parts[number]) as path:
-            part = view_part(path)
-        return Lists(part.ids, part.offsets).at(document - firsts[number])
+    tokenizer, reader = files.tokenizer, DocumentReader(files, corpus.parts)
 
     def quote(ids: Array) -> str:
         return " ".join(decode_bytes(tokenizer, ids).decode(errors="ignore").split())
 
     def pair(found: Removed) -> Pair:
         shown = [found.origin, found.match][: _TEXTS[found.reason]]
-        ids = [ids_of(origin.document) for origin in shown]
+        ids = [reader.read(origin.document).ids for origin in shown]
         differs = (n for n, column in enumerate(zip(*ids, strict=False)) if column[0] != column[-1])
         start = max(0, next(differs, min(map(len, ids)) if ids[1:] else 0) - _LEAD)
         return Pair(found, [quote(own[start : start + _TOKENS]) for own in ids])

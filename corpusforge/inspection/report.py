@@ -32,7 +32,7 @@ from corpusforge.store.origins import count_by_source
 
 @dataclass(frozen=True)
 class Section:
-    """One task's rows in one split."""
+    """The findings and decoded rows of one task in one split."""
 
     split: str
     task: str
@@ -59,6 +59,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
+    """What `inspect` found in a built folder."""
+
     files: Folder
     sections: list[Section]
     pairs: list[Pair]

@@ -24,18 +24,19 @@ _MOST_ROWS = 20_000
 
 
 def owners(lists: Lists) -> Int64s:
-    """The list that each value is in: offsets [0 2 2 3] -> [0 0 2]"""
+    """Return the number of the list that each value is in: offsets [0 2 2 3] give [0 0 2]."""
     return np.repeat(np.arange(len(lists.offsets) - 1), np.diff(lists.offsets))
 
 
 class Sample:
-    """The rows are in random order, so the first few are a sample too."""
+    """Some rows of one task, in random order, so that the first few are a sample too."""
 
     def __init__(self, data: Dataset, seed: int, row: int | None = None) -> None:
-        """With `row`, it is that row alone."""
+        """Draw the rows by `seed`, or take only the one that `row` names."""
         [self.task_name] = data.tasks
         self.data, self.manifest, self.recipe = data, data.manifest, data.recipe
         self.spec = self.recipe.specs[self.task_name]
+        self.corpus = self.manifest.pair_corpora.get(self.task_name, self.manifest.corpus)
         self.reuse = self.spec.rows.reuse
         self._key = derive_key(seed, "inspect", data.split, self.task_name)
 
@@ -64,11 +65,11 @@ class Sample:
         return len(self.rows)
 
     def places(self, positions: Lists) -> Int64s:
-        """Where these positions of each row are among all the sample's tokens."""
+        """Return where these positions of each row are among all the sample's tokens."""
         return np.asarray(self.ids.offsets[owners(positions)] + positions.values)
 
     def sums(self, values: Array, lists: Lists) -> Int64s:
-        """For each row, the sum of these whole numbers, which are laid out like `lists`."""
+        """Return each row's sum of these whole numbers, which are laid out like `lists`."""
         return sums(Lists(values, lists.offsets))
 
     @cached_property
@@ -77,7 +78,7 @@ class Sample:
 
     @cached_property
     def true_ids(self) -> Array:
-        """With the targets written back."""
+        """The ids of all rows, with the true token written back at each target."""
         ids: Array = self.ids.values.copy()
         if self.has_targets and "original_ids" not in self.columns:
             ids[self.targets] = self.columns["target_ids"].values
@@ -85,14 +86,14 @@ class Sample:
 
     @cached_property
     def is_known_text(self) -> Bools:
-        """By token: neither special nor unknown."""
+        """Whether each token is neither special nor unknown."""
         if self.spec.rows.holds_words:
             return self.true_ids >= len(MARKERS)
         return self.tokens.selectable.by_id[self.true_ids]
 
     @cached_property
     def is_selectable(self) -> Bools:
-        """By token: whether it may be a target."""
+        """Whether each token may be a target."""
         selectable = self.is_known_text.copy()
         if self.spec.corruption and self.spec.corruption.spares_first:
             selectable[offsets_of(self.columns["segment_lengths"].values)[:-1]] = False
@@ -111,10 +112,8 @@ class Sample:
 
     @cached_property
     def origins(self) -> Origins:
-        corpus = self.manifest.pair_corpora.get(self.task_name, self.manifest.corpus)
-        if not self.data.files.has_corpus:
-            corpus = corpus.model_copy(update={"fields": []})
-        return Origins(corpus, self.data.files.holding)
+        fields = self.corpus.fields if self.data.files.has_corpus else []
+        return Origins(self.corpus.model_copy(update={"fields": fields}), self.data.files.holding)
 
     @cached_property
     def fresh_positions(self) -> Lists:

@@ -1,16 +1,15 @@
-"""Rows traced back to their documents in corpus/, which knows nothing of objectives."""
+"""Comparing rows with their documents in corpus/, which knows nothing of objectives."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from corpusforge.inspection.documents import DocumentReader
 from corpusforge.inspection.findings import Finding, none_of
 from corpusforge.inspection.sample import Sample
-from corpusforge.kernels.arrays import Array, Bools, Lists, offsets_of
+from corpusforge.kernels.arrays import Array, Lists, offsets_of
 from corpusforge.storage.threads import work_ahead
-from corpusforge.store.ranges import PartIndex
 from corpusforge.text.vocabulary import FRAMING
 
 _MOST_ROWS = 512
@@ -18,6 +17,8 @@ _MOST_SEARCHED = 1 << 27  # tokens; it bounds the time that huge documents take
 
 
 class Segment(NamedTuple):
+    """A run of a row's tokens, and the document that it says it is from."""
+
     tokens: Array  # without specials
     framed: Array  # with them
     document: Array
@@ -26,37 +27,12 @@ class Segment(NamedTuple):
     is_in_split: bool  # and not removed
 
 
-class _Corpus:
-    """Reads single documents. Checksums would mean reading all of a large corpus."""
-
-    def __init__(self, sample: Sample) -> None:
-        manifest, self._files, self._split = sample.manifest, sample.data.files, sample.data.split
-        self._parts = manifest.pair_corpora.get(sample.task_name, manifest.corpus).parts
-        self._firsts = offsets_of([part.documents for part in self._parts])
-        self._indexes: dict[int, tuple[PartIndex, Bools]] = {}
-        self.document = cache(self._read_document)
-
-    def _read_document(self, document: int) -> tuple[Array, int, int, bool]:
-        """Return the last four fields of a `Segment` of this document."""
-        number = int(np.searchsorted(self._firsts, document, "right")) - 1
-        part, place = self._parts[number], document - self._firsts[number]
-        with self._files.open(part) as stream:
-            if number not in self._indexes:
-                index = PartIndex.read(stream)
-                self._indexes[number] = (
-                    index,
-                    self._files.verdicts(part, index).in_split(self._split),
-                )
-            index, in_split = self._indexes[number]
-            ids = index.layout.ids.read(stream, *index.offsets[place : place + 2].tolist())
-        return ids, document, int(index.hashes[place]), bool(in_split[place])
-
-
 def trace(sample: Sample) -> list[list[Segment]]:
     """Return the segments of the sample's first rows, or none if the folder has no corpus."""
     if not sample.data.files.has_corpus:
         return []
-    corpus, roles = _Corpus(sample), sample.manifest.special_ids
+    reader = DocumentReader(sample.data.files, sample.corpus.parts, sample.data.split)
+    roles = sample.manifest.special_ids
     framing = [roles[role] for role in roles if role.startswith(FRAMING)]
     all_ids = Lists(sample.true_ids, sample.ids.offsets)
 
@@ -66,7 +42,7 @@ def trace(sample: Sample) -> list[list[Segment]]:
         )
         framed = np.split(all_ids.at(row), offsets_of(lengths)[1:])
         return [
-            Segment(ids[~np.isin(ids, framing)], ids, *corpus.document(document))
+            Segment(ids[~np.isin(ids, framing)], ids, *reader.read(document))
             for ids, document in zip(framed, documents.tolist(), strict=False)
         ]
 

@@ -33,11 +33,11 @@ def split_findings(files: Folder) -> Iterator[Finding]:
     hashes, lengths, is_held = map(np.concatenate, zip(*found, strict=True))
 
     leaked, held = int(np.isin(hashes[is_held], hashes[~is_held]).sum()), int(is_held.sum())
+    same = f"{leaked:,} of {counted(held, 'validation document')} have the same ids in training"
     yield Finding(
         "held out",
         judge(not leaked),
-        f"{leaked:,} of {counted(held, 'validation document')} have the same ids in training"
-        + ": build again from the text" * bool(leaked),
+        f"{same}: build again from the text" if leaked else same,
         "documents with equal ids are on one side",
         {"documents": held, "leaked": leaked},
     )

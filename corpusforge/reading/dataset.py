@@ -65,7 +65,10 @@ def load(
 
 
 class Dataset:
-    """The first epoch reads the stored masks. Later ones draw their own, unless they are static."""
+    """The rows of one split of a built folder.
+
+    The first epoch reads the stored masks. Later ones draw their own, unless they are static.
+    """
 
     def __init__(
         self,
@@ -142,14 +145,14 @@ class Dataset:
         self.progress.set_step(step)
 
     def rows(self, indices: Indices, epoch: int | Array | None = None) -> Columns:
-        """The columns of these rows as they are in this epoch, flat and unpadded."""
+        """Return the columns of these rows as they are in this epoch, flat and unpadded."""
         now = self.progress.now()
         return self.masked_rows(indices, now.epoch if epoch is None else epoch, now.stage, now.rate)
 
     def masked_rows(
         self, indices: Indices, epoch: int | Array, stage: int, rate: float | None
     ) -> Columns:
-        """`rows`, as a pure function."""
+        """Return what `rows` would at this epoch, stage and rate, whatever the progress is."""
         self._require_stage(stage)
         indices = np.ascontiguousarray(indices, np.int64)
         columns: dict[str, Any] = self._stored.take(indices)
@@ -167,7 +170,7 @@ class Dataset:
 
     @cached_property
     def _plugin_rules(self) -> RowValidator | None:
-        """The kernels that place rows trust them, so those of a user's corruption are checked."""
+        """The rules for a user's corruption, whose rows the kernels that place them would trust."""
         if not is_plugin(self.recipe.corrupt.kind) or len(self.tasks) > 1:
             return None
         return row_rules(self.manifest, self.tasks[0], self._corrupter.tokens.selectable.by_id)
@@ -181,7 +184,7 @@ class Dataset:
 
     @property
     def missing_plugin(self) -> str | None:
-        """What to do, if later epochs cannot be read."""
+        """The advice to give if later epochs need a plug-in that is missing, or else None."""
         if not (self._is_dynamic and self._masked.any() and self.recipe.lacks_corruption):
             return None
         return (
@@ -193,11 +196,11 @@ class Dataset:
         return self._stored.lengths(np.asarray(indices, np.int64))
 
     def batch(self, indices: Indices, epoch: int | Array | None = None) -> Batch:
-        """These rows as numpy arrays, named as the model names its arguments."""
+        """Return these rows as numpy arrays, named as the model names its arguments."""
         return self.batcher(self.rows(indices, epoch))
 
     def collate(self, examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        """A batch of torch tensors, for `DataLoader` and `Trainer`."""
+        """Return a batch of torch tensors, for `DataLoader` and `Trainer`."""
         from corpusforge.batches.tensors import tensor_maker
 
         # Trainer has one collator for training and validation, so each example knows its dataset.
@@ -236,13 +239,13 @@ class Dataset:
 
     @property
     def callback(self) -> Any:
-        """Tells this dataset of a `transformers.Trainer`'s model, epoch and step."""
+        """A callback that tells this dataset of a `Trainer`'s model, epoch and step."""
         from corpusforge.reading.callback import ProgressCallback
 
         return ProgressCallback(self)
 
     def set_model(self, model: Any) -> None:
-        """A model of the user's own keeps the family that they named for it."""
+        """Make batches for this model. A user's own keeps the family that they named for it."""
         self.require_vocabulary(model)
         traits = traits_of(model)
         if traits.family in FAMILIES or not self.options.model:
@@ -255,7 +258,7 @@ class Dataset:
             require_vocabulary(stock_model_in(model) or model, lambda: self.files.tokenizer)
 
     def part(self, task: str, mapped_shards: int | None = None) -> "Dataset":
-        """One task's rows, for a reader that may need only a few shards at a time."""
+        """Return one task's rows, for a reader that may need only a few shards at a time."""
         settings = self.rate, self.options, self._plugins
         return Dataset(self.files, self.split, task, *settings, mapped_shards)
 

@@ -184,13 +184,13 @@ class Loader:
 
     @property
     def sampler(self) -> Self:
-        """At an epoch's end, Lightning restores no state, and only calls `sampler.set_epoch`."""
+        """The loader itself, since at an epoch's end Lightning calls only `sampler.set_epoch`."""
         return self
 
     batch_sampler = None  # Lightning expects this of whatever has a sampler
 
     def state_dict(self) -> dict[str, Any]:
-        """The same on every rank. It can be saved as JSON."""
+        """Return the loader's position, which is the same on every rank and suits JSON."""
         return {"step": self.step, "cursors": list(self._place.cursors), **self._settings}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -214,7 +214,7 @@ class Loader:
         self._epochs_ahead, self._is_spent = None, False
 
     def usage(self) -> list[Usage]:
-        """One entry for each source, or for each of its tasks."""
+        """Return how much has been read of each source, or of each of its tasks."""
         sizes = self._plan.mixer.epoch_sizes.tolist()
         return [
             Usage(s.name, len(s.data), (s.size - size) * s.run_length, cursor / size)
@@ -222,7 +222,7 @@ class Loader:
         ]
 
     def trace(self, step: int) -> list[TracedRow]:
-        """Where the text of this step's batch came from, on all ranks. The loader does not move."""
+        """Return where the text of a step's batch came from, on all ranks, without moving on."""
         require_counts(0, step=step)
         if self._steps and step >= self._steps:
             raise CorpusforgeError(f"this loader's steps are 0 to {self._steps - 1}, not {step}")
@@ -294,7 +294,7 @@ class Loader:
             )
 
     def _require_no_leak(self) -> None:
-        """Checked only when a loop starts, since a run that is under way must be able to finish."""
+        """Refuse a leak at step 0. Later only warn, since a run must be able to finish."""
         try:
             require_no_leak(
                 {s.data.name: (s.data.manifest, s.data.files.local) for s in self._streams}

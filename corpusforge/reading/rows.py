@@ -46,7 +46,7 @@ class ShardRows:
         return self.first_rows.searchsorted(rows, "right") - 1
 
     def take(self, rows: Int64s) -> Columns:
-        """Copies of the rows, as stored."""
+        """Return copies of the rows, as they are stored."""
         mapped, addresses, places = self._find(rows)
         columns: Columns = {}
         for index, (name, stored) in enumerate(mapped[0].batches[0].items()):
@@ -62,7 +62,7 @@ class ShardRows:
         return np.diff(_gather(addresses, column, places, 0)[1])
 
     def _find(self, rows: Int64s) -> tuple[list[_Mapped], Int64s, Int64s]:
-        """The shards to hold on to, and each row's record batch and place in it."""
+        """Return the shards to hold on to, and each row's record batch and place in it."""
         mapped = [self._intact(shard) for shard in sorted(set(self.shards_of(rows).tolist()))]
         first_rows = np.concatenate([shard.first_rows for shard in mapped])
         batches = first_rows.searchsorted(rows, "right") - 1
@@ -70,7 +70,7 @@ class ShardRows:
         return mapped, addresses[batches], rows - first_rows[batches]
 
     def _intact(self, shard: int) -> _Mapped:
-        """Reading a map of a file that was cut short would kill the process."""
+        """Return a shard's map, made anew if its file changed. A stale one could crash us."""
         mapped, version = self._map(shard), self._folder.version
         try:
             now = os.stat(mapped.path)  # noqa: PTH116
@@ -83,7 +83,7 @@ class ShardRows:
 
 
 def join_rows(parts: Sequence[Columns]) -> Columns:
-    """The rows of all the parts, in the columns that they share."""
+    """Return the rows of all the parts, in the columns that they share."""
     if len(parts) == 1:
         return parts[0]
     names = [name for name in parts[0] if all(name in part for part in parts)]
@@ -117,9 +117,14 @@ def _addresses_of(column: Array | Lists) -> tuple[int, int]:
     return column.ctypes.data, 0
 
 
-# It takes addresses because a batch's rows lie in many arrays, and a call for each is slow.
 @kernel
 def _gather(addresses: Int64s, column: int, places: Int64s, width: int) -> tuple[Bytes, Int64s]:
+    """Return the bytes and offsets of one column of some rows, whose values have `width` bytes.
+
+    Row r is at `places[r]` in the arrays at `addresses[r, column]`. From the lists [[7], [8, 9]],
+    places [1, 0] give 8 9 7 and the offsets [0 2 3]. This takes addresses because a batch's rows
+    lie in many arrays, and a call for each would be slow.
+    """
     starts, offsets = places.copy(), np.zeros(len(places) + 1, np.int64)
     for row, place in enumerate(places):
         length = 1

@@ -40,7 +40,7 @@ _giving_up, _given_up_at = threading.Condition(), -inf
 
 
 def expect(place: str) -> None:
-    """This store has answered, so its address is no slip. With "", that goes for all stores."""
+    """Note that this store has answered, so that it is waited for. "" stands for all stores."""
     _expected.add(_store_of(place))
 
 
@@ -49,7 +49,7 @@ def with_retries(place: str, request: Callable[[], Result]) -> Result:
     store, began, deadline = _store_of(place), time.monotonic(), None
 
     def is_given_up() -> bool:
-        """Or was just before this request, which then only cleans up."""
+        """Return whether waiting ended during this request, or so lately that it only cleans up."""
         return _given_up_at > began - PATIENCE_SECONDS / 300
 
     for attempt in count():
@@ -79,7 +79,7 @@ def with_retries(place: str, request: Callable[[], Result]) -> Result:
 
 @contextmanager
 def giving_up_on_interrupt() -> Iterator[None]:
-    """Ctrl-C ends the waiting of all threads."""
+    """Let Ctrl-C in this block end the waiting of all threads."""
     try:
         yield
     except KeyboardInterrupt:
@@ -89,7 +89,10 @@ def giving_up_on_interrupt() -> Iterator[None]:
 
 @contextmanager
 def unreadable_as_os_error() -> Iterator[None]:
-    """What could not be read may be back for the next run. Only a type survives pickling."""
+    """Turn a failure to read back into an OSError, after which a build keeps its finished work.
+
+    The file may be back for the next run, and only an error's type survives pickling.
+    """
     try:
         yield
     except CorpusforgeError as error:
@@ -99,6 +102,7 @@ def unreadable_as_os_error() -> Iterator[None]:
 
 
 def give_up(does: bool = True) -> None:
+    """End the waiting of all threads, or with False let them wait again."""
     global _given_up_at
     with _giving_up:
         _given_up_at = time.monotonic() if does else -inf
@@ -110,6 +114,7 @@ def _store_of(place: str) -> str:
 
 
 def _trouble(error: BaseException | None, is_expected: bool) -> str | None:
+    """Return what is wrong with the store, in words, or None if waiting would not help."""
     while error:
         response = getattr(error, "response", None)
         status = getattr(error, "status", getattr(response, "status_code", None))
@@ -141,7 +146,7 @@ class RetryingFile(io.RawIOBase):
         return self._position
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        """Only a read moves the stream. At Google each seek is a request, and fails at the end."""
+        """Move only the reader. At Google each seek is a request, and fails at the file's end."""
         if not self._has_ranges:
             raise io.UnsupportedOperation("seek")
         self._position = offset + (self._use(_size) if whence == 2 else self._position * whence)
@@ -177,7 +182,7 @@ class RetryingFile(io.RawIOBase):
         return with_retries(self._place, attempt)
 
     def _catch_up(self, stream: IO[bytes]) -> bool:
-        """False if there is nothing to read."""
+        """Move the stream to the reader's position, and return whether there is more to read."""
         if self._has_ranges and self._reached != self._position:
             if self._position >= _size(stream):
                 return False

@@ -26,10 +26,14 @@ InnerPath = Annotated[str, AfterValidator(_check_inside)]
 
 
 class Record(BaseModel):
+    """The base of the frozen values that are stored as JSON."""
+
     model_config = ConfigDict(frozen=True)
 
 
 class File(Record):
+    """A file as the manifest lists it."""
+
     path: InnerPath  # from the built folder
     size: int
     xxh3_128: str

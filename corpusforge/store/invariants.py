@@ -27,12 +27,14 @@ def row_rules(manifest: Manifest, task: str, selectable: Bools) -> schema.RowVal
 
 @dataclass(frozen=True)
 class Rules:
+    """What the rows and documents of one built folder must satisfy."""
+
     by_task: dict[str, schema.RowValidator]
     tokens: int  # in the tokenizer's vocabulary
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
-        """From the manifest alone, since any other file may be the damaged one."""
+        """Make the rules from the manifest alone, since any other file may be the damaged one."""
         holds_words = any(spec.rows.holds_words for spec in manifest.recipe.specs.values())
         selectable = np.ones(manifest.vocabulary_size, np.bool_)
         if not holds_words:
@@ -41,10 +43,10 @@ class Rules:
         return cls(by_task, 2**32 - 1 if holds_words else manifest.vocabulary_size)
 
     def problem_of(self, file: File, folder: Location) -> str | None:
-        """The first fault of a file. It reads one record batch at a time."""
+        """Return the first fault of a part or shard, which is read one record batch at a time."""
         if not isinstance(file, Part | Shard):
             return None
-        with (folder / file.path).open() as source:
+        with (folder / file.path).local_copy() as path, pa.OSFile(str(path)) as source:
             try:
                 return self._first_fault(file, pa.ipc.open_file(source))
             except pa.ArrowInvalid:
@@ -77,7 +79,7 @@ class Rules:
 
 
 def manifest_problems(folder: Location, manifest: Manifest) -> list[tuple[str, str]]:
-    """Paths and their faults: sums that are off, and strays that a plain reader would take in."""
+    """Return paths and their faults: wrong sums, and strays that a plain reader would take in."""
     rows = Counter[tuple[str, str]]()
     for shard in manifest.shards:
         rows[shard.split, shard.task] += shard.rows

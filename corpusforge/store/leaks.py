@@ -1,4 +1,4 @@
-"""Whether folders may be trained on together."""
+"""Refusing a mixture in which one folder trains on what another holds out."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -48,7 +48,7 @@ class _Sides(NamedTuple):
 
 
 def _read_sides(manifest: Manifest, folder: Location) -> _Sides | None:
-    """None if the corpus is not at hand, or too large to read each time that a run starts."""
+    """Return None if the corpus is not there, or too large to read whenever a run starts."""
     corpus = manifest.corpus
     if corpus.total("documents") > _MOST_DOCUMENTS or len(corpus.parts) > _MOST_PARTS:
         return None
@@ -72,7 +72,7 @@ def _holds_out_some(holder: _Sides, trainer: _Sides) -> bool:
 
 
 def _why_split_apart(holder: Manifest, trainer: Manifest) -> str | None:
-    """How a text that both have could be held out by the first alone."""
+    """Return how a text that both have could be held out by the first alone, if it could."""
     held, kept = holder.holdout, trainer.holdout
     is_same = _digest(holder, "digest") == _digest(trainer, "digest")
     if kept.share < held.share and not kept.has_exceptions:
@@ -98,7 +98,7 @@ def _digest(manifest: Manifest, digest: str) -> int:
 
 
 def _overlap(one: Manifest, other: Manifest) -> bool:
-    """As far as the manifests tell."""
+    """Return whether two folders share text, as far as their manifests tell."""
     if _digest(one, "digest") == _digest(other, "digest"):
         return True
     is_read_alike = one.recipe.input.text_field == other.recipe.input.text_field
@@ -109,7 +109,10 @@ def _overlap(one: Manifest, other: Manifest) -> bool:
 
 
 def _share_files(*corpora: Corpus) -> bool:
-    """A checksum of blocks cannot be compared with an earlier release's, so there sizes decide."""
+    """Return whether two corpora were read in good part from the same files.
+
+    A checksum of blocks cannot be compared with an earlier release's, so there sizes decide.
+    """
     files = [
         {(str(file.get("xxh3_128") or file.get("version")), int(file["size"])) for file in c.inputs}
         for c in corpora

@@ -14,7 +14,7 @@ from corpusforge.recipes.recipe import Recipe
 from corpusforge.storage.location import Location, Place, locate
 from corpusforge.store.files import File, Record
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.seals import SEAL, matches_first_request, seal
+from corpusforge.store.manifest_checksum import CHECKSUM, manifest_checksum, matches_first_request
 from corpusforge.text.frames import Frame
 from corpusforge.text.tokenizer_config import TOKENIZER as TOKENIZER
 from corpusforge.version import __version__
@@ -207,7 +207,7 @@ class Manifest(Record):
 
     def to_json(self) -> bytes:
         fields = self.model_dump(mode="json")
-        return to_json(fields | {SEAL: seal(fields)}, indent=1)
+        return to_json(fields | {CHECKSUM: manifest_checksum(fields)}, indent=1)
 
 
 class EditedManifestError(CorpusforgeError):
@@ -276,8 +276,8 @@ def _numbers(release: str) -> list[int]:
 
 
 def _is_as_written(folder: Location, fields: dict[str, Any], manifest: Manifest) -> bool:
-    if SEAL in fields:
-        return bool(fields[SEAL] == seal(fields))
+    if CHECKSUM in fields:
+        return bool(fields[CHECKSUM] == manifest_checksum(fields))
     if manifest.side_file(TOKENIZER).problem_in(folder):
         return True  # there is no telling, and whatever needs that file will name it
     return matches_first_request(fields, (folder / TOKENIZER).read_bytes())

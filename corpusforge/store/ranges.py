@@ -20,6 +20,7 @@ _EDGE_BYTES = 1 << 14  # at each end of a part, these say where its columns lie
 
 @contextmanager
 def open_part(path: Location) -> Iterator[IO[bytes]]:
+    """Open a file that this build wrote. If it is too short or garbled, raise an OSError."""
     try:
         with path.open() as stream:
             yield stream
@@ -44,6 +45,8 @@ class StoredArray(NamedTuple):
 
 
 class PartLayout(NamedTuple):
+    """Where each column of a part lies in its file."""
+
     ids: StoredArray
     marks: StoredArray
     offsets: StoredArray
@@ -52,7 +55,7 @@ class PartLayout(NamedTuple):
     turn_offsets: StoredArray
 
     def read_tokens(self, stream: IO[bytes], ranges: Int64s, total: int) -> tuple[Array, Bytes]:
-        """The ids and marks in these rows of start and stop, which have `total` tokens."""
+        """Return the ids and marks in these rows of start and stop, which have `total` tokens."""
         ids, marks, place = np.empty(total, self.ids.dtype), np.empty(total, np.uint8), 0
         for start, stop in ranges.tolist():
             end = place + stop - start
@@ -62,7 +65,7 @@ class PartLayout(NamedTuple):
         return ids, marks
 
     def read_turns(self, stream: IO[bytes], first: int, last: int) -> Lists:
-        """The turns' labels of documents first:last."""
+        """Return the turns' labels of documents first:last."""
         if not self.turn_labels.length:
             return Lists(np.empty(0, np.uint8), np.zeros(last - first + 1, np.int32))
         offsets = self.turn_offsets.read(stream, first, last + 1)

@@ -35,7 +35,7 @@ def read_ranges(folder: Location, ranges: Iterable[Range]) -> list[bytes]:
 
 @contextmanager
 def local_copy(folder: Location, ranges: Iterable[Range]) -> Iterator[Location]:
-    """A folder from which these ranges can be read in many small steps, at no request each."""
+    """Yield a folder from which these ranges can be read in small steps, at no request each."""
     if folder.path:
         yield folder
         return

@@ -23,7 +23,7 @@ def write_tokens(folder: Location, selectable: Bools, replacement_weights: Int64
 
 
 def read_tokens(folder: Location, manifest: Manifest) -> tuple[Bools, Int64s]:
-    """By id: whether it may be a target, and how often it is drawn as a random token."""
+    """Return whether each id may be a target, and how often it is drawn as a random token."""
     [columns] = view_arrow(manifest.side_file(TOKENS).checked(folder).read_buffer())
     selectable, weights = (cast(Array, column) for column in columns.values())
     return selectable.astype(np.bool_), weights.copy()

@@ -17,6 +17,7 @@ MOST_ENTRIES = 9000
 
 
 def flat_path(path: str) -> str:
+    """Return a path without its numbered subfolder: train/003/a.arrow gives train/a.arrow."""
     folder, *_, name = path.split("/") if "/" in path else ("", path)
     return f"{folder}/{name}".removeprefix("/")
 
@@ -26,14 +27,16 @@ def flat(file: SomeFile) -> SomeFile:
 
 
 def paths_in(folder: Location, subfolders: Iterable[str]) -> Iterator[str]:
-    """What is in these subfolders, and in their numbered ones."""
+    """Yield the path of all that is in these subfolders, and in their numbered ones."""
     for subfolder in subfolders:
         for name in (folder / subfolder).names() if (folder / subfolder).is_dir() else ():
             yield (path := f"{subfolder}/{name}")
-            yield from paths_in(folder, [path] * name.isdigit())
+            if name.isdigit():
+                yield from paths_in(folder, [path])
 
 
 def with_subfolders(manifest: Manifest) -> Manifest:
+    """Return the manifest with the files of each overfull folder in numbered subfolders."""
     folders = defaultdict[str, list[str]](list)
     for file in manifest.files:
         folders[file.path.rpartition("/")[0]].append(file.path)

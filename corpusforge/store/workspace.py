@@ -39,6 +39,8 @@ Problems = Callable[[Location, list[File]], list[str | None]]  # `problem_in`, o
 
 
 class Workspace:
+    """A locked output folder, and the stage in it at which one build writes."""
+
     def __init__(self, folder: Location, request: str, is_held: IsHeld, problems: Problems) -> None:
         self.folder, self._hidden, self._is_held = folder, folder / WORKSPACE, is_held
         self.stage, self.problems = Stage(self._hidden / request), problems
@@ -71,6 +73,7 @@ class Workspace:
         return {file.path for file in manifest.files if flat_path(file.path) not in staged}
 
     def _replace(self, manifest: Manifest, overwrite: bool, moved: set[str]) -> None:
+        """Remove the old dataset and move the new one in, but for what is `moved` already."""
         self._require_lock()
         folder, owned, new = self.folder, self._owned(), {file.path for file in manifest.files}
         found, _ = read_manifest_to_replace(folder)
@@ -115,7 +118,7 @@ class Workspace:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """A user's mistake leaves nothing behind. Any other stop keeps the finished jobs."""
+        """Discard the stage after a user's mistake. Any other stop keeps the finished jobs."""
         try:
             with unreadable_as_os_error():
                 yield
@@ -138,6 +141,7 @@ class Workspace:
             raise TimeoutError("another build took the folder while this one was stalled")
 
     def _owned(self) -> set[str]:
+        """Return the paths that corpusforge wrote, and so may replace or remove."""
         owned: set[str] = set()
         if (status := (self._hidden / _OWNED).status()) and status.size:
             owned = TypeAdapter(set[InnerPath]).validate_json((self._hidden / _OWNED).read_bytes())
@@ -152,7 +156,7 @@ class Workspace:
         return {file.path for file, problem in zip(files, problems, strict=True) if not problem}
 
     def _keep_aside(self, paths: list[str], overwrite: bool) -> None:
-        """Without a manifest, nothing says that corpusforge wrote these."""
+        """Move files to old-N/, since no manifest says that corpusforge wrote them."""
         folder = self.folder
         kept = next(old for n in count(1) if not (old := folder / f"old-{n}").exists())
         if not overwrite:
@@ -164,7 +168,7 @@ class Workspace:
 
 
 def _remains(folder: Location) -> set[str]:
-    """The files that are named as a dataset's are."""
+    """Return the files in a folder that are named as a dataset's are."""
     paths = [*folder.names(), *paths_in(folder, ["corpus", "train", "validation"])]
     return {
         p
@@ -178,7 +182,7 @@ def _subfolders(paths: Collection[str]) -> set[str]:
 
 
 def _listing(folder: Location, paths: Collection[str]) -> set[str]:
-    """All that is in the subfolders that would hold these paths."""
+    """Return all that is in the subfolders that would hold these paths."""
     return {
         f"{subfolder}/{name}".removeprefix("/")
         for subfolder in _subfolders(paths)

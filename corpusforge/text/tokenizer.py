@@ -13,6 +13,7 @@ import tokenizers
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Ids, Int64s
+from corpusforge.storage.urls import redact
 from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.frames import Frame
 from corpusforge.text.settings import Role
@@ -85,9 +86,9 @@ class Tokenizer:
     def load(
         name: str, special_tokens: Mapping[Role, str | None] | None = None, kept: Sequence[str] = ()
     ) -> "Tokenizer":
-        """Read a tokenizer.json, a folder that holds one, or a model on the Hugging Face Hub."""
+        """Read a tokenizer.json, a folder that holds one or its URL, or a model on the Hub."""
         file = tokenizer_file(name)
-        config = read_config(file)
+        name, config = redact(name) if "://" in name else name, read_config(file)
         tokenizer = parse_tokenizer(name, file.read_bytes(), special_tokens or {}, kept, config)
         require_agreement(name, tokenizer.spec["normalizer"], tokenizer.normalize, config)
         return tokenizer

@@ -1,4 +1,4 @@
-"""Finding a tokenizer.json: in a folder, on the Hub, or by converting older files."""
+"""Finding a tokenizer.json: in a folder, at its URL, on the Hub, or by converting older files."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import tokenizers
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.storage.hub import download
+from corpusforge.storage.location import Location, locate
 from corpusforge.text.tokenizer_config import (
     BERT_NORMALIZER_KEYS,
     CONFIG_FILES,
@@ -34,7 +36,9 @@ _CONVERT = (
 
 
 def tokenizer_file(name: str) -> Path:
-    """Return the tokenizer.json of a file, folder or Hub model, which is made if there is none."""
+    """Return the tokenizer.json of a file, folder, URL or Hub model. It is made if need be."""
+    if "://" in name:
+        return _fetch(locate(name, prefers_fsspec=True))
     given = Path(name)
     if given.is_file():
         if any(map(given.match, _OLDER_FILES)):
@@ -52,6 +56,29 @@ def tokenizer_file(name: str) -> Path:
         raise CorpusforgeError(f"no tokenizer at {given}: check --tokenizer")
     stamps = [(file.name, file.stat().st_mtime_ns) for file in folder.iterdir() if file.exists()]
     return Path(_converted(name, folder.resolve(), frozenset(stamps)).name, TOKENIZER)
+
+
+def _fetch(folder: Location) -> Path:
+    """Download the tokenizer of a folder at a URL, with the files that amend it."""
+    files = {}
+    for name in TOKENIZER, *CONFIG_FILES, "manifest.json":
+        # Only an old built folder, which has no config, keeps the roles in its manifest.
+        if "*" in name or (name == "manifest.json" and TOKENIZER_CONFIG in files):
+            continue
+        with suppress(FileNotFoundError), (folder / name).reading():
+            files[name] = (folder / name).read_bytes()
+        if not files:
+            raise CorpusforgeError(f"{folder} has no {TOKENIZER}: give --tokenizer a folder's URL")
+    return Path(_saved(tuple(files.items())).name, TOKENIZER)
+
+
+@cache
+def _saved(files: tuple[tuple[str, bytes], ...]) -> tempfile.TemporaryDirectory[str]:
+    """Return a temporary folder with these files, which lasts as long as the process."""
+    folder = tempfile.TemporaryDirectory(prefix="corpusforge-")
+    for name, content in files:
+        Path(folder.name, name).write_bytes(content)
+    return folder
 
 
 def _download(name: str) -> Path:

@@ -6,18 +6,19 @@ from typing import Any
 import xxhash
 from pydantic_core import to_json
 
-SEAL = "checksum"
-_UNSEALED = (SEAL, "shards", "side_files")  # `verify` holds these lists to the files themselves
+CHECKSUM = "checksum"
+_LEFT_OUT = (CHECKSUM, "shards", "side_files")  # `verify` holds these lists to the files themselves
 
 
-def seal(fields: dict[str, Any]) -> str:
-    sealed = json.dumps({key: value for key, value in fields.items() if key not in _UNSEALED})
+def manifest_checksum(fields: dict[str, Any]) -> str:
+    """Return the checksum of a manifest's fields, however its JSON is formatted."""
+    covered = json.dumps({key: value for key, value in fields.items() if key not in _LEFT_OUT})
     # Tools that reformat JSON may write 0.0 as 0.
-    return xxhash.xxh3_128_hexdigest(json.dumps(json.loads(sealed, parse_int=float)).encode())
+    return xxhash.xxh3_128_hexdigest(json.dumps(json.loads(covered, parse_int=float)).encode())
 
 
 def matches_first_request(fields: dict[str, Any], tokenizer: bytes) -> bool:
-    """Release 0.1.0 wrote no seal, but its `request` is a digest of the recipe and the inputs."""
+    """Check a manifest of release 0.1.0, which has no checksum, against its `request` digest."""
 
     def fingerprint(corpus: dict[str, Any]) -> bytes:
         inputs = [_without(file, "name") for file in corpus["inputs"]]
