@@ -64,6 +64,7 @@ class Collator:
         self.recipe, own = read_recipe(self.tokenizer, *self._request)
         self._spec, self._own, self._vocabulary = self.recipe.corruption, own, own.vocabulary
         self._pad = _padding_id(self.tokenizer, own.vocabulary)
+        self._shared_pad = getattr(self.tokenizer, "pad_token_id", None)
         self._marker = Marker(self.recipe, own, needs_stand_in(self.tokenizer))
         self._source_length, room = self.recipe.source_length, self.recipe.max_length
         if self._spec and self._spec.denoising and self._spec.denoising.ends_in_noise:
@@ -73,14 +74,13 @@ class Collator:
 
     def set_model(self, model: Any) -> None:
         """A model, its config or its name. The batches of MNTP and of packed rows depend on it."""
-        if not needs_stand_in(self.tokenizer):
+        if not needs_stand_in(self.tokenizer):  # whose kind has no tokenizer.json to compare
             require_vocabulary(stock_model_in(model) or model, lambda: self._own)
         objective, length = self._spec.objective if self._spec else "causal", self.recipe.max_length
         roles = dict(self._vocabulary.roles)
         contents = Contents(objective, length, roles, bool(self._spec), [], False, {}, {}, False, 0)
         traits = family_traits(self.recipe.model) if model is None else traits_of(model)
-        side = getattr(self.tokenizer, "padding_side", "right")
-        self._padder = Padder(contents, traits, model is None, self._multiple, side)
+        self._padder = Padder(contents, traits, model is None, self._multiple, self.tokenizer)
 
     @property
     def callback(self) -> Any:
@@ -94,7 +94,7 @@ class Collator:
 
     def __call__(self, examples: Any, *, epoch: int | None = None) -> dict[str, Any]:
         """With `epoch`, the masks depend on nothing but it, this collator's seed and this batch."""
-        given = Examples(examples, self._pad)
+        given = Examples(examples, self._pad, self._shared_pad)
         self._require_known_ids(given)
         if self._spec and self._spec.denoising:
             given.drop_last(self._vocabulary.roles["end"])  # denoising adds its own

@@ -22,10 +22,11 @@ _UNREADABLE = TypeError, ValueError, OverflowError, IndexError, RuntimeError
 class Examples:
     """`padded` has the ids as they were given, and `ids` lacks the padding at each row's edges.
 
-    Without an `attention_mask`, that padding is the id `pad`, if there is one.
+    Without an `attention_mask`, that padding is the id `pad`, if there is one. A pad token with
+    another role, `shared_pad`, is padding only where it repeats at the end of a row.
     """
 
-    def __init__(self, given: Any, pad: int | None) -> None:
+    def __init__(self, given: Any, pad: int | None, shared_pad: int | None = None) -> None:
         self.columns = _columns(given)
         if "input_ids" not in self.columns:
             raise CorpusforgeError(
@@ -46,6 +47,9 @@ class Examples:
         has_mask = "attention_mask" in self.columns
         padding = 2**32 - 1 if pad is None else pad
         mask = self.by_token("attention_mask", np.uint8) if has_mask else ids != padding
+        if not has_mask and pad is None and shared_pad is not None:
+            mask[1:] = (ids[1:] != shared_pad) | (ids[:-1] != shared_pad)
+            mask[lists.offsets[lists.offsets < len(ids)]] = True
         is_plain = (mask == 1).all() if has_mask else mask.all()
         if not is_plain:
             is_kept, self.left_padding = _find_padding(mask != 0, lists.offsets)
@@ -108,7 +112,10 @@ class Examples:
         offsets, starts = self.ids.offsets, []
         if "position_ids" in self.columns:
             positions = self.by_token("position_ids")
-            starts.append(np.flatnonzero(positions[1:] <= positions[:-1]) + 1)
+            falls = np.flatnonzero(positions[1:] <= positions[:-1]) + 1
+            # A position that only repeats starts no document, unless it is the lowest.
+            is_lower = positions[falls] < positions[falls - 1]
+            starts.append(falls[is_lower | (positions[falls] == positions.min(initial=2**31))])
         for row, lengths in enumerate(_rows_of(self.columns.get("seq_lengths", ()))):
             ends, (first, last) = np.cumsum(lengths), self.padded.offsets[row : row + 2]
             if ends.dtype.kind in "iu" and np.sum(lengths) == last - first:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,14 +22,13 @@ class Padder:
     """Every token stays where its example had it, unless the objective needs it elsewhere."""
 
     def __init__(
-        self, contents: Contents, model: ModelTraits, is_guess: bool, multiple: int, side: str
+        self, contents: Contents, model: ModelTraits, is_guess: bool, multiple: int, tokenizer: Any
     ) -> None:
         """`is_guess`: the model is only the family that the recipe names."""
         self.model = replace(model, token_types=0)  # the examples have their own
         self._contents, self._is_guess, self._multiple = contents, is_guess, multiple
         self._batcher = Batcher(contents, self.model, BatchOptions(model=self.model))
-        # A `perm_mask` counts from the start of its line.
-        self._pads_left = side == "left" and contents.objective != "permuted"
+        self._tokenizer = tokenizer  # whose padding_side may change
         self._moves_tokens = contents.objective in ("permuted", "seq2seq")
 
     @cached_property
@@ -97,7 +97,8 @@ class Padder:
             np.diff(given.padded.offsets) if self._contents.objective == "permuted" else lengths
         )
         whole = Placement.padded(outer, -(-int(longest.max()) // self._multiple) * self._multiple)
-        if self._pads_left:
+        pads_left = getattr(self._tokenizer, "padding_side", "") == "left"
+        if pads_left and self._contents.objective != "permuted":  # a `perm_mask` counts from 0
             whole.starts[:] += whole.shape[1] - lengths
         if outer is offsets:
             return whole, whole

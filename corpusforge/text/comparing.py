@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
+from corpusforge.text.frames import Frame
 from corpusforge.text.tokenizer import Tokenizer
 from corpusforge.text.vocabulary import start_tokens
 
@@ -42,7 +43,9 @@ def difference(
             return f"their {name} differ"
     if needed == "steps":
         return None
-    if start_tokens(one.spec) != start_tokens(other.spec):
+    # A recipe may have changed the start token of either, and a run's template follows that.
+    openings = [Frame.of_decoder(own.vocabulary.roles).opening for own in (one, other)]
+    if openings[0] != openings[1] and start_tokens(one.spec) != start_tokens(other.spec):
         return "their start tokens differ"
     # A recipe may have added special tokens, or made some special. Reuse spells those out.
     both = [tokenizer.spec["added_tokens"] for tokenizer in (one, other)]

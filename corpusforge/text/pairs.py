@@ -1,6 +1,6 @@
-"""How a tokenizer's own template frames a pair of texts."""
+"""How a tokenizer's own template frames a text, or a pair of texts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 
@@ -31,3 +31,17 @@ def pair_form(processor: Mapping[str, Any] | None, has_types: bool | None = None
             names = [item["SpecialToken"]["id"] for item in between]
             form = PairForm(names == [closer["SpecialToken"]["id"]] * 2, second["type_id"] > 0)
     return form if has_types is None else form._replace(has_types=has_types)
+
+
+def template_tokens(processor: Any, form: str) -> Iterator[str | None]:
+    """Yield the tokens of a post-processor's "single" or "pair" template, and None for a text."""
+    match processor:
+        case {"type": "Sequence", "processors": steps}:
+            for step in steps:
+                yield from template_tokens(step, form)
+        case {"cls": [first, _], "sep": [last, _]}:  # BERT's and RoBERTa's
+            yield from [first, None, last] if form == "single" else [first, None, last, None, last]
+        case {"type": "TemplateProcessing", "special_tokens": specials}:
+            for item in processor[form]:
+                is_text = "Sequence" in item
+                yield from [None] if is_text else specials[item["SpecialToken"]["id"]]["tokens"]

@@ -14,7 +14,8 @@ from corpusforge.text.vocabulary import start_tokens
 
 _USUAL_OPENERS = ("<|startoftext|>", "<|start_of_text|>", "<|begin_of_text|>")
 _EDGE_BYTES = 256  # that are searched at each end
-_GOES_ON, _LEADS_UP = re.compile(rb" [a-z]"), re.compile(rb"[\w,:=] \Z")
+_MOST_SPACES = 8  # between a token and the edge
+_JOINT, _HTML = re.compile(rb"</s>\s*<s>"), re.compile(rb"</?s>")
 
 
 class _Edges(NamedTuple):
@@ -31,10 +32,11 @@ def without_spelt_frames(records: Records, tokenizer: Tokenizer) -> tuple[Record
     """
     edges, (data, offsets), dropped = _edges_of(tokenizer), records.texts, Counter[str]()
     starts, stops = offsets[:-1].copy(), offsets[1:].copy()
-    lasts = stops - 1
-    for _ in "\r\n":  # a line break may follow the end token
+    firsts, lasts = starts.copy(), stops - 1
+    for _ in range(_MOST_SPACES):
+        firsts += data[firsts] <= ord(" ")
         lasts -= data[lasts] <= ord(" ")
-    may_spell = np.isin(data[starts], edges.first_bytes) | np.isin(data[lasts], edges.last_bytes)
+    may_spell = np.isin(data[firsts], edges.first_bytes) | np.isin(data[lasts], edges.last_bytes)
     for index in () if records.spans or records.turns else np.flatnonzero(may_spell):
         opening, closing = _spelt_frame(data[starts[index] : stops[index]].tobytes(), edges)
         starts[index] += len(opening)
@@ -46,20 +48,15 @@ def without_spelt_frames(records: Records, tokenizer: Tokenizer) -> tuple[Record
 
 
 def _spelt_frame(text: bytes, edges: _Edges) -> tuple[bytes, bytes]:
-    """Return the text's frame. A token without its partner may be part of a sentence, or HTML."""
+    """Return the bytes at each end of the text that spell its frame."""
     opened = edges.opening.match(text)
-    start = opened.end() if opened else 0
-    closed = edges.closing.search(text, max(start, len(text) - _EDGE_BYTES))
-    if opened and closed:
-        return opened[0], closed[0]
-    if opened:
-        is_element = opened[1].endswith(b"<s>") and b"</s>" in text
-        return b"" if is_element or _GOES_ON.match(text, opened.end(1)) else opened[0], b""
-    if closed:
-        is_element = closed[1].startswith(b"</s>") and b"<s>" in text
-        before = text[max(0, closed.start(1) - 2) : closed.start(1)]
-        return b"", b"" if is_element or _LEADS_UP.match(before) else closed[0]
-    return b"", b""
+    opening = opened[0] if opened else b""
+    closed = edges.closing.search(text, max(len(opening), len(text) - _EDGE_BYTES))
+    closing = closed[0] if closed else b""
+    inside = text[len(opening) : len(text) - len(closing)]
+    # In HTML, <s> strikes text out. Between the turns of a chat, it follows </s>.
+    is_html = _HTML.search(opening + closing) and _HTML.search(_JOINT.sub(b"", inside))
+    return (b"", b"") if is_html else (opening, closing)
 
 
 @lru_cache(maxsize=8)
@@ -75,8 +72,8 @@ def _edges_of(tokenizer: Tokenizer) -> _Edges:
     last = [t.encode() for t in vocabulary.markers & closers]
     opening, closing = (b"|".join(map(re.escape, sorted(own))) or b"(?!)" for own in (first, last))
     return _Edges(
-        re.compile(rb"((?:%s)(?: ?(?:%s))*)(?: |\r?\n)?" % (opening, opening)),
-        re.compile(rb"(?: |\r?\n)?((?:%s)(?: ?(?:%s))*)\s{0,2}\Z" % (closing, closing)),
+        re.compile(rb"(?:\s*(?:%s))+(?: |\r?\n)?" % opening),
+        re.compile(rb"(?: |\r?\n)?(?:(?:%s)\s*)+\Z" % closing),
         [token[0] for token in first],
         [token[-1] for token in last],
     )

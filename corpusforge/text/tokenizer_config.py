@@ -7,7 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tokenizers.processors import TemplateProcessing
+
 from corpusforge.errors import CorpusforgeError
+from corpusforge.text.pairs import template_tokens
 
 TOKENIZER, TOKENIZER_CONFIG = "tokenizer.json", "tokenizer_config.json"
 _TOKEN_MAP, _ADDED_TOKENS = "special_tokens_map.json", "added_tokens.json"
@@ -41,7 +44,7 @@ def read_config(file: Path) -> dict[str, Any]:
         return {}
     folder = file.parent
     config = read_object(folder / TOKENIZER_CONFIG) or _roles_in_manifest(folder)
-    if "added_tokens_decoder" not in config:  # older saves keep these in files of their own
+    if not config.get("added_tokens_decoder"):  # older saves keep these in files of their own
         config |= read_object(folder / _TOKEN_MAP)
         added = read_object(folder / _ADDED_TOKENS).items()
         config["added_tokens_decoder"] = {str(index): {"content": token} for token, index in added}
@@ -86,7 +89,10 @@ def _as_token(value: Any) -> dict[str, Any] | None:
 def _specials(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Return the special tokens that have a key, such as eos_token, and those that are listed."""
     listed = config.get("extra_special_tokens") or []
-    keyed = {key: config.get(key) for key in (*_ROLE_KEYS, *config) if key.endswith("_token")}
+    keyed = {key: config.get(key) for key in _ROLE_KEYS}
+    for key, value in config.items():  # such as image_token, and unlike use_auth_token
+        if key.endswith("_token") and (token := _as_token(value)):
+            keyed |= {key: token} if BRACKETED.fullmatch(token["content"]) else {}
     if isinstance(listed, dict):
         keyed, listed = keyed | listed, []
     tokens = {key: token for key, value in keyed.items() if (token := _as_token(value))}
@@ -116,7 +122,7 @@ def kept_settings(config: Mapping[str, Any]) -> dict[str, Any]:
 def follow_config(
     spec: Mapping[str, Any], ids: Mapping[str, int], config: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Return the keys of a tokenizer file that change, as its config adds tokens or a space."""
+    """Return the keys of a tokenizer file that change, as its config adds tokens, a space or BOS."""
     added = {token["content"]: dict(token) for token in spec["added_tokens"]}
     next_id = max(ids.values(), default=-1) + 1
     for content, token in named_tokens(config).items():
@@ -132,9 +138,26 @@ def follow_config(
             next_id = max(next_id, index + 1)
     followed = {"added_tokens": sorted(added.values(), key=lambda token: token["id"])}
     adds_space = config.get("add_prefix_space")
-    if isinstance(adds_space, bool) and not _obeys_the_file(config):
+    # Among several steps, as T5's, the one that adds a space adds it to every word.
+    is_one_step = (spec["pre_tokenizer"] or {}).get("type") != "Sequence"
+    if isinstance(adds_space, bool) and is_one_step and not _obeys_the_file(config):
         followed |= with_leading_space(spec, adds_space)
+    adds_bos, bos = config.get("add_bos_token"), kept_settings(config).get("bos_token")
+    match [*template_tokens(spec["post_processor"], "single")] or [None]:
+        case [str(), None] if adds_bos is False:
+            followed["post_processor"] = None
+        case [None, *_] if adds_bos and bos:
+            followed["post_processor"] = _with_bos(
+                bos, added[bos]["id"] if bos in added else ids[bos]
+            )
     return {key: value for key, value in followed.items() if value != spec[key]}
+
+
+def _with_bos(token: str, index: int) -> dict[str, Any]:
+    """Return a post-processor that puts this token before each text."""
+    specials = [{"id": "bos", "ids": [index], "tokens": [token]}]
+    template = TemplateProcessing("bos $A", "bos $A bos:1 $B:1", specials)
+    return dict(json.loads(template.__getstate__()))
 
 
 def with_leading_space(spec: Mapping[str, Any], adds_space: bool) -> dict[str, Any]:

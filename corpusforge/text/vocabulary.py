@@ -11,6 +11,7 @@ import numpy as np
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Bools, Ids
+from corpusforge.text.pairs import template_tokens
 from corpusforge.text.settings import Role
 from corpusforge.text.tokenizer_config import BRACKETED, kept_settings
 
@@ -125,7 +126,7 @@ def _find_roles(
         matches += [name for name in usual if name in ids and (name[0] == "[" or not declared)]
         found[role] = matches[0] if matches else None
     found["start"] = next(iter(start_tokens(spec)), None)
-    match list(_template(spec["post_processor"], "single")):
+    match list(template_tokens(spec["post_processor"], "single")):
         case [*_, None, str(end)] if not found["end"]:
             found["end"] = end
     model = spec["model"]
@@ -162,34 +163,18 @@ def _configured_roles(
         ends_a_turn = _TURN_END.search(end) or (is_unusual and "chat_template" in tokens)
         if not ends_a_turn and usual["end"] != "<eod>":  # XLNet's eos_token ends no document
             roles["end"] = end
-    if config.get("add_bos_token") is False:
-        roles["start"] = None
-    elif config.get("add_bos_token") and not usual["start"] and "bos_token" in tokens:
-        roles["start"] = tokens["bos_token"]
     return roles
 
 
 def start_tokens(spec: Mapping[str, Any]) -> list[str]:
     """Return what a decoder's template puts before a text. An encoder's [CLS] is not that."""
-    single = list(_template(spec["post_processor"], "single"))
+    single = list(template_tokens(spec["post_processor"], "single"))
     opening = [token for token in takewhile(bool, single) if token]
     if opening and opening[0] in USUAL_NAMES["cls"] and single[-1]:
         # A decoder's with add_eos_token looks the same, but it opens both texts of a pair.
-        is_decoders = list(_template(spec["post_processor"], "pair")).count(opening[0]) == 2
+        is_decoders = list(template_tokens(spec["post_processor"], "pair")).count(opening[0]) == 2
         return opening if is_decoders else []
     return opening
-
-
-def _template(processor: Any, form: str) -> Iterator[str | None]:
-    """The tokens that a post-processor puts around a "single" text or a "pair"; None is a text."""
-    match processor:
-        case {"type": "Sequence", "processors": steps}:
-            for step in steps:
-                yield from _template(step, form)
-        case {"type": "TemplateProcessing", "special_tokens": specials}:
-            for item in processor[form]:
-                is_text = "Sequence" in item
-                yield from [None] if is_text else specials[item["SpecialToken"]["id"]]["tokens"]
 
 
 def _check_kept(kept: tuple[str, ...], added: Mapping[str, bool], roles: Mapping[str, str]) -> None:
