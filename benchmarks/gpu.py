@@ -45,6 +45,7 @@ from corpusforge.trainers.models.stock import Padded
 from corpusforge.trainers.objectives import Batch
 from corpusforge.trainers.pretraining import Design
 
+RECIPES = [name for name in bundled_recipes() if name != "corpus"]  # those with rows
 PARTS = ("recipes", "speed", "builds")
 RACES = {"bert": (512, 64, 30522, 1.5), "modernbert": (8192, 2, 50368, 3)}  # T, B, V and the goal
 WITHOUT_ANALYSERS = {
@@ -278,7 +279,7 @@ class Benchmark:
         )
         dialogues.write_text("".join(json.dumps({"turns": t.split(". ")}) + "\n" for t in pages))
         pool, jobs = self.pool(max(count_workers(None) - 2 * len(RACES), 1)), {}
-        for name in self.options.recipe or bundled_recipes():
+        for name in self.options.recipe or RECIPES:
             source = dialogues if name == "ernie-dialogue" else prose
             folder = self.build(name, source, f"tiny-{name}", max_length=32 if self.smoke else 256)
             jobs[name] = pool.submit(try_recipe, folder, not self.smoke)
@@ -334,7 +335,7 @@ def main(argv: list[str] | None = None) -> None:
     )
     parser.add_argument("corpus")
     parser.add_argument("--only", action="append", choices=PARTS)
-    parser.add_argument("--recipe", action="append", choices=list(bundled_recipes()))
+    parser.add_argument("--recipe", action="append", choices=RECIPES)
     parser.add_argument("--minutes", type=float, default=8.5, help="after which jobs are given up")
     parser.add_argument("--smoke", action="store_true", help="tiny and uncompiled, for any CPU")
     parser.add_argument("--in-process", action="store_true", help="one job at a time, to debug")

@@ -18,6 +18,7 @@ from corpusforge.recipes.files import bundled_recipes
 from corpusforge.report.terminal import print_rows, say
 from corpusforge.trainers.pretraining import train
 
+RECIPES = [name for name in bundled_recipes() if name != "corpus"]  # those with rows
 WITHOUT_SPACY = {"text.phrases": None, "text.entities": None, "select.unit": "word"}
 
 
@@ -67,7 +68,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--chinese", help="the input of bert-wwm-zh")
     parser.add_argument("--dialogues", help="the input of ernie-dialogue")
     parser.add_argument("--pairs", help="graded pairs for ERNIE 2.0's relevance task")
-    parser.add_argument("--recipe", action="append", choices=list(bundled_recipes()))
+    parser.add_argument("--recipe", action="append", choices=RECIPES)
     parser.add_argument("--size", default="tiny")
     parser.add_argument("--steps", type=int, default=300)
     parser.add_argument("--max-length", type=int, default=128)
@@ -77,7 +78,7 @@ def main(argv: list[str] | None = None) -> None:
     options = parser.parse_args(argv)
     set_up_training()
     inputs, table = {"bert-wwm-zh": options.chinese, "ernie-dialogue": options.dialogues}, []
-    for recipe in options.recipe or bundled_recipes():
+    for recipe in options.recipe or RECIPES:
         if source := inputs.get(recipe, options.corpus):
             with tempfile.TemporaryDirectory() as scratch:
                 table += learn(recipe, source, options, Path(scratch))

@@ -18,6 +18,8 @@ from benchmarks.peers import write_terms
 from corpusforge import build, load
 from corpusforge.recipes.files import bundled_recipes, load_recipe
 
+RECIPES = [name for name in bundled_recipes() if name != "corpus"]  # those with rows
+
 
 def stock_collator_speed(folder: Path) -> float:
     data = load(folder)
@@ -47,7 +49,7 @@ def main() -> None:
         build("bert", options.corpus, scratch / "stock", settings={"text.max_unknown": 1})
         print("| Recipe | M tokens/s | Range | Over the stock collator | Bytes a token |")
         print("|---|--:|--:|--:|--:|")
-        for recipe in options.only or bundled_recipes():
+        for recipe in options.only or RECIPES:
             units = load_recipe(recipe).text.entities
             settings = {"text.phrases": terms, "text.entities": terms} if units else {}
             text = dialogues if recipe == "ernie-dialogue" else options.corpus

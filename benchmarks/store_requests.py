@@ -25,14 +25,14 @@ from corpusforge import build
 from corpusforge.duplicates.minhash import Bands
 from corpusforge.engine import regrouping, tokenising
 from corpusforge.engine.copies import find_copies
+from corpusforge.engine.exchange import Exchange, ScratchFile
 from corpusforge.engine.memory import Budget
-from corpusforge.engine.priors import Prior
+from corpusforge.engine.priors import InitialSplit
 from corpusforge.engine.sharding import plan_shards
 from corpusforge.engine.windows import WindowPlan
 from corpusforge.recipes.files import load_recipe
 from corpusforge.storage.location import TRANSFER_BYTES, Location, locate
 from corpusforge.store.files import File
-from corpusforge.store.job_results import JobResult
 from corpusforge.store.manifest import Manifest
 from corpusforge.store.scratch import Range
 from tests import s3
@@ -57,18 +57,19 @@ class Planner:
     """Stands in for a runner. No job runs, and each is taken to fill its sections evenly."""
 
     def __init__(self, part_bytes: float = 0) -> None:
-        self.pool, self.only = SimpleNamespace(budget=Budget(TERABYTE, False)), None
-        self.stage = SimpleNamespace(folder=locate("."))
+        self.pool = SimpleNamespace(budget=Budget(TERABYTE, False))
+        self.folder, self.is_repair = locate("."), False
         self.units, self._part_bytes = Counter[str](), part_bytes
 
-    def write(self, title: str, total: int, work: Any, jobs: Any, needs: Any) -> list[JobResult]:
-        plan, receipts = getattr(self, f"_{title.split()[0].lower()}"), []
+    def run(self, title: str, work: Any, jobs: Any, needs: Any, _: type) -> list[ScratchFile]:
+        plan, results = getattr(self, f"_{title.split()[0].lower()}"), []
+        rounds = getattr(getattr(work, "func", work), "__self__", None)
         for job in jobs:
-            ranges, size, offsets = plan(getattr(work, "__self__", None), job.item)
+            ranges, size, offsets = plan(rounds, *getattr(work, "args", ()), job.item)
             self.units.update({"scratch file": 1, "range": ranges, "uploaded MB": size / 1e6})
             file = File(path="", size=0, xxh3_128="")
-            receipts.append(JobResult(other=file, facts=offsets))
-        return receipts
+            results.append(ScratchFile(file=file, offsets=offsets))
+        return results
 
     def _regrouping(self, _: None, job: Any) -> tuple[int, float, list[int]]:
         ranges = [source for source in job[1] if isinstance(source, Range)]
@@ -76,18 +77,21 @@ class Planner:
         return len(ranges), size, evenly(size, len(job[2]))
 
     def _hashing(self, rounds: Any, job: Any) -> tuple[int, float, list[int]]:
-        documents = sum(prior.part.documents for prior in job[1])
+        documents = sum(own.part.documents for own in job[1])
         keys = 16 * documents * (rounds.bands.number + 1)
         return 0, keys + documents * rounds.bands.sketch_size, evenly(keys, rounds.partitions)
 
-    def _merging(self, rounds: Any, partitions: range) -> tuple[int, float, list[int]]:
-        spans = rounds.keys.spans(partitions)
+    def _merging(
+        self, rounds: Any, keys: Exchange, partitions: range
+    ) -> tuple[int, float, list[int]]:
+        spans = keys.spans(partitions.start, partitions.stop)
         size = sum(span.size for span in spans)
         return steps(spans), size, evenly(size, len(partitions) * len(spans))
 
-    def _comparing(self, rounds: Any, _: None) -> tuple[int, float, list[int]]:
-        groups = range(len(rounds.keys.paths))
-        return steps(rounds.buckets.spans(groups)) + len(groups), 24 * rounds.firsts[-1], [0, 0]
+    def _comparing(
+        self, rounds: Any, keys: Exchange, buckets: Exchange
+    ) -> tuple[int, float, list[int]]:
+        return steps(buckets.spans()) + len(keys.paths), 24 * rounds.firsts[-1], [0, 0]
 
 
 def evenly(size: float, sections: int) -> list[int]:
@@ -114,14 +118,14 @@ def units_at_scale(
     if corpus.dedup:
         bands, planner = Bands(*map(int, re.findall(r"\d+", corpus.dedup))), Planner()
         firsts = range(0, count * part.documents, part.documents)
-        priors = [Prior(part, first, manifest.holdout, False, False) for first in firsts]
-        find_copies(priors, bands, False, None, planner)  # type: ignore[arg-type]
+        parts = [InitialSplit(part, first, manifest.holdout, False, False) for first in firsts]
+        find_copies(parts, bands, False, None, planner)  # type: ignore[arg-type]
         units += planner.units + Counter(range=count)  # each part reads its matches
     corpus = corpus.model_copy(update={"parts": [part] * count})
     for split, task in {(shard.split, shard.task) for shard in manifest.shards}:
         plan = WindowPlan.of(locate("."), corpus, split, manifest.holdout, window_tokens)
         planner = Planner(part.size / part.tokens * plan.text.tokens / count)
-        shares = [shard.share for shard in plan_shards(recipe, task, plan)]
+        shares = plan_shards(recipe, task, plan)
         with tempfile.TemporaryDirectory() as nowhere:
             text = replace(plan.text, folder=locate(nowhere))
             with regrouping.regrouped(text, shares, planner, True) as shares:  # type: ignore[arg-type]

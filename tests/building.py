@@ -14,12 +14,14 @@ import pyarrow as pa
 import xxhash
 
 import corpusforge
+from corpusforge.recipes.files import bundled_recipes
 from tests.shared import shared_records, shared_texts
 
 ROOT = Path(__file__).parents[1]
 WORDPIECE = "google-bert/bert-base-uncased"
 BPE = "FacebookAI/roberta-base"
 UNIGRAM = "albert/albert-base-v2"
+ROW_RECIPES = [name for name in bundled_recipes() if name != "corpus"]
 
 _WORDS = """
     tide boats gulls harbour lantern rope sailor morning wind stone market bread river bridge

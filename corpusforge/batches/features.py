@@ -45,6 +45,10 @@ class Contents(NamedTuple):
     def of(cls, manifest: Any, names: Collection[str]) -> Self:
         recipe, every = manifest.recipe, manifest.recipe.specs
         specs: dict[str, Spec] = {name: every[name] for name in every if name in names}
+        if not specs:  # a corpus, whose documents are exported as a decoder's text
+            return cls(
+                "causal", recipe.max_length, manifest.special_ids, False, [], False, {}, {}, True, 0
+            )
         numbers = {name: list(every).index(name) for name in specs}
         first, labels = next(iter(specs.values())), {k for s in specs.values() for k in s.labels}
         objective = next((s.objective for s in specs.values() if s.corruption), first.objective)

@@ -29,10 +29,12 @@ _BATCH_TOKENS = 2**17
 
 
 class Measurement(NamedTuple):
+    """The figures of one build."""
+
     recipe: str
     workers: int
     input_mb: float  # on disk; for a built folder, the input that it was built from
-    tokens: int  # in the rows
+    tokens: int  # in the rows, or without any in the corpus
     seconds: float  # from the call to the finished folder
     stage_seconds: dict[str, float]
     mb_per_second: float
@@ -49,7 +51,7 @@ class Measurement(NamedTuple):
 def measure(
     recipe: str, inputs: Sequence[str], settings: Mapping[str, Any], workers: int
 ) -> Measurement:
-    """Word tables start empty. A run that had to compile is repeated, since that takes memory."""
+    """Time a build in a new process. One that had to compile is repeated, as that takes memory."""
 
     def run() -> Measurement:
         with loky.ProcessPoolExecutor(1) as pool:
@@ -83,10 +85,11 @@ def _run(
             )
         stages, memory = watch.stop(), peak_memory()
         start_up += watch.numba_seconds - watch.compilation_seconds
-        reading = _reading_speed(folder, manifest)
+        reading = _reading_speed(folder, manifest) if manifest.shards else 0.0
     seconds = sum(stages.values())
     size = sum(int(item["size"]) for item in manifest.corpus.inputs) / 1e6
-    stored = sum(shard.tokens for shard in manifest.shards)
+    files = manifest.shards or manifest.corpus.parts
+    stored = sum(file.tokens for file in files)
     return Measurement(
         name,
         workers,
@@ -96,7 +99,7 @@ def _run(
         stages,
         size / seconds,
         stored / seconds,
-        sum(shard.size for shard in manifest.shards) / stored,
+        sum(file.size for file in files) / stored,
         memory / 1e6,
         reading,
         start_up,
@@ -121,7 +124,7 @@ def _reading_speed(folder: Path, manifest: Manifest) -> float:
 
 
 def peak_memory() -> int:
-    """Of this process, in bytes."""
+    """Return the most bytes that this process has held."""
     if sys.platform == "linux":  # where getrusage would count the parent's memory too
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
     if sys.platform == "win32":

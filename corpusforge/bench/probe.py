@@ -43,12 +43,12 @@ class Probe(event.Listener):  # type: ignore[misc]
 
     @property
     def gil_share(self) -> float | None:
-        """It has this meaning with one worker."""
+        """The share of the time for which the GIL was held, if there was one worker."""
         return self._held / self._all if self._all else None
 
     @property
     def serial_share(self) -> float | None:
-        """With several workers, the main thread does all that they do not."""
+        """The main thread's share of the time, which with several workers is what none shares."""
         seconds = self._all + os.times().children_user + os.times().children_system
         return self._main / seconds if self._all else None
 

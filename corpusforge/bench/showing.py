@@ -5,6 +5,7 @@ from pathlib import Path
 
 from corpusforge.bench.measuring import Measurement
 from corpusforge.report.terminal import print_rows
+from corpusforge.report.wording import counted
 
 
 def print_table(results: Sequence[Measurement]) -> None:
@@ -51,7 +52,7 @@ def save_plot(results: Sequence[Measurement], path: Path) -> None:
         seconds = [result.stage_seconds.get(stage, 0.0) for result in results]
         times.barh(places, seconds, left=starts, label=stage)
         starts = [start + length for start, length in zip(starts, seconds, strict=True)]
-    names = [f"{r.recipe}, {r.workers} worker{'s' * (r.workers > 1)}" for r in results]
+    names = [f"{r.recipe}, {counted(r.workers, 'worker')}" for r in results]
     times.set_yticks(places, names, parse_math=False)
     times.invert_yaxis()
     times.set_xlabel("seconds")

@@ -11,7 +11,7 @@ IN_NUMBA, _COMPILING = "numba:compiler_lock", "numba:compile"
 
 
 class Stopwatch:
-    """Pass it to `build` as `progress`."""
+    """A listener to a build's progress, which notes when each stage begins."""
 
     def __init__(self) -> None:
         self._timers = {kind: event.TimingListener() for kind in (IN_NUMBA, _COMPILING)}
@@ -36,7 +36,7 @@ class Stopwatch:
         pass
 
     def stop(self) -> dict[str, float]:
-        """The seconds of each stage."""
+        """Return the seconds of each stage."""
         self.begin("end", 0)
         stages: defaultdict[str, float] = defaultdict(float)
         for (stage, start), (_, stop) in pairwise(self._laps):

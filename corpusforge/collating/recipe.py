@@ -45,6 +45,8 @@ def _load(source: RecipeSource, settings: dict[str, Any]) -> Recipe:
                 f"a Collator has no text for {key}: give each example {field[6:]}, or build"
             )
     recipe = load_recipe(source, settings | fields)
+    if not recipe.specs:
+        raise CorpusforgeError("this recipe makes no rows: give the Collator another, such as bert")
     needs_text = any(spec.rows.holds_words or spec.rows.infilling for spec in recipe.specs.values())
     if needs_text or recipe.stage_count > 1 or recipe.masks == "static":
         raise CorpusforgeError(

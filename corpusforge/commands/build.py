@@ -26,7 +26,7 @@ def build(
     max_length: options.MaxLength = None,
     seed: Annotated[int | None, Option(metavar="N")] = None,
     validation: Annotated[
-        float | None, Option(metavar="SHARE", help="Of the documents, to hold out.")
+        float | None, Option(metavar="SHARE", help="The share of documents to hold out.")
     ] = None,
     text_field: options.TextField = None,
     encoding: options.Encoding = None,

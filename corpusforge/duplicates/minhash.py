@@ -1,10 +1,12 @@
 """Copies, exact or by MinHash (Broder, 1997). Keys propose them, and sketches confirm them."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 
 from corpusforge.duplicates.words import Words
+from corpusforge.errors import CorpusforgeError
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Array, Bools, Bytes, Ids, Int64s, Lists, UInt64s
 from corpusforge.kernels.randomness import GOLDEN, mix
@@ -15,10 +17,12 @@ NO_KEY = 0
 _CHECK = 8  # bytes that open a sketch: a hash of the ids. One byte of each MinHash follows.
 _SAME = 1 << 30
 _RARELY = 0.05
+_FINEWEB = "14x8"
+_MOST_HASHES = 10_000
 
 
 class Bands(NamedTuple):
-    """Two documents are compared if all the hashes of one band are equal."""
+    """How MinHashes are grouped. Two documents are compared if all of one band's are equal."""
 
     number: int = 0
     hashes: int = 0  # in each
@@ -37,15 +41,30 @@ class Bands(NamedTuple):
         return round(self.least_similarity * self.number * self.hashes) if self.number else _SAME
 
 
+def parse_bands(bands: str | None) -> Bands:
+    """Return the bands that --bands gives, such as "14x8"."""
+    match = re.fullmatch(r"([1-9]\d{0,4})x([1-9]\d{0,4})", str(bands or _FINEWEB))
+    if not match or int(match[1]) * int(match[2]) > _MOST_HASHES:
+        raise CorpusforgeError(
+            f"--bands is {bands!r}, but must be like {_FINEWEB}, for 14 bands of 8 hashes, and "
+            f"have at most {_MOST_HASHES:,} hashes in all"
+        )
+    return Bands(int(match[1]), int(match[2]))
+
+
 def check_bytes(ids: Array, offsets: Array) -> Bytes:
-    """A row for each document. With the hash that is its key, 128 bits stand for its ids."""
+    """Return 8 bytes for each document. With the hash that is its key, they stand for its ids."""
     texts = Texts.join([ids.view(np.uint8)], np.diff(offsets).astype(np.int64) * ids.itemsize)
     return hash_texts(texts).view(np.uint8).reshape(-1, _CHECK)
 
 
 @kernel
 def min_hashes(words: Words, bands: int, rows: int) -> tuple[UInt64s, Bytes]:
-    """For each document, the keys of its bands and a byte of each hash."""
+    """Return, for each document, the keys of its bands and a byte of each hash.
+
+    "a b c d e f" has the shingles "a b c d e" and "b c d e f". With 2 bands of 3 rows, each of 6
+    hash functions keeps its least value over those two, and each 3 values are mixed into one key.
+    """
     documents, size = len(words.offsets) - 1, bands * rows
     keys, low = (
         np.full((documents, bands), NO_KEY, np.uint64),
@@ -86,7 +105,10 @@ def _shingle(hashes: UInt64s, start: int, width: int) -> np.uint32:
 def _lower(
     least: Ids, factors: Ids, a: np.uint32, b: np.uint32, c: np.uint32, d: np.uint32
 ) -> None:
-    """An odd factor permutes the odd 32-bit numbers. This loop becomes vector instructions."""
+    """Lower each hash's least value by four shingles, in a loop that becomes vector instructions.
+
+    Each odd factor is one hash function, since it permutes the odd 32-bit numbers.
+    """
     for index in range(len(least)):
         factor = factors[index]
         first = min(np.uint32(factor * a), np.uint32(factor * b))
@@ -95,7 +117,10 @@ def _lower(
 
 
 def shared_keys(keys: UInt64s) -> tuple[Int64s, Int64s]:
-    """Where the keys are that occur more than once, and for each the number of its bucket."""
+    """Return where the keys are that occur more than once, and for each the number of its bucket.
+
+    The keys [9, 4, 7, 4, 9] give the places [1, 3, 0, 4] and the buckets [0, 0, 1, 1].
+    """
     order = np.argsort(keys)
     keys = keys[order]
     repeats = np.append(False, keys[1:] == keys[:-1])[: len(keys)]
@@ -121,8 +146,9 @@ def keep_first(
     may_stay: bool,
     least_agreement: int,
 ) -> tuple[Int64s, Bools]:
-    """For each document from number `first` on: the kept one that it copies or -1, and if exactly.
+    """Return, for each document from `first` on, the kept one that it copies or -1, and if exactly.
 
+    If documents 0 and 2 share a bucket and have one sketch, the matches are [-1, -1, 0].
     Without `may_go` all stay, and without `may_stay` none is remembered.
     """
     matches, is_exact = np.full(len(sketches), -1), np.zeros(len(sketches), np.bool_)

@@ -19,7 +19,10 @@ _POWERS = np.array([pow(int(GOLDEN), n, 2**64) for n in range(256)], np.uint64)
 
 
 def item_runs(words: Words) -> tuple[UInt64s, Int64s]:
-    """The hash of each run of these items, and which item has it."""
+    """Return the hash of each run of these items, and which item has it.
+
+    Items of 5, 10 and 15 words have no run, one run of 10 words, and three runs of 13.
+    """
     sizes = np.diff(words.offsets)
     counts = np.where(sizes < SHORTEST, 0, np.maximum(sizes - RUN + 1, 1))
     items = np.repeat(np.arange(len(sizes)), counts)
@@ -28,6 +31,8 @@ def item_runs(words: Words) -> tuple[UInt64s, Int64s]:
 
 
 class RunIndex(NamedTuple):
+    """The runs of all items, to be looked up by their hashes."""
+
     hashes: UInt64s  # distinct and ascending; a run's number is its place here
     bits: UInt64s  # a Bloom filter of them
 
@@ -37,7 +42,7 @@ class RunIndex(NamedTuple):
         return cls(hashes, _fill(hashes, 1 << (len(hashes) // 4).bit_length()))
 
     def find(self, words: Words) -> tuple[Int64s, Int64s]:
-        """Pairs of a document and a run that it has, each once and in that order."""
+        """Return pairs of a document and a run that it has, each once and in that order."""
         pairs = np.unique(_find(words, self.hashes, self.bits))
         return np.divmod(pairs, max(1, len(self.hashes)))
 
@@ -75,6 +80,10 @@ def _fill(hashes: UInt64s, size: int) -> UInt64s:
 
 @kernel
 def _find(words: Words, known: UInt64s, bits: UInt64s) -> Int64s:
+    """Return document × len(known) + run, for each stretch of 8 to 17 words that is a known run.
+
+    With 100 known runs, a document 3 that holds run 42 gives 342.
+    """
     hashes, letters, offsets = words
     found, mask = [0][:0], np.uint64(len(bits) - 1)
     for document in range(len(offsets) - 1):

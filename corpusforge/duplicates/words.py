@@ -19,7 +19,7 @@ _SPACE = 0
 
 
 class Words(NamedTuple):
-    """A word is a run of letters and digits, or one character of a script without spaces."""
+    """Documents as words: runs of letters and digits, or characters of scripts without spaces."""
 
     hashes: UInt64s  # a polynomial in GOLDEN, so those of neighbours combine
     letters: Bytes  # how many, up to 255
@@ -27,7 +27,7 @@ class Words(NamedTuple):
 
 
 def word_spellings(tokenizer: Tokenizer) -> Lists:
-    """The unknown token is blank, since it often stands for punctuation."""
+    """Return each id's bytes. The unknown token is blank, as it often stands for punctuation."""
     spellings = read_token_bytes(tokenizer)
     spellings = Lists(spellings.values.copy(), spellings.offsets)
     if "unk" in (roles := tokenizer.vocabulary.roles):
@@ -41,7 +41,7 @@ def read_words(ids: Array, offsets: Array, spellings: Lists) -> Words:
 
 @cache
 def _letters() -> Ids:
-    """By code point: its lower case, or _SPACE."""
+    """Return, by code point, its lower case or _SPACE."""
     kinds = character_kinds()
     letters = np.arange(len(kinds), dtype=np.uint32)
     letters[:0x20000] = [_fold(chr(code)) for code in range(0x20000)]
@@ -60,6 +60,10 @@ def _fold(character: str) -> int:
 def _read_words(
     ids: Array, offsets: Array, spellings: Lists, letters: Ids
 ) -> tuple[UInt64s, Bytes, Int64s]:
+    """Return the fields of `Words`, from the UTF-8 that the ids spell.
+
+    The tokens "Ka", "yak", "'s", " 海" give the words "kayak", "s" and "海", of 5, 1 and 1 letters.
+    """
     data, bounds = spellings
     most = 1
     for token in ids:

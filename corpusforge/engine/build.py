@@ -1,18 +1,23 @@
-"""From inputs and a recipe to a finished folder."""
+"""From inputs and a recipe to a finished folder. `run_stages` shows the way."""
 
 import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
 from corpusforge.engine.executors import Executor, LocalExecutor, count_workers
-from corpusforge.engine.memory import Budget, parse_size
+from corpusforge.engine.memory import Budget, parse_size, process_memory
 from corpusforge.engine.progress import Progress, Silence
-from corpusforge.engine.removal import Removal
-from corpusforge.engine.request import Request
-from corpusforge.engine.runner import StageRunner, WorkerPool
+from corpusforge.engine.publish import make_manifest, renamed
+from corpusforge.engine.removal import ChosenDocuments, choose_documents, ways_to_split
+from corpusforge.engine.request import BuildPlan, plan_build
+from corpusforge.engine.runner import JobRunner, WorkerPool
+from corpusforge.engine.sharding import NoUsableRowsError, write_shards
+from corpusforge.engine.tokenise import tokenise
+from corpusforge.engine.tokenising import trusted_tokenizer
 from corpusforge.engine.verify import find_damage, find_problems, wrong_keys
 from corpusforge.errors import CorpusforgeError
 from corpusforge.recipes.files import RecipeSource, load_recipe
@@ -20,12 +25,26 @@ from corpusforge.recipes.for_model import settings_for
 from corpusforge.storage.location import locate_output
 from corpusforge.storage.retry import give_up
 from corpusforge.storage.urls import redact
-from corpusforge.store.manifest import Manifest, read_manifest_to_replace
+from corpusforge.store.files import File
+from corpusforge.store.manifest import Manifest, Part, read_manifest_to_replace
+from corpusforge.store.subfolders import flat, flat_path
 from corpusforge.store.workspace import Workspace, open_workspace, require_free
 
 AnyPath = str | os.PathLike[str]
 
 _log = logging.getLogger(__name__)
+
+
+def run_stages(plan: BuildPlan, runner: JobRunner) -> Manifest:
+    """Write all the files of a plan into the runner's folder, and return their manifest."""
+    tokenised = tokenise(plan, runner)
+    for split in ways_to_split(plan, tokenised, runner):  # the second has no validation
+        chosen = choose_documents(plan, tokenised, split, runner)
+        try:
+            return make_manifest(plan, chosen, write_shards(plan, chosen, runner))
+        except NoUsableRowsError as error:
+            problem = str(error)
+    raise CorpusforgeError(problem)
 
 
 def build(
@@ -69,29 +88,28 @@ def build(
         "input.text_field": text_field,
         "input.encoding": encoding,
     }
-    settings = {**(settings or {}), **{k: value for k, value in named.items() if value is not None}}
-    settings = settings if model is None else settings_for(model, settings)
-    loaded, folder = load_recipe(recipe, settings), locate_output(output)
+    given = {**(settings or {}), **{k: value for k, value in named.items() if value is not None}}
+    settings = given if model is None else settings_for(model, given)
+    loaded, folder = load_recipe(recipe, settings, given), locate_output(output)
     workers = None if workers is None else count_workers(workers)
-    budget = None if memory is None else Budget(parse_size(memory), is_binding=True)
+    limit = None if memory is None else parse_size(memory)
     cluster = open_executor(executor)
     give_up(False)  # as an earlier build may just have done
     try:
         require_free(folder)
-        removal = Removal(dedup, bands, _listed(decontaminate), loaded.input)
         fields = list(dict.fromkeys(_listed(keep_fields)))
-        texts, held_out = _listed(inputs), _listed(validation_input)
+        texts, held_out, benchmarks = map(_listed, (inputs, validation_input, decontaminate))
         with cluster as machines:
-            request = Request(loaded, texts, settings, held_out, fields, removal, machines)
-            request.require_outside(folder)
-            if budget:
-                budget = budget._replace(process=request.process_memory)
-                budget.require(request.worker_memory, "one worker")
-            budget = budget or Budget(machines.memory, False, request.process_memory)
+            plan = plan_build(
+                loaded, settings, texts, held_out, fields, dedup, bands, benchmarks, machines
+            )
+            plan.require_outside(folder)
+            size = machines.memory if limit is None else limit
+            budget = Budget(size, limit is not None, process_memory(len(plan.tokenizer.file)))
+            budget.require(plan.worker_memory, "one worker")
             pool = WorkerPool(machines, workers or machines.cores, budget, progress or Silence())
-            with open_workspace(folder, request.digest, partial(find_problems, pool)) as workspace:
-                runner = StageRunner(pool, workspace.stage)
-                return _bring_about(request, workspace, runner, overwrite)
+            with open_workspace(folder, plan.digest, partial(find_problems, pool)) as workspace:
+                return build_or_repair(plan, workspace, JobRunner(pool, workspace.stage), overwrite)
     except (OSError, MemoryError) as error:
         reason = " ".join(redact(str(error)).split()) or "out of memory"
         raise CorpusforgeError(
@@ -104,6 +122,7 @@ def _listed(inputs: Any) -> Sequence[Any]:
 
 
 def open_executor(name: str) -> AbstractContextManager[Executor]:
+    """Return the executor that --executor names, which lasts for a `with` block."""
     if name == "local":
         return nullcontext(LocalExecutor())
     if name != "ray":
@@ -115,14 +134,15 @@ def open_executor(name: str) -> AbstractContextManager[Executor]:
     return connect()
 
 
-def _bring_about(
-    request: Request, workspace: Workspace, runner: StageRunner, overwrite: bool
+def build_or_repair(
+    plan: BuildPlan, workspace: Workspace, runner: JobRunner, overwrite: bool
 ) -> Manifest:
+    """Make the workspace's folder hold the plan's dataset, with as little work as that takes."""
     folder = workspace.folder
     found, was_edited = read_manifest_to_replace(folder)
-    if found and found.request != request.digest:
+    if found and found.request != plan.digest:
         if not overwrite:
-            raise CorpusforgeError(request.refusal(found, folder))
+            raise CorpusforgeError(plan.refusal(found, folder))
         found = None
     if found and (was_edited or wrong_keys(folder, found) or _lacks_rows(found)):
         _log.info("The manifest was edited, so it is made again.")
@@ -135,20 +155,47 @@ def _bring_about(
             found = None
         else:
             with workspace.working():
-                request.repair(found, damaged, workspace, runner)
+                _repair(plan, found, damaged, workspace, runner)
             _log.info("Repaired %d of %d files.", len(damaged), len(found.files))
     if not found and not (found := workspace.resume_publishing()):
         with workspace.working():
-            found = request.carry_out(runner)
-        workspace.publish(found, overwrite)
-    manifest = request.relabel(found)
-    if manifest != found:
+            manifest = run_stages(plan, runner)
+        workspace.publish(manifest, overwrite)
+    elif (manifest := renamed(found, plan)) != found:
         workspace.amend(manifest)
         _log.info(
             "Only names, the model or training settings have changed, so the manifest is updated."
         )
     workspace.discard()
     return manifest
+
+
+def _repair(
+    plan: BuildPlan, found: Manifest, damaged: list[File], workspace: Workspace, runner: JobRunner
+) -> None:
+    """Run only the stages' jobs that wrote these files. Shards are made from the mended corpus."""
+    runner = replace(runner, only={flat_path(file.path) for file in damaged})
+    if parts := [file for file in damaged if isinstance(file, Part)]:
+        tokenizer = trusted_tokenizer(plan.tokenizer, found.corpus, *found.pair_corpora.values())
+        for member in *plan.inputs.members, *plan.pair_inputs.values():
+            member.write_parts(tokenizer, plan.recipe.validation, runner)
+        _replace_files(parts, workspace)
+    if others := [file for file in damaged if not isinstance(file, Part)]:
+        corpora = workspace.folder, found.corpus, found.pair_corpora
+        write_shards(plan, ChosenDocuments(*corpora, found.holdout, list(found.counts)), runner)
+        _replace_files(others, workspace)
+
+
+def _replace_files(files: Sequence[File], workspace: Workspace) -> None:
+    """Move the new copies of damaged files into place, if they are what the manifest lists."""
+    problems = workspace.problems(workspace.stage.folder, list(map(flat, files)))
+    for file, problem in zip(files, problems, strict=True):
+        if problem:
+            raise CorpusforgeError(
+                f"{workspace.folder / file.path} is damaged, and now comes out differently: "
+                "build all of it again with --overwrite"
+            )
+    workspace.move_in([file.path for file in files])
 
 
 def _lacks_rows(manifest: Manifest) -> bool:

@@ -74,6 +74,8 @@ def _start_local(home: Path, options: dict[str, Any]) -> None:
 
 
 class RayExecutor:
+    """The nodes of a Ray cluster. Each job reserves the memory that it needs."""
+
     queued_per_worker = 1  # Ray would start any further ones at once
 
     def __init__(self, environment: dict[str, str]) -> None:

@@ -1,16 +1,17 @@
-"""Finding copies in three rounds of jobs, whose files are scratch.
+"""Finding copies in three rounds of jobs, which exchange their results through scratch files.
 
-1. For each group of parts: its documents' sketches, and their keys by partition.
-2. For each run of partitions: the documents that share a key, by group.
+1. For each group of parts: write its documents' keys by partition, and their sketches.
+2. For each run of partitions: write the documents that share a key, by group.
 3. One job takes those in order, and compares each with the documents that have stayed.
 """
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from tempfile import TemporaryFile
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,14 +25,14 @@ from corpusforge.duplicates.minhash import (
     shared_keys,
 )
 from corpusforge.duplicates.words import read_words
+from corpusforge.engine.exchange import Exchange, ScratchFile, write_sections
 from corpusforge.engine.memory import MB, Needs
-from corpusforge.engine.priors import Prior
-from corpusforge.engine.runner import Job, StageRunner
+from corpusforge.engine.priors import InitialSplit
+from corpusforge.engine.runner import Job, JobRunner
 from corpusforge.kernels.arrays import Array, Int64s, Lists, offsets_of
+from corpusforge.kernels.grouping import group_by_size
 from corpusforge.storage.location import Location
-from corpusforge.store.files import write_chunks
 from corpusforge.store.holdout import hash_ids
-from corpusforge.store.job_results import JobResult
 from corpusforge.store.scratch import Range, local_copy, read_ranges
 from corpusforge.store.verdicts import EXACT, KEPT, NEAR, Verdicts
 
@@ -43,210 +44,162 @@ _WANTED_GROUPS = 64
 _MOST_MERGES = 16  # jobs, each of which takes a request to every group
 
 
-class _Files(NamedTuple):
-    """What the jobs of a round wrote. Each file is sections, and most are columns of int64."""
-
-    paths: list[str]
-    offsets: Int64s  # a row for each path
-
-    @classmethod
-    def of(cls, receipts: list[JobResult], sections: int | None = None) -> Self:
-        """With `sections`, a file has a row for each run of that many."""
-        paths, rows = [], []
-        for receipt in receipts:
-            assert receipt.other
-            width = sections or len(receipt.facts) - 1
-            for first in range(0, len(receipt.facts) - 1, width):
-                paths.append(receipt.other.path)
-                rows.append(receipt.facts[first : first + width + 1])
-        return cls(paths, np.array(rows))
-
-    def spans(self, sections: range) -> list[Range]:
-        edges = self.offsets[:, [sections.start, sections.stop]].tolist()
-        return [Range(path, *own) for path, own in zip(self.paths, edges, strict=True)]
-
-    def section(self, file: int, number: int) -> Range:
-        return Range(self.paths[file], *self.offsets[file, number : number + 2].tolist())
-
-    def gather(self, folder: Location, number: int, columns: int) -> Int64s:
-        """The columns of this section, joined from all the files."""
-        found = read_ranges(folder, [self.section(n, number) for n in range(len(self.paths))])
-        return np.hstack([np.frombuffer(data, np.int64).reshape(columns, -1) for data in found])
-
-
 class Copies(NamedTuple):
-    """What the last round found."""
+    """The documents that copy an earlier one, which lie in a scratch file by group."""
 
     folder: Location
     firsts: list[int]  # each group's first document, and then the total
-    matches: _Files
+    matches: Exchange
 
-    def remove(self, verdicts: Verdicts, first: int) -> None:
-        """In the verdicts of the part that starts with this document."""
-        groups = len(self.firsts) - 1
+    def remove(self, status: Verdicts, first: int) -> None:
+        """Mark the copies as removed, in the status of the part that starts with this document."""
         group = int(np.searchsorted(self.firsts[:-1], first, "right")) - 1
-        for batch in group, groups + group:
-            documents, matches, reasons = self.matches.gather(self.folder, batch, 3)
-            own = (documents >= first) & (documents < first + len(verdicts.match))
-            verdicts.match[documents[own] - first] = matches[own]
-            verdicts.reason[documents[own] - first] = reasons[own]
+        sections = self.matches.sections_for(group, len(self.firsts) - 1)
+        documents, matches, reasons = _read_columns(self.folder, sections, 3)
+        own = (documents >= first) & (documents < first + len(status.match))
+        status.match[documents[own] - first] = matches[own]
+        status.reason[documents[own] - first] = reasons[own]
 
 
 def find_copies(
-    priors: list[Prior],
-    bands: Bands,
-    across_only: bool,
-    spellings: Lists,
-    runner: StageRunner,
+    parts: list[InitialSplit], bands: Bands, across_only: bool, spellings: Lists, runner: JobRunner
 ) -> Copies:
-    """With `across_only`, only training documents go, and only for one in validation."""
-    documents = sum(prior.part.documents for prior in priors)
-    keys = documents * (bands.number + 1)
-    size = int(np.clip(keys // _WANTED_PARTITIONS, *_KEYS_PER_JOB))
-    folder, groups = runner.stage.folder, list(_groups(priors, bands, size // 2))
-    needs = Needs(64 * MB + _PER_KEY * size)
+    """Return the copies. With `across_only`, only training's copies of validation count."""
+    documents, keys_each = sum(own.part.documents for own in parts), bands.number + 1
+    size = int(np.clip(documents * keys_each // _WANTED_PARTITIONS, *_KEYS_PER_JOB))
+    partitions = -(-documents * keys_each // size)
+    least = size // 2 * _WANTED_GROUPS / len(parts)  # so that a small corpus has many groups too
+    groups = list(
+        group_by_size(parts, lambda p: max(p.part.documents * keys_each, least), size // 2)
+    )
     firsts = [*(group[0].first for group in groups), documents]
-    partitions = -(-keys // size)
-    none = _Files.of([])
-    rounds = _Rounds(folder, firsts, partitions, bands, across_only, spellings, none, none)
+    rounds = _Rounds(runner.folder, firsts, partitions, bands, across_only, spellings)
+    needs = Needs(64 * MB + _PER_KEY * size)
+
     sketch = 3 * bands.sketch_size  # with its copies
-    jobs = [
-        Job(
-            (n, group),
-            receipt=f"keys-{n}",
-            memory=max(p.memory + p.part.documents * sketch for p in group),
-        )
-        for n, group in enumerate(groups)
-    ]
-    hashed = runner.write("Hashing documents", len(jobs), rounds.hash_group, jobs, needs)
-    rounds = replace(rounds, keys=_Files.of(hashed))
+    memory = [max(own.memory + own.part.documents * sketch for own in group) for group in groups]
+    jobs = [Job((n, group), f"keys-{n}", memory=memory[n]) for n, group in enumerate(groups)]
+    keys = Exchange.of(runner.run("Hashing documents", rounds.hash_group, jobs, needs, ScratchFile))
+
     numbers, width = range(partitions), -(-partitions // _MOST_MERGES)
-    runs = [Job(numbers[n : n + width], receipt=f"buckets-{n}-{width}") for n in numbers[::width]]
-    merged = runner.write("Merging keys", len(runs), rounds.merge, runs, needs)
-    rounds = replace(rounds, buckets=_Files.of(merged, len(groups)))
-    last = [Job(None, receipt="matches")]
-    compared = runner.write("Comparing documents", 1, rounds.compare, last, needs)
-    return Copies(folder, firsts, _Files.of(compared))
+    runs = [Job(numbers[n : n + width], f"buckets-{n}-{width}") for n in numbers[::width]]
+    merged = runner.run("Merging keys", partial(rounds.merge, keys), runs, needs, ScratchFile)
 
-
-def _groups(priors: list[Prior], bands: Bands, size: int) -> Iterator[list[Prior]]:
-    group, keys = list[Prior](), 0
-    for prior in priors:
-        group.append(prior)
-        keys += prior.part.documents * (bands.number + 1)
-        if keys >= size or len(group) * _WANTED_GROUPS >= len(priors):
-            yield group
-            group, keys = [], 0
-    if group:
-        yield group
+    compare, last = partial(rounds.compare, keys), [Job(Exchange.of(merged), "matches")]
+    matches = runner.run("Comparing documents", compare, last, needs, ScratchFile)
+    return Copies(runner.folder, firsts, Exchange.of(matches))
 
 
 @dataclass(frozen=True)
 class _Rounds:
+    """The work of the three rounds. Most of the sections that they write are columns of int64."""
+
     folder: Location
     firsts: list[int]
     partitions: int
     bands: Bands
     across_only: bool
     spellings: Lists
-    keys: _Files
-    buckets: _Files
 
-    def hash_group(self, numbered: tuple[int, list[Prior]]) -> JobResult:
-        number, priors = numbered
-        found = zip(*map(self._hash_part, priors), strict=True)
+    def hash_group(self, numbered: tuple[int, list[InitialSplit]]) -> ScratchFile:
+        """Write a section for each partition, then the documents that outrank, then sketches."""
+        number, parts = numbered
+        found = zip(*map(self._hash_part, parts), strict=True)
         keys, sketches, outranks = map(np.concatenate, found)
         documents = self.firsts[number] + np.nonzero(keys)[0]
         keys = keys[keys != NO_KEY].view(np.int64)
         sections = _deal(keys % self.partitions, self.partitions, keys, documents)
         return self._write(f"keys-{number}", [*sections, np.flatnonzero(outranks), sketches])
 
-    def _hash_part(self, prior: Prior) -> tuple[Array, Array, Array]:
-        part = prior.view(self.folder)
-        verdicts = prior.verdicts(part)
-        keys, sketches = (
-            hash_ids(part.ids, part.offsets)[:, None],
-            check_bytes(part.ids, part.offsets),
-        )
+    def _hash_part(self, initial: InitialSplit) -> tuple[Array, Array, Array]:
+        part, status = initial.read(self.folder)
+        keys = hash_ids(part.ids, part.offsets)[:, None]
+        sketches = check_bytes(part.ids, part.offsets)
         if self.bands.number:
             bands, low = min_hashes(read_words(part.ids, part.offsets, self.spellings), *self.bands)
             keys, sketches = np.hstack([keys, bands]), np.hstack([sketches, low])
-        keys[(verdicts.reason != KEPT) | (np.diff(part.offsets) == 0)] = NO_KEY
-        return keys, sketches, verdicts.held_out & (prior.is_promised or self.across_only)
+        keys[(status.reason != KEPT) | (np.diff(part.offsets) == 0)] = NO_KEY
+        return keys, sketches, status.held_out & (initial.is_promised or self.across_only)
 
-    def merge(self, partitions: range) -> JobResult:
-        with local_copy(self.folder, self.keys.spans(partitions)) as keys:
-            sections = chain.from_iterable(self._merge_partition(keys, n) for n in partitions)
-            return self._write(f"buckets-{partitions.start}", sections)
+    def merge(self, keys: Exchange, partitions: range) -> ScratchFile:
+        """Write a section for each of these partitions and each group."""
+        with local_copy(self.folder, keys.spans(partitions.start, partitions.stop)) as local:
+            sections = (self._merge_partition(local, keys, number) for number in partitions)
+            return self._write(f"buckets-{partitions.start}", chain.from_iterable(sections))
 
-    def _merge_partition(self, folder: Location, number: int) -> list[Int64s]:
-        keys, documents = self.keys.gather(folder, number, 2)
+    def _merge_partition(self, folder: Location, exchange: Exchange, number: int) -> list[Int64s]:
+        sections = exchange.sections_for(number, self.partitions + 2)
+        keys, documents = _read_columns(folder, sections, 2)
         places, buckets = shared_keys(keys.view(np.uint64))
         documents = documents[places]
         owners = np.searchsorted(self.firsts, documents, "right") - 1
         buckets = buckets * self.partitions + number
         return _deal(owners, len(self.firsts) - 1, documents, buckets)
 
-    def compare(self, _: None) -> JobResult:
-        """What has stayed is in sparse files, mapped anew for each group to keep memory level."""
-        # A bucket has at least two rows, of 16 bytes each.
-        buckets = self.partitions * (int(np.ptp(self.buckets.offsets, axis=1).max()) // 32 + 1)
-        slots, size = self.firsts[-1] + 1, self.bands.sketch_size
-        shapes = [(np.int64, (buckets,)), (np.int64, (slots,)), (np.uint8, (slots, size))]
-        groups = range(len(self.firsts) - 1)
+    def compare(self, keys: Exchange, buckets: Exchange) -> ScratchFile:
+        """Write each group's copies among the documents that outrank, and then among the rest.
+
+        What has stayed is in sparse files, mapped anew for each group to keep memory level.
+        """
+        groups, slots, size = len(self.firsts) - 1, self.firsts[-1] + 1, self.bands.sketch_size
+        largest = max(int(np.diff(offsets[::groups]).max()) for offsets in buckets.offsets)
+        count = self.partitions * (largest // 32 + 1)  # a bucket has two rows or more, of 16 bytes
+        shapes = [(np.int64, (count,)), (np.int64, (slots,)), (np.uint8, (slots, size))]
         with ExitStack() as stack:
-            local = stack.enter_context(local_copy(self.folder, self.buckets.spans(groups)))
+            local = stack.enter_context(local_copy(self.folder, buckets.spans()))
             beside = self.folder.path
             files = [stack.enter_context(TemporaryFile(dir=beside)) for _ in shapes]
 
             def sections() -> Iterator[Int64s]:
                 for outranking in True, False:
-                    for group in groups:
+                    for group in range(groups):
                         maps = (
                             np.memmap(f, t, "r+", shape=s)
                             for f, (t, s) in zip(files, shapes, strict=True)
                         )
                         kept = Kept(*map(np.asarray, maps))
-                        yield self._compare_group(local, kept, group, outranking)
+                        yield self._compare_group(local, keys, buckets, kept, group, outranking)
 
             return self._write("matches", sections())
 
-    def _compare_group(self, folder: Location, kept: Kept, group: int, outranking: bool) -> Int64s:
-        (first, stop), size = self.firsts[group : group + 2], self.bands.sketch_size
-        leaders = np.frombuffer(self._of_group(group, 0), np.int64)
-        if outranking and not len(leaders):
+    def _compare_group(
+        self,
+        local: Location,
+        keys: Exchange,
+        merged: Exchange,
+        kept: Kept,
+        group: int,
+        outranks: bool,
+    ) -> Int64s:
+        first, stop = self.firsts[group : group + 2]
+        leaders = np.frombuffer(keys.section(group, self.partitions).read(self.folder), np.int64)
+        if outranks and not len(leaders):
             return leaders
-        documents, buckets = self.buckets.gather(folder, group, 2)
-        is_due = np.isin(documents - first, leaders) == outranking
+        documents, buckets = _read_columns(local, merged.sections_for(group, len(keys.paths)), 2)
+        is_due = np.isin(documents - first, leaders) == outranks
         documents, buckets = documents[is_due] - first, buckets[is_due]
-        shared = Lists(
-            buckets[np.argsort(documents)],
-            offsets_of(np.bincount(documents, minlength=stop - first)),
-        )
-        sketches = np.frombuffer(self._of_group(group, 1), np.uint8).reshape(stop - first, size)
-        may_go, may_stay = (not outranking, outranking) if self.across_only else (True, True)
+        counts = np.bincount(documents, minlength=stop - first)
+        shared = Lists(buckets[np.argsort(documents)], offsets_of(counts))
+        data = keys.section(group, self.partitions + 1).read(self.folder)
+        sketches = np.frombuffer(data, np.uint8).reshape(stop - first, self.bands.sketch_size)
+        may_go, may_stay = (not outranks, outranks) if self.across_only else (True, True)
         matches, is_exact = keep_first(
             kept, first, shared, sketches, may_go, may_stay, self.bands.least_agreement
         )
         gone = np.flatnonzero(matches >= 0)
         return np.stack([first + gone, matches[gone], np.where(is_exact[gone], EXACT, NEAR)])
 
-    def _of_group(self, group: int, number: int) -> bytes:
-        """One of the sections that follow its keys."""
-        return self.keys.section(group, self.partitions + number).read(self.folder)
-
-    def _write(self, name: str, sections: Iterable[Array]) -> JobResult:
-        offsets = [0]
-
-        def chunks() -> Iterator[bytes]:
-            for section in sections:
-                offsets.append(offsets[-1] + section.nbytes)
-                yield section.tobytes()
-
-        return JobResult(other=write_chunks(self.folder, f"copies/{name}", chunks()), facts=offsets)
+    def _write(self, name: str, sections: Iterable[Array]) -> ScratchFile:
+        return write_sections(self.folder, f"copies/{name}", ([s.tobytes()] for s in sections))
 
 
 def _deal(owners: Int64s, count: int, *columns: Int64s) -> list[Int64s]:
-    """For each owner, its rows of the columns."""
+    """Return, for each owner, its rows of the columns."""
     cuts = np.cumsum(np.bincount(owners, minlength=count))[:-1]
     return np.split(np.stack(columns)[:, np.argsort(owners, kind="stable")], cuts, axis=1)
+
+
+def _read_columns(folder: Location, sections: list[Range], columns: int) -> Int64s:
+    """Return the columns that `_deal` wrote, joined from these sections."""
+    found = read_ranges(folder, sections)
+    return np.hstack([np.frombuffer(data, np.int64).reshape(columns, -1) for data in found])

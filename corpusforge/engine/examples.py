@@ -1,8 +1,7 @@
-"""One window of tokens in, the columns of its finished examples out."""
+"""Turning one window of tokens into the columns of finished rows."""
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,25 +17,16 @@ from corpusforge.objectives.specs import Spec
 from corpusforge.objectives.tokens import TokenTable
 from corpusforge.objectives.window import Context, Window
 from corpusforge.recipes.recipe import Recipe
+from corpusforge.store.manifest import Counts
 from corpusforge.text.frames import Frame
 from corpusforge.text.pairs import PairForm
 
 ONLY_UNKNOWN, NO_TARGET = "of only unknown tokens", "with no token to predict"
 
 
-class Examples(NamedTuple):
-    columns: Rows
-    rows: int
-    tokens: int  # in the rows, with specials
-    targets: int
-    text_tokens: int  # offered to the task
-    repeated_tokens: int  # second and later uses
-    repeated_rows: int  # that open with the same text as another
-    left_out_tokens: Counter[str]  # by reason
-    left_out_documents: int  # of which no token is in a row
-
-
 class ExampleMaker:
+    """Runs a recipe's row builder and corruption on windows."""
+
     def __init__(
         self,
         recipe: Recipe,
@@ -49,14 +39,17 @@ class ExampleMaker:
         self._recipe, self._specs, self._tokens = recipe, recipe.specs, tokens
         self._states = {task: fit.state for task, fit in fits.items()}
         self._corrupter = recipe.corrupter(tokens)
-        self.vocabulary_size = max(f.vocabulary_size or len(tokens.weights) for f in fits.values())
+        sizes = [fit.vocabulary_size or len(tokens.weights) for fit in fits.values()]
+        self.vocabulary_size = max(sizes, default=len(tokens.weights))
         self.classes = {
             task: list(fits[task].classes or (spec.rows.classes.names if spec.rows.classes else ()))
             for task, spec in self._specs.items()
         }
 
-    def make(self, task: str, window: Window, shard_key: int, first_row: int) -> Examples:
-        """The rows of this window, which go to a shard from row `first_row` on."""
+    def make(
+        self, task: str, window: Window, shard_key: int, first_row: int
+    ) -> tuple[Rows, Counts]:
+        """Return this window's rows, which go to a shard from `first_row` on, and their counts."""
         recipe, spec = self._recipe, self._specs[task]
         builder, rng = recipe.all_tasks[task].rows, generator(shard_key, "rows", first_row)
         roles, state = self._tokens.roles, self._states[task]
@@ -83,8 +76,7 @@ class ExampleMaker:
         left_out = {spec.rows.leaves_out: text_tokens - drafted, why: drafted - covered}
         used = np.zeros(len(draft.window.hashes), np.bool_)
         used[passages] = True
-        return Examples(
-            columns,
+        return columns, Counts(
             rows=len(draft),
             tokens=len(columns["input_ids"].values),
             targets=len(targets.values) if targets else 0,
@@ -106,7 +98,7 @@ class ExampleMaker:
         return draft.take(ranges(runs * size, (runs + 1) * size))
 
     def _columns(self, draft: Draft, task: str, documents: Int64s) -> Rows:
-        """All but the targets. Every task of a recipe gets the same columns, so shards can mix."""
+        """Return all columns but the targets. All tasks get the same ones, so shards can mix."""
         specs, ids = self._specs, draft.lay_out(draft.window.ids)
         columns: Rows = {
             "input_ids": ids,

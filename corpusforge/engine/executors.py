@@ -31,6 +31,8 @@ _process_work: Work  # in a worker process
 
 
 class Executor(Protocol):
+    """Workers. `start` gives them a function, and returns the way to hand them items."""
+
     cores: int
     memory: int
     queued_per_worker: int  # items to hand over at a time, so that no worker waits for one
@@ -40,10 +42,12 @@ class Executor(Protocol):
 
 @runtime_checkable
 class Cluster(Executor, Protocol):
+    """Workers on other machines, which also read the input."""
+
     def stream(
         self, make: Callable[[], Iterator[tuple[Any, Result]]]
     ) -> Iterator[tuple[Any, Callable[[], Result]]]:
-        """The pairs that a worker makes. The second of each stays there until a job asks for it."""
+        """Yield the pairs that a worker makes. Each second stays there until a job fetches it."""
 
 
 def count_workers(workers: int | None) -> int:
@@ -56,13 +60,15 @@ def count_workers(workers: int | None) -> int:
 
 
 class LocalExecutor:
+    """The cores of this machine: threads, or processes for work that holds the GIL."""
+
     queued_per_worker = 2
 
     def __init__(self, cores: int | None = None) -> None:
         self.cores, self.memory = count_workers(cores), machine_memory()
 
     def map(self, work: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
-        """For results so large that only a few may wait to be taken."""
+        """Yield the results in order, while only a few wait to be taken."""
         waiting: deque[Future[Result]] = deque()
         with self.start(work, self.cores, Needs()) as submit:
             for item in items:
@@ -78,7 +84,7 @@ class LocalExecutor:
 
 
 def outgrows_threads(executor: Executor, work: Work, workers: int, needs: Needs) -> bool:
-    """Whether threads would queue for the GIL for longer than processes take to start."""
+    """Return whether threads would queue for the GIL for longer than processes take to start."""
     if not isinstance(executor, LocalExecutor) or needs.holds_gil or current_process().daemon:
         return False
     queueing = _GIL_SHARE - 0.5 / min(workers, executor.cores)  # once it is held half of the time
@@ -94,7 +100,7 @@ def _run_now(work: Work, item: Any, memory: int) -> Future[Any]:
 
 @contextmanager
 def _interrupting_safely() -> Iterator[None]:
-    """numba crashes if Ctrl-C is raised while it hands over a kernel's arrays. That one waits."""
+    """Put off a Ctrl-C that comes while numba hands over a kernel's arrays, or it would crash."""
     is_main, deferred = threading.current_thread() is threading.main_thread(), []
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield

@@ -9,8 +9,8 @@ import numpy as np
 from corpusforge.engine.examples import ExampleMaker
 from corpusforge.engine.memory import window_needs
 from corpusforge.engine.passages import SplitText
-from corpusforge.engine.regrouping import Share, pays, regrouped
-from corpusforge.engine.runner import Job, StageRunner
+from corpusforge.engine.regrouping import ShardInput, regrouped, should_regroup
+from corpusforge.engine.runner import Job, JobRunner
 from corpusforge.engine.windows import WindowPlan
 from corpusforge.kernels.arrays import Int64s
 from corpusforge.kernels.gathering import count_values
@@ -28,9 +28,9 @@ _SAMPLE_WINDOWS = 16  # every window is a sample of the whole corpus
 
 
 def fit_recipe(
-    recipe: Recipe, tokenizer: Tokenizer, plan: WindowPlan, runner: StageRunner
+    recipe: Recipe, tokenizer: Tokenizer, plan: WindowPlan, runner: JobRunner
 ) -> tuple[ExampleMaker, list[File]]:
-    """What makes the examples, and the side files that readers need."""
+    """Return what makes the examples, and write the side files that readers need."""
     vocabulary, corpus = tokenizer.vocabulary, _TrainingText(tokenizer, plan, runner)
     weights = np.zeros(vocabulary.size, np.int64)
     weights[vocabulary.replacements] = 1
@@ -39,10 +39,8 @@ def fit_recipe(
         counts = weights * sum(corpus.count("tokens", count, sample=True))
         weights = counts if counts.any() else weights
     fits = {name: task.rows.fit(corpus) for name, task in recipe.all_tasks.items()}
-    files = [write_tokens(runner.stage.folder, vocabulary.selectable, weights)]
-    files += [
-        write_bytes(runner.stage.folder, *f) for fit in fits.values() for f in fit.files.items()
-    ]
+    files = [write_tokens(runner.folder, vocabulary.selectable, weights)]
+    files += [write_bytes(runner.folder, *f) for fit in fits.values() for f in fit.files.items()]
     tokens = TokenTable(vocabulary.roles, vocabulary.selectable, weights)
     pair = pair_form(tokenizer.spec["post_processor"], recipe.text.token_types)
     return ExampleMaker(recipe, tokens, fits, pair, recipe.frame(tokenizer)), files
@@ -54,23 +52,25 @@ def _count_tokens(size: int, window: Window) -> Int64s:
 
 @dataclass(frozen=True)
 class _TrainingText:
+    """What a row builder's `fit` is given, to count things in the training split."""
+
     tokenizer: Tokenizer
     plan: WindowPlan
-    runner: StageRunner
+    runner: JobRunner
 
     def count(
         self, what: str, count: Callable[[Window], Counted], *, sample: bool
     ) -> Iterator[Counted]:
         windows = range(self.plan.windows)[: _SAMPLE_WINDOWS if sample else None]
         text, assignment = self.plan.text, self.plan.assign("facts")
-        shares = [Share(assignment, range(window, window + 1)) for window in windows]
-        regroups = len(windows) > _SAMPLE_WINDOWS and pays(text)
+        inputs = [ShardInput(assignment, range(window, window + 1)) for window in windows]
+        regroups = len(windows) > _SAMPLE_WINDOWS and should_regroup(text)
         counter, needs = partial(_count_in, text, count), window_needs(self.plan.window_tokens)
-        with regrouped(text, shares, self.runner, regroups) as shares:
-            jobs = map(Job, shares)
-            yield from self.runner.pool.map(f"Counting {what}", len(shares), counter, jobs, needs)
+        with regrouped(text, inputs, self.runner, regroups) as inputs:
+            jobs = map(Job, inputs)
+            yield from self.runner.pool.map(f"Counting {what}", len(inputs), counter, jobs, needs)
 
 
-def _count_in(text: SplitText, count: Callable[[Window], Counted], share: Share) -> Counted:
-    [window] = share.read(text, lambda _: generator("facts"))
+def _count_in(text: SplitText, count: Callable[[Window], Counted], own: ShardInput) -> Counted:
+    [window] = own.read(text, lambda _: generator("facts"))
     return count(window)

@@ -3,15 +3,14 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, groupby
 from typing import Any
 
 from corpusforge.engine.executors import Executor
-from corpusforge.engine.memory import Needs
-from corpusforge.engine.priors import Prior
-from corpusforge.engine.reuse import BuiltText, is_named_alike
-from corpusforge.engine.runner import StageRunner
-from corpusforge.engine.tokenising import RawText
+from corpusforge.engine.reuse import BuiltInput, is_named_alike, open_built_input
+from corpusforge.engine.tokenising import RawInput, open_raw_input
 from corpusforge.errors import CorpusforgeError
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.storage.location import FsspecUrl, Location, locate
@@ -23,105 +22,94 @@ from corpusforge.text.tokenizer import Tokenizer
 _FILE_OR_GLOB = re.compile(r"[*?[]|\.[a-z][a-z0-9]*$")
 
 
-class JoinedText:
-    def __init__(
-        self,
-        recipe: Recipe,
-        inputs: Sequence[Any],
-        held_out: Sequence[Any],
-        fields: Sequence[str],
-        settings: Mapping[str, Any],
-        executor: Executor,
-    ) -> None:
-        training = list(_runs(inputs)) or [[]]
-        runs, self._first_held = [*training, *_runs(held_out)], len(training)
-        names = [f"part-{number:05}" if runs[1:] else None for number in range(len(runs))]
-        built = {n: BuiltText(r, names[n]) for n, r in enumerate(runs) if not isinstance(r, list)}
-        if built:
-            is_new = [isinstance(run, list) for run in runs]
-            own = ("input",) * any(is_new) + ("validation",) * any(is_new[: len(training)])
-            recipe, self.tokenizer = _inherit(recipe, list(built.values()), settings, own)
-        else:
-            text = recipe.text
-            self.tokenizer = Tokenizer.load(
-                recipe.tokenizer, text.special_tokens, text.keep_special_tokens
-            )
-            # So that the manifest alone says which tokens have the roles.
-            text = text.model_copy(update={"special_tokens": self.tokenizer.vocabulary.names})
-            recipe = recipe.model_copy(update={"text": text})
+@dataclass(frozen=True)
+class Inputs:
+    """The members of a corpus in order: each built folder, and each run of other inputs."""
 
-        # The rule for new text: that of the first folder, unless the user has another.
-        rules = [text.holdout for number, text in built.items() if number < len(training)]
-        has_new = len(rules) < len(training)
-        if not rules and held_out and "validation" not in settings:
-            recipe = recipe.model_copy(update={"validation": 0.0})
-        rule = rules[0] if rules else Holdout(share=recipe.validation)
-        if has_new and "validation" in settings and recipe.validation != rule.share:
-            rule = Holdout(share=recipe.validation)
-        has_exceptions = bool(held_out) or any(r != rule or r.has_exceptions for r in rules)
-        self.holdout = rule.model_copy(update={"has_exceptions": has_exceptions})
-        self.is_inherited = bool(built)
+    members: list[RawInput | BuiltInput]
+    first_held_out: int  # from this member on, they were given as validation
+    recipe: Recipe  # with what it inherits from built folders
+    tokenizer: Tokenizer
+    holdout: Holdout  # the rule for new text
+    fields: Sequence[str]  # to keep
 
-        self.recipe, self._fields = recipe, fields
-        self.texts: list[RawText | BuiltText] = [
-            RawText(run, recipe.input, recipe.text, executor, names[number] or "part", fields)
-            if isinstance(run, list)
-            else built[number]
-            for number, run in enumerate(runs)
-        ]
-        self.paths = [path for text in self.texts for path in text.paths]
-        self.needs: Needs = max(text.needs for text in self.texts)
-        self.corpus = _join([text.corpus for text in self.texts])
-        prints = [text.fingerprint for text in self.texts]
-        self.fingerprint = " ".join([*prints, repr(self.holdout), str(len(training)), *fields])
-        self.has_verdicts = has_exceptions or bool(self.corpus.verdicts)
-        self._staged: list[Corpus] = []
+    @cached_property
+    def corpus(self) -> Corpus:
+        """What is known of the corpus before any text is tokenised."""
+        return join_corpora([member.corpus for member in self.members])
+
+    @property
+    def has_built_folder(self) -> bool:
+        return any(isinstance(member, BuiltInput) for member in self.members)
+
+    @property
+    def fingerprint(self) -> str:
+        members = [member.fingerprint for member in self.members]
+        return " ".join([*members, repr(self.holdout), str(self.first_held_out), *self.fields])
 
     @property
     def notes(self) -> list[str]:
-        notes = []
-        if self.is_inherited and self.texts[1:]:
-            notes.append("The documents of built folders stay on their side of the split.")
-        elif self.is_inherited:
-            notes.append(
-                "The documents that are held out are those of the input folder."
-                if self.holdout.holds_any
-                else "There is no validation split, since the input folder trains on all documents."
-            )
-        return notes
+        if not self.has_built_folder:
+            return []
+        if self.members[1:]:
+            return ["The documents of built folders stay on their side of the split."]
+        if self.holdout.holds_any:
+            return ["The documents that are held out are those of the input folder."]
+        return ["There is no validation split, since the input folder trains on all documents."]
 
-    def write_parts(self, tokenizer: Tokenizer, validation: float, runner: StageRunner) -> None:
-        for text in self.texts:
-            text.write_parts(tokenizer, validation, runner)
 
-    def stage(self, tokenizer: Tokenizer, validation: float, runner: StageRunner) -> Corpus:
-        self._staged = [text.stage(tokenizer, validation, runner) for text in self.texts]
-        for name in self._fields:
-            if not any(name in text.filled_fields for text in self.texts):
-                raise CorpusforgeError(
-                    f"no record has a field {name}: correct --keep-field, or leave it out"
-                    + " (a built folder has only the fields that it kept)" * self.is_inherited
-                )
-        return _join(self._staged)
+def open_inputs(
+    recipe: Recipe,
+    settings: Mapping[str, Any],
+    inputs: Sequence[Any],
+    held_out: Sequence[Any],
+    fields: Sequence[str],
+    executor: Executor,
+) -> Inputs:
+    """List and checksum the inputs, and settle the tokenizer and the rule of the split."""
+    training = list(_runs(inputs)) or [[]]
+    runs = [*training, *_runs(held_out)]
+    names = [f"part-{number:05}" if runs[1:] else None for number in range(len(runs))]
+    is_new = [isinstance(run, list) for run in runs]
+    has_new = any(is_new[: len(training)])
+    # The settings that bear on new text alone need not agree with the built folders.
+    own = {key for key, applies in (("input", any(is_new)), ("validation", has_new)) if applies}
+    shared = {key: value for key, value in settings.items() if key.split(".")[0] not in own}
+    built = {
+        number: open_built_input(run, names[number], recipe, shared)
+        for number, run in enumerate(runs)
+        if not isinstance(run, list)
+    }
+    if built:
+        recipe, tokenizer = _inherit(recipe, list(built.values()), settings, own)
+    else:
+        text = recipe.text
+        tokenizer = Tokenizer.load(recipe.tokenizer, text.special_tokens, text.keep_special_tokens)
+        # So that the manifest alone says which tokens have the roles.
+        text = text.model_copy(update={"special_tokens": tokenizer.vocabulary.names})
+        recipe = recipe.model_copy(update={"text": text})
 
-    def priors(self, holdout: Holdout) -> Iterator[Prior]:
-        """For each part of the staged corpus, if new text is split by `holdout`."""
-        document = item = 0
-        for number, (text, corpus) in enumerate(zip(self.texts, self._staged, strict=True)):
-            is_held, shifts = number >= self._first_held, (document, item)
-            for index, part in enumerate(corpus.parts):
-                prior = Prior(part, document, holdout, is_held, is_promised=is_held)
-                if isinstance(text, BuiltText):
-                    file = text.corpus.parts[index].verdicts
-                    earlier = (text.folder, file, *shifts) if file else None
-                    prior = prior._replace(rule=text.holdout, is_promised=True, earlier=earlier)
-                yield prior
-                document += part.documents
-            item += sum(benchmark.items for benchmark in corpus.benchmarks)
+    # The rule for new text: that of the first folder, unless the user has another.
+    rules = [folder.holdout for number, folder in built.items() if number < len(training)]
+    if not rules and held_out and "validation" not in settings:
+        recipe = recipe.model_copy(update={"validation": 0.0})
+    rule = rules[0] if rules else Holdout(share=recipe.validation)
+    if has_new and "validation" in settings and recipe.validation != rule.share:
+        rule = Holdout(share=recipe.validation)
+    has_exceptions = bool(held_out) or any(r != rule or r.has_exceptions for r in rules)
+    holdout = rule.model_copy(update={"has_exceptions": has_exceptions})
+
+    members: list[RawInput | BuiltInput] = [
+        open_raw_input(run, recipe.input, recipe.text, executor, names[number] or "part", fields)
+        if isinstance(run, list)
+        else built[number]
+        for number, run in enumerate(runs)
+    ]
+    return Inputs(members, len(training), recipe, tokenizer, holdout, fields)
 
 
 def _runs(inputs: Sequence[Any]) -> Iterator[Location | list[Any]]:
-    """Each built folder once, and the other inputs between them."""
+    """Yield each built folder once, and as lists the other inputs between them."""
     found = [(_built_folder(item), item) for item in inputs]
     seen = {None}
     for folder, run in groupby(found, lambda pair: pair[0]):
@@ -133,20 +121,17 @@ def _runs(inputs: Sequence[Any]) -> Iterator[Location | list[Any]]:
 
 
 def _inherit(
-    recipe: Recipe, folders: list[BuiltText], settings: Mapping[str, Any], own: tuple[str, ...]
+    recipe: Recipe, folders: list[BuiltInput], settings: Mapping[str, Any], own: set[str]
 ) -> tuple[Recipe, Tokenizer]:
-    """The first folder decides how text is tokenised, and new text has its `own` keys."""
-    shared = {key: value for key, value in settings.items() if key.split(".")[0] not in own}
-    recipes, tokenizers = zip(*(f.inherit(recipe, shared) for f in folders), strict=True)
-    tokenizer = max(tokenizers, key=lambda own: own.vocabulary.size)
-    widest = folders[tokenizers.index(tokenizer)].folder
-    for folder, other in zip(folders, tokenizers, strict=True):
-        if why := difference(other, tokenizer, "ids"):
+    """Return the recipe and tokenizer of the first folder, but with new text's `own` keys."""
+    widest = max(folders, key=lambda folder: folder.tokenizer.vocabulary.size)
+    for folder in folders:
+        if why := difference(folder.tokenizer, widest.tokenizer, "ids"):
             raise CorpusforgeError(
-                f"{widest} and {folder.folder} have different tokenizers ({why}): give the "
+                f"{widest.folder} and {folder.folder} have different tokenizers ({why}): give the "
                 "text of one in place of its folder"
             )
-    first, kept = recipes[0], chain(*(own.text.keep_special_tokens for own in recipes))
+    first, kept = folders[0].recipe, chain(*(f.recipe.text.keep_special_tokens for f in folders))
     text = first.text.model_copy(update={"keep_special_tokens": list(dict.fromkeys(kept))})
     update: dict[str, Any] = {"input": recipe.input} if own else {}
     if "validation" in own and "validation" in settings:
@@ -159,18 +144,16 @@ def _inherit(
             if isinstance(v, str) and is_named_alike(k, v, stored.get(k))
         }
         text = text.model_copy(update=found)
-    tokenizer = tokenizer.with_roles(text.special_tokens, text.keep_special_tokens)
+    tokenizer = widest.tokenizer.with_roles(text.special_tokens, text.keep_special_tokens)
     return first.model_copy(update=update | {"text": text}), tokenizer
 
 
-def _join(corpora: list[Corpus]) -> Corpus:
+def join_corpora(corpora: Sequence[Corpus]) -> Corpus:
+    """Return one corpus with the documents of these, in order."""
     lists = "inputs", "input_counts", "skipped", "parts", "broken", "notes", "fields", "benchmarks"
     joined: dict[str, Any] = {key: [*chain(*(getattr(c, key) for c in corpora))] for key in lists}
-    joined["broken"], joined["fields"] = (
-        joined["broken"][:LISTED_BROKEN],
-        [*dict.fromkeys(joined["fields"])],
-    )
-    joined["notes"] = list(dict.fromkeys(joined["notes"]))
+    joined |= {key: list(dict.fromkeys(joined[key])) for key in ("fields", "notes")}
+    joined["broken"] = joined["broken"][:LISTED_BROKEN]
     analysers = {name: value for corpus in corpora for name, value in corpus.analysers.items()}
     return Corpus(read_as="; ".join(c.read_as for c in corpora), analysers=analysers, **joined)
 

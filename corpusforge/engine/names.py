@@ -16,14 +16,14 @@ _LEAVES_THE_FOLDER = re.compile(r"/|~/|\.\./|file://|[A-Za-z]:[\\/]")
 
 
 def public_name(name: str) -> str:
-    """Of a file, a folder or a URL."""
+    """Return a path's last step, or a URL without its credentials."""
     if "://" in name and not name.startswith("file://"):
         return redact(name)
     return PureWindowsPath(name).name or "."  # which knows both kinds of slash
 
 
 def source_names(arguments: Sequence[str]) -> list[str]:
-    """The last step of each argument, or the last two to tell them apart."""
+    """Return the last step of each argument, or the last two to tell them apart."""
     steps = {}
     for argument in dict.fromkeys(arguments):
         if "://" in public_name(argument):
@@ -37,7 +37,7 @@ def source_names(arguments: Sequence[str]) -> list[str]:
 
 
 def rename_files(fields: dict[str, Any], rename: Callable[[str], str]) -> dict[str, Any]:
-    """The fields of a recipe, with each file that they name renamed."""
+    """Return the fields of a recipe, with each file that they name renamed."""
 
     def renamed(key: str, value: Any) -> Any:
         if isinstance(value, dict):
@@ -55,12 +55,12 @@ def rename_files(fields: dict[str, Any], rename: Callable[[str], str]) -> dict[s
 
 
 def without_paths(corpus: Corpus, inputs: Iterable[Path]) -> Corpus:
-    """With its files named from the input folder that holds them."""
+    """Return the corpus with its files named from the input folder that holds them."""
     folders = {f"{form(_folder_of(path))}/" for path in inputs for form in (Path, Path.resolve)}
     longest_first = sorted(folders, key=len, reverse=True)
 
     def shorten(entry: str) -> str:
-        """An entry is a path, and then perhaps `: ` and a remark."""
+        """Shorten the path that opens an entry, which may go on with `: ` and a remark."""
         member, chained, archive = entry.partition("::")
         if chained and member.startswith(("zip://", "tar://")):
             return f"{member}::{shorten(archive)}"
@@ -82,5 +82,5 @@ def without_paths(corpus: Corpus, inputs: Iterable[Path]) -> Corpus:
 
 
 def _folder_of(path: Path) -> Path:
-    """The last folder in the path of a folder, a file or a glob."""
+    """Return the last folder in the path of a folder, a file or a glob."""
     return next(filter(Path.is_dir, [path, *path.parents]), path)

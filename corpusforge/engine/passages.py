@@ -42,6 +42,8 @@ _DOCUMENT, _HASH, _START, _STOP, _IS_FIRST, _IS_LAST, _FIRST_TURN, _TURNS = rang
 
 
 class Passages(NamedTuple):
+    """The passages that one part gives to one window."""
+
     ids: Array  # with some text between the passages
     marks: Bytes
     turn_labels: Bytes
@@ -71,7 +73,7 @@ class SplitText:
         return int(self.first_tokens[-1])
 
     def read(self, blocks: Int64s, rng: Rng) -> Window:
-        """The passages of these blocks, in random order. There may be none."""
+        """Return the passages of these blocks, in random order. There may be none."""
         firsts = np.searchsorted(self.first_tokens, blocks * self.block, "right") - 1
         lasts = np.searchsorted(self.first_tokens[:-1], (blocks + 1) * self.block)
         parts = np.unique(ranges(firsts, lasts))
@@ -86,12 +88,13 @@ class SplitText:
         return self.join(dict(self.folder.map(read_part, parts.tolist())), rng)
 
     def cut_part(self, number: int, block_lists: Iterable[Int64s]) -> list[Passages]:
-        """Its passages for each of several windows, in one read."""
+        """Return a part's passages for each of several windows, in one read."""
         with open_part(self._locations[number]) as stream:
             index = self._read_index(number, whole := io.BytesIO(stream.read()))
             return [self._cut(index, whole, blocks) for blocks in block_lists]
 
     def join(self, by_part: Mapping[int, Passages], rng: Rng) -> Window:
+        """Return one window with the passages of these parts, in random order."""
         ids, marks, turn_labels, tables = zip(*by_part.values(), strict=True)
         owners = np.repeat(np.arange(len(tables)), list(map(len, tables)))
         table = np.concatenate(tables)
@@ -117,7 +120,7 @@ class SplitText:
 
     @property
     def _reach(self) -> int:
-        """No stretch of a long document is shorter."""
+        """How far a cut may move back. No stretch of a long document is shorter."""
         return _LONG_BLOCKS * self.block // 2
 
     def _cut(self, index: SparseIndex, stream: IO[bytes], blocks: Int64s) -> Passages:
@@ -150,7 +153,12 @@ def _find_passages(
     blocks: Int64s,
     block: int,
 ) -> Int64s:
-    """The table of the passages in `blocks`, among documents from `position` on."""
+    """Return the table of the passages in `blocks`, among documents from `position` on.
+
+    With blocks of 10 tokens, documents of 15 and 50 tokens are the passages 0:15, 15:40 and 40:65,
+    since the second has over four blocks. They start in blocks 0, 1 and 4, so blocks [1, 2] get
+    one row, for 15:40.
+    """
     longest, count, index = _LONG_BLOCKS * block, 0, 0
     table = np.empty((len(in_split) + (offsets[-1] - offsets[0]) // longest, _TURNS + 1), np.int64)
     for document in range(len(in_split)):
@@ -175,7 +183,11 @@ def _find_passages(
 
 @kernel
 def _plan_reads(table: Int64s, reach: int) -> tuple[Int64s, int]:
-    """The ranges to read, and their tokens in all. The passages are moved to their places there."""
+    """Return the ranges to read and their tokens in all, and move the passages to their places.
+
+    The whole documents 100:110, 120:130 and 50000:50010 take the reads 100:130 and 50000:50010.
+    In those 40 tokens they lie at 0:10, 20:30 and 30:40.
+    """
     reads, count, total = np.empty((len(table), 2), np.int64), 0, 0
     for passage in range(len(table)):
         low = table[passage, _START] - (0 if table[passage, _IS_FIRST] else reach)
@@ -192,7 +204,10 @@ def _plan_reads(table: Int64s, reach: int) -> tuple[Int64s, int]:
 
 @kernel
 def _move_to_sentences(marks: Bytes, table: Int64s, reach: int) -> None:
-    """Move each cut in a document back, by less than `reach`, to a sentence or else a word."""
+    """Move each cut in a document back, by less than `reach`, to a sentence or else a word.
+
+    If sentences start at 0, 12 and 31, a cut at 25 moves to 12, for the passages on both its sides.
+    """
     for passage in range(len(table)):
         for side in range(2):
             if not table[passage, _IS_FIRST + side]:

@@ -1,182 +1,193 @@
-"""Giving each document its verdict: its side of the split, and whether it is removed."""
+"""The stage that chooses documents: each goes to training, goes to validation, or is removed."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from corpusforge.duplicates.minhash import Bands
-from corpusforge.duplicates.words import read_words, word_spellings
-from corpusforge.engine.benchmarks import MOST_DOCUMENTS, Benchmarks, Items, count_by_file
+from corpusforge.duplicates.words import word_spellings
+from corpusforge.engine.benchmarks import BenchmarkSearch, search_parts
 from corpusforge.engine.copies import Copies, find_copies
-from corpusforge.engine.joining import JoinedText
 from corpusforge.engine.memory import MB, Needs
-from corpusforge.engine.priors import Prior
-from corpusforge.engine.runner import Job, StageRunner
-from corpusforge.engine.surveys import sample_of, sampling_step, with_sample
+from corpusforge.engine.priors import InitialSplit
+from corpusforge.engine.request import BuildPlan
+from corpusforge.engine.runner import Job, JobRunner
+from corpusforge.engine.surveys import (
+    Sample,
+    count_copies,
+    find_common,
+    sample_of,
+    sampling_step,
+    with_holdout,
+)
+from corpusforge.engine.tokenise import Tokenised
 from corpusforge.errors import CorpusforgeError
-from corpusforge.kernels.arrays import Bools, Int64s, Lists, UInt64s, offsets_of
+from corpusforge.kernels.arrays import Int64s, offsets_of
 from corpusforge.kernels.randomness import derive_key
-from corpusforge.sources.settings import Input
 from corpusforge.storage.location import Location
-from corpusforge.store.corpus import PartView, survey
-from corpusforge.store.holdout import Holdout, hash_ids
+from corpusforge.store.corpus import PartView, count_splits
+from corpusforge.store.holdout import Holdout
 from corpusforge.store.job_results import JobResult
-from corpusforge.store.manifest import Corpus, Reason
-from corpusforge.store.verdicts import BENCHMARK, KEPT, REASONS, Verdicts
+from corpusforge.store.manifest import Corpus, InputCounts, Part, Reason, Split
+from corpusforge.store.verdicts import KEPT, REASONS, Verdicts
 
-_FINEWEB = "14x8"
-_MOST_HASHES = 10_000
 _NEEDS = Needs(100 * MB)
 
 
-class Removal:
-    """What the user asked to have removed."""
+class ChosenDocuments(NamedTuple):
+    """The corpora in `folder`, with the splits that their documents are in."""
 
-    def __init__(
-        self, dedup: str | None, bands: str | None, benchmarks: Sequence[Any], input: Input
-    ) -> None:
-        if dedup not in (None, "exact", "near"):
-            raise CorpusforgeError(f"--dedup is {dedup!r}, but must be exact or near")
-        if bands and dedup != "near":
-            raise CorpusforgeError("--bands does nothing without --dedup near: leave it out")
-        self._bands = _parse_bands(bands or _FINEWEB) if dedup == "near" else Bands()
-        self.dedup = "near, {} bands of {}".format(*self._bands) if dedup == "near" else dedup or ""
-        self.benchmarks = Benchmarks(benchmarks, input) if benchmarks else None
-        self.fingerprint = self.dedup + (self.benchmarks.fingerprint if self.benchmarks else "")
+    folder: Location
+    corpus: Corpus
+    pair_corpora: dict[str, Corpus]  # by task, for those that read a file of their own
+    holdout: Holdout
+    splits: Sequence[Split]  # that get shards, in the order of writing
+    notes: Sequence[str] = ()
 
-    def apply(
-        self, text: JoinedText, corpus: Corpus, holdout: Holdout, runner: StageRunner
-    ) -> Corpus:
-        """The staged corpus of `text`, with its verdicts, sample and counts for this split."""
-        priors, copies, bands = list(text.priors(holdout)), None, self._bands
-        spellings = word_spellings(text.tokenizer)
-        if self.dedup or (holdout.has_exceptions and text.texts[1:]):
-            copies = find_copies(priors, bands, not self.dedup, spellings, runner)
-        inputs = offsets_of([counts.documents for counts in corpus.input_counts])
-        judge = _Judge(
-            runner.stage.folder, holdout, inputs, spellings, sampling_step(corpus), copies
+
+def ways_to_split(
+    plan: BuildPlan, tokenised: Tokenised, runner: JobRunner
+) -> list[ChosenDocuments]:
+    """Return the split that was asked for, and then the one to take if that gives no rows."""
+    holdout, usual = plan.inputs.holdout, Holdout(share=plan.recipe.validation)
+    corpora, items = [tokenised.corpus, *tokenised.pair_corpora.values()], tokenised.benchmark_items
+    notes = [*(items.notes if items else []), *plan.inputs.notes]
+    may_swell = not (plan.inputs.has_built_folder or plan.dedup)
+    if may_swell and (
+        common := {k: n for c in corpora for k, n in find_common(c, usual, runner).items()}
+    ):
+        holdout = holdout.model_copy(update={"common": sorted(common)})
+        notes.append(
+            f"{sum(common.values()):,} documents are copies of just {len(common):,}. They "
+            "would have swollen validation, so they are in training."
         )
-        is_suspect = [False] * len(priors)
-        if self.benchmarks:
-            items, first_item = self.benchmarks.items, sum(old.items for old in corpus.benchmarks)
-            judge = replace(judge, items=items, first_item=first_item)
-            searches = (Job(prior, memory=prior.memory) for prior in priors)
-            hits = runner.pool.map("Seeking benchmarks", len(priors), judge.hits, searches, _NEEDS)
-            counts, is_suspect = items.count_documents(hits)
-            judge = replace(judge, is_boilerplate=counts > MOST_DOCUMENTS)
-        split = derive_key(repr(holdout))
-        jobs = [
-            Job((prior, is_suspect[n]), receipt=f"judged-{split:x}-{n}", memory=prior.memory)
-            for n, prior in enumerate(priors)
-        ]
-        receipts = runner.write("Removing documents", len(jobs), judge.write, jobs, _NEEDS)
-        benchmarks = corpus.benchmarks
-        if self.benchmarks:
-            removed = [receipt.facts["hits"] for receipt in receipts]
-            benchmarks = benchmarks + self.benchmarks.outcomes(counts, removed)
-        samples = [receipt.facts["sample"] for receipt in receipts]
-        corpus = with_sample(_with_verdicts(corpus, receipts), runner, samples)
-        # Without exceptions, validation may yet be trained on.
-        held = corpus.total("held_out_tokens") * holdout.has_exceptions
-        if 0 < corpus.total("removed_tokens") == corpus.total("tokens") - held:
-            raise CorpusforgeError(
-                "nothing is left to train on: every document is in a benchmark or in validation. "
-                "Check what --decontaminate and --validation-input name"
-            )
-        return corpus.model_copy(update={"dedup": self.dedup, "benchmarks": benchmarks})
+    if holdout != usual:
+        corpora = [with_holdout(corpus, holdout, runner) for corpus in corpora]
+    pairs = dict(zip(tokenised.pair_corpora, corpora[1:], strict=True))
+    if plan.inputs.members[1:] and tokenised.corpus.benchmarks and not plan.benchmarks:
+        notes.append(
+            "Each folder was cleared of its own benchmarks only: give --decontaminate "
+            "again to search all the text."
+        )
+    way = partial(ChosenDocuments, runner.folder, corpora[0], pairs)
+    if not holdout.holds_any:
+        return [way(holdout, ["train"], notes)]
+    # Validation is written first: it is small, and the more likely to be of no use.
+    asked = way(holdout, ["validation", "train"], notes)
+    if plan.inputs.has_built_folder or holdout.has_exceptions:  # they may never be trained on
+        note = "There is no validation split: those documents give no rows of this kind."
+        return [asked, way(holdout, ["train"], [*notes, note])]
+    note = (
+        f"There is no validation split: holding out {holdout.share * 100:g}% of the documents "
+        "left too little on one side, so all are in training. Choose another share with "
+        "--validation."
+    )
+    return [asked, way(Holdout(), ["train"], [*notes, note])]
 
 
-def _parse_bands(bands: str) -> Bands:
-    match = re.fullmatch(r"([1-9]\d{0,4})x([1-9]\d{0,4})", str(bands))
-    if not match or int(match[1]) * int(match[2]) > _MOST_HASHES:
+def choose_documents(
+    plan: BuildPlan, tokenised: Tokenised, split: ChosenDocuments, runner: JobRunner
+) -> ChosenDocuments:
+    """Return this split without the documents that are to be removed, which are counted."""
+    corpus, holdout = split.corpus, split.holdout
+    if not (plan.dedup or plan.benchmarks or holdout.has_exceptions or plan.inputs.corpus.verdicts):
+        return split._replace(corpus=corpus.model_copy(update=count_copies(corpus, runner)))
+
+    parts, copies, search = list(tokenised.initial_splits(plan.inputs, holdout)), None, None
+    if plan.dedup or (holdout.has_exceptions and plan.inputs.members[1:]):
+        spellings = word_spellings(plan.tokenizer)
+        copies = find_copies(parts, plan.bands, not plan.dedup, spellings, runner)
+    if tokenised.benchmark_items:
+        earlier = sum(old.items for old in corpus.benchmarks)
+        read = partial(_read, runner.folder, copies)
+        search = search_parts(tokenised.benchmark_items, earlier, parts, read, runner.pool, _NEEDS)
+
+    inputs = offsets_of([counts.documents for counts in corpus.input_counts])
+    work = _ChooseInPart(runner.folder, holdout, inputs, sampling_step(corpus), copies, search)
+    name = f"judged-{derive_key(repr(holdout)):x}"
+    jobs = [Job(own, f"{name}-{n}", memory=own.memory) for n, own in enumerate(parts)]
+    results = runner.run("Removing documents", work, jobs, _NEEDS, _ChosenPart)
+
+    outcomes = search.outcomes([own.by_benchmark for own in results]) if search else []
+    corpus = corpus.model_copy(
+        update={
+            "parts": [own.part for own in results],
+            "input_counts": _count_removed(corpus.input_counts, results),
+            "dedup": plan.dedup,
+            "benchmarks": corpus.benchmarks + outcomes,
+            **count_copies(corpus, runner, [own.sample for own in results]),
+        }
+    )
+    # Without exceptions, validation may yet be trained on.
+    held = corpus.total("held_out_tokens") if holdout.has_exceptions else 0
+    if 0 < corpus.total("removed_tokens") == corpus.total("tokens") - held:
         raise CorpusforgeError(
-            f"--bands is {bands!r}, but must be like {_FINEWEB}, for 14 bands of 8 hashes, and "
-            f"have at most {_MOST_HASHES:,} hashes in all"
+            "nothing is left to train on: every document is in a benchmark or in validation. "
+            "Check what --decontaminate and --validation-input name"
         )
-    return Bands(int(match[1]), int(match[2]))
+    return split._replace(corpus=corpus)
 
 
-def _with_verdicts(corpus: Corpus, receipts: list[JobResult]) -> Corpus:
-    parts = [
-        part.model_copy(update=receipt.facts["survey"] | {"verdicts": receipt.other})
-        for part, receipt in zip(corpus.parts, receipts, strict=True)
-    ]
-    removed: list[dict[Reason, tuple[int, int]]] = [{} for _ in corpus.input_counts]
-    for receipt in receipts:
-        for number, reason, documents, tokens in receipt.facts["removed"]:
-            so_far = removed[number].get(reason, (0, 0))
-            removed[number][reason] = so_far[0] + documents, so_far[1] + tokens
-    counts = [
-        c.model_copy(update={"removed": r})
-        for c, r in zip(corpus.input_counts, removed, strict=True)
-    ]
-    return corpus.model_copy(update={"parts": parts, "input_counts": counts})
+class _ChosenPart(JobResult):
+    """What became of one part's documents. The file is their verdicts, if the part needs any."""
+
+    part: Part
+    removed: list[tuple[int, Reason, int, int]]  # an input, a reason, documents and their tokens
+    by_benchmark: list[int]  # the documents that were removed for each
+    sample: Sample
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _ChooseInPart:
+    """The job that gives each document of one part its status."""
+
     folder: Location
     holdout: Holdout
     inputs: Int64s  # each one's first document
-    spellings: Lists
-    step: int  # of the sample
-    copies: Copies | None = None
-    items: Items | None = None
-    first_item: int = 0
-    is_boilerplate: Bools | None = None  # by run
+    sampling_step: int
+    copies: Copies | None
+    search: BenchmarkSearch | None
 
-    def hits(self, prior: Prior) -> tuple[Int64s, UInt64s]:
-        """The benchmarks' runs in a part, and the hashes of their documents."""
-        part, verdicts = self._read(prior)
-        documents, runs = self._search(part, verdicts)
-        return runs, hash_ids(part.ids, part.offsets)[documents]
+    def __call__(self, initial: InitialSplit) -> _ChosenPart:
+        part, status = _read(self.folder, self.copies, initial)
+        by_benchmark = self.search.remove(part, status, initial.first) if self.search else []
 
-    def write(self, job: tuple[Prior, bool]) -> JobResult:
-        prior, is_suspect = job
-        part, verdicts = self._read(prior)
-        hits = self._remove_hits(part, verdicts) if is_suspect else []
-        gone = np.flatnonzero(verdicts.reason)
-        file = None
-        if len(gone) or not np.array_equal(verdicts.held_out, self.holdout.holds(part)):
-            file = verdicts.write(self.folder, prior.part.path.replace("part-", "verdicts-"))
-        inputs = np.searchsorted(self.inputs, prior.first + gone, "right") - 1
+        gone, kept, file = np.flatnonzero(status.reason), status.reason == KEPT, None
+        if len(gone) or not np.array_equal(status.held_out, self.holdout.holds(part)):
+            file = status.write(self.folder, initial.part.path.replace("part-", "verdicts-"))
+        inputs = np.searchsorted(self.inputs, initial.first + gone, "right") - 1
+        codes = len(REASONS) + 1
         kinds, places, counts = np.unique(
-            inputs * 4 + verdicts.reason[gone], return_inverse=True, return_counts=True
+            inputs * codes + status.reason[gone], return_inverse=True, return_counts=True
         )
         tokens = np.bincount(places, np.diff(part.offsets)[gone]).astype(np.int64)
         rows = zip(kinds.tolist(), counts.tolist(), tokens.tolist(), strict=True)
-        facts = {
-            "survey": survey(part, verdicts.held_out, verdicts.reason == KEPT),
-            "removed": [(kind // 4, REASONS[kind % 4], *sizes) for kind, *sizes in rows],
-            "hits": hits,
-            "sample": sample_of(part, self.step, verdicts.reason == KEPT),
-        }
-        return JobResult(other=file, facts=facts)
+        splits = count_splits(part, status.held_out, kept)
+        return _ChosenPart(
+            file=file,
+            part=initial.part.model_copy(update=splits | {"verdicts": file}),
+            removed=[(kind // codes, REASONS[kind % codes], n, size) for kind, n, size in rows],
+            by_benchmark=by_benchmark,
+            sample=sample_of(part, self.sampling_step, kept),
+        )
 
-    def _read(self, prior: Prior) -> tuple[PartView, Verdicts]:
-        part = prior.view(self.folder)
-        verdicts = prior.verdicts(part)
-        if self.copies:
-            self.copies.remove(verdicts, prior.first)
-        return part, verdicts
 
-    def _search(self, part: PartView, verdicts: Verdicts) -> tuple[Int64s, Int64s]:
-        assert self.items
-        documents, runs = self.items.runs.find(read_words(part.ids, part.offsets, self.spellings))
-        trains = verdicts.in_split("train")[documents]
-        return documents[trains], runs[trains]
+def _read(
+    folder: Location, copies: Copies | None, initial: InitialSplit
+) -> tuple[PartView, Verdicts]:
+    """Return a part's documents, and their status once copies are removed."""
+    part, status = initial.read(folder)
+    if copies:
+        copies.remove(status, initial.first)
+    return part, status
 
-    def _remove_hits(self, part: PartView, verdicts: Verdicts) -> list[int]:
-        """Says how many documents went for each benchmark."""
-        assert self.items and self.is_boilerplate is not None
-        documents, runs = self._search(part, verdicts)
-        counts = ~self.is_boilerplate[runs]
-        places, items, files = self.items.holding(runs[counts])
-        documents = documents[counts][places]
-        gone, firsts = np.unique(documents, return_index=True)
-        verdicts.reason[gone] = BENCHMARK
-        verdicts.match[gone] = self.first_item + np.minimum.reduceat(items, firsts)
-        return count_by_file(documents, files, len(self.items.firsts) - 1)
+
+def _count_removed(inputs: list[InputCounts], results: list[_ChosenPart]) -> list[InputCounts]:
+    removed: list[dict[Reason, tuple[int, int]]] = [{} for _ in inputs]
+    for result in results:
+        for number, reason, documents, tokens in result.removed:
+            so_far = removed[number].get(reason, (0, 0))
+            removed[number][reason] = so_far[0] + documents, so_far[1] + tokens
+    return [own.model_copy(update={"removed": removed[n]}) for n, own in enumerate(inputs)]

@@ -1,97 +1,83 @@
-"""All that decides what a build writes, and the two ways to act on it: in full, or as a repair."""
+"""The stage that plans a build. It lists and checksums the input, and writes nothing."""
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
+from corpusforge.duplicates.minhash import Bands, parse_bands
+from corpusforge.engine.benchmarks import Benchmarks, open_benchmarks
 from corpusforge.engine.executors import Executor
-from corpusforge.engine.joining import JoinedText
-from corpusforge.engine.memory import process_memory, window_needs
-from corpusforge.engine.names import public_name, rename_files, without_paths
-from corpusforge.engine.removal import Removal
-from corpusforge.engine.runner import StageRunner
-from corpusforge.engine.splits import ShardMaker, make_splits
-from corpusforge.engine.surveys import find_common, with_holdout, with_sample
-from corpusforge.engine.tokenising import RawText, took_library_path
+from corpusforge.engine.joining import Inputs, open_inputs
+from corpusforge.engine.memory import window_needs
+from corpusforge.engine.names import public_name, rename_files
+from corpusforge.engine.tokenising import RawInput, open_raw_input
 from corpusforge.errors import CorpusforgeError
+from corpusforge.recipes.files import leaves
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.sources.plan import require_used
 from corpusforge.sources.settings import Input
 from corpusforge.storage.location import Location, locate
-from corpusforge.store.files import File, write_bytes
-from corpusforge.store.holdout import Holdout
-from corpusforge.store.manifest import Corpus, Manifest, Part, Shard
-from corpusforge.store.subfolders import flat, flat_path, with_subfolders
+from corpusforge.store.manifest import Manifest
 from corpusforge.store.tokenizers import files_for_folder
-from corpusforge.store.workspace import Workspace
 from corpusforge.text.buffers import Texts
+from corpusforge.text.frames import Frame
 from corpusforge.text.settings import Text
 from corpusforge.text.token_bytes import read_token_bytes
 from corpusforge.text.tokenizer import Tokenizer
 from corpusforge.version import __version__
 
 
-class Request:
-    def __init__(
-        self,
-        recipe: Recipe,
-        inputs: Sequence[Any],
-        settings: Mapping[str, Any],
-        held_out: Sequence[Any],
-        fields: Sequence[str],
-        removal: Removal,
-        executor: Executor,
-    ) -> None:
-        self._places = [locate(i) for i in (*inputs, *held_out) if isinstance(i, str | os.PathLike)]
-        self._text = JoinedText(recipe, inputs, held_out, fields, settings, executor)
-        self._removal = removal
-        self._frame = self._text.recipe.frame(self._text.tokenizer)
-        recipe, self._tokenizer = self._text.recipe.bound_to(self._text.tokenizer)
-        self._tokenizer_files = files_for_folder(self._tokenizer)
-        _require_turns_apart(recipe, self._tokenizer)
+@dataclass(frozen=True)
+class BuildPlan:
+    """All that decides what a build writes."""
 
-        how = recipe.input.model_dump(include={"encoding", "quotes", "broken_records"})
-        plain = Text(max_unknown=recipe.text.max_unknown)
-        self._own_texts = {
-            name: RawText(
-                [file], Input(records=spec.rows.records, **how), plain, executor, f"pairs-{index}"
-            )
-            for index, (name, spec) in enumerate(recipe.specs.items())
-            if (file := spec.rows.file)
-        }
-        self._texts: list[JoinedText | RawText] = [self._text, *self._own_texts.values()]
-        if new := [text for text in self._text.texts if isinstance(text, RawText)]:
-            read = [*new, *self._own_texts.values(), removal.benchmarks]
-            require_used(recipe.input, [text.sources for text in read if text])
-        self._recipe = recipe.revised(rename_files(recipe.model_dump(), public_name))
-        digest = xxhash.xxh3_128(f"{__version__}\0{json.dumps(_bearing(recipe))}\0".encode())
-        for content in self._tokenizer_files.values():
+    recipe: Recipe  # completed from the tokenizer, and with its files named as in a manifest
+    tokenizer: Tokenizer  # with any tokens that the recipe adds
+    frame: Frame
+    inputs: Inputs
+    pair_inputs: dict[str, RawInput]  # by task, for those that read a file of their own
+    dedup: str  # as the manifest words it; empty if copies stay
+    bands: Bands
+    benchmarks: Benchmarks | None
+    places: list[Location]  # the paths and URLs that the user gave as input
+
+    @cached_property
+    def tokenizer_files(self) -> dict[str, bytes]:
+        return files_for_folder(self.tokenizer)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the plan, which is the same for two builds that would write the same files."""
+        digest = xxhash.xxh3_128(f"{__version__}\0{json.dumps(_bearing(self.recipe))}\0".encode())
+        for content in self.tokenizer_files.values():
             digest.update(content)
-        for part in removal.fingerprint, *(text.fingerprint for text in self._texts):
+        removal = self.dedup + (self.benchmarks.fingerprint if self.benchmarks else "")
+        pairs = (own.fingerprint for own in self.pair_inputs.values())
+        for part in removal, self.inputs.fingerprint, *pairs:
             digest.update(f"\0{part}".encode())
-        self.digest = digest.hexdigest()
-        self.process_memory = process_memory(len(self._tokenizer.file))
+        return digest.hexdigest()
 
     @property
     def worker_memory(self) -> int:
-        stages = [window_needs(self._recipe.window_tokens), *(text.needs for text in self._texts)]
-        return max(needs.memory for needs in stages)
+        """The most that one worker needs in any stage."""
+        reading = (own.needs for own in (*self.inputs.members, *self.pair_inputs.values()))
+        return max(needs.memory for needs in (window_needs(self.recipe.window_tokens), *reading))
 
     def require_outside(self, folder: Location) -> None:
+        """Refuse an output folder that holds any of the input."""
         inside: list[Location | Path] = []
         if not folder.path:
-            inside += [url for url in self._places if f"{url}/".startswith(f"{folder}/")]
+            inside += [url for url in self.places if f"{url}/".startswith(f"{folder}/")]
         elif folder.exists():
-            home, paths = (
-                folder.path.resolve(),
-                [path for text in self._texts for path in text.paths],
-            )
-            paths += self._removal.benchmarks.sources.paths if self._removal.benchmarks else []
+            home, inputs = folder.path.resolve(), (*self.inputs.members, *self.pair_inputs.values())
+            paths: list[Path] = [path for own in inputs for path in own.paths]
+            paths += self.benchmarks.sources.paths if self.benchmarks else []
             inside += [path for path in paths if path.resolve().is_relative_to(home)]
         if inside:
             raise CorpusforgeError(
@@ -99,7 +85,7 @@ class Request:
             )
 
     def refusal(self, found: Manifest, folder: Location) -> str:
-        """Why `found` does not answer this request, and what to do."""
+        """Say why the dataset in `folder` is not the one of this plan, and what to do."""
         if found.corpusforge != __version__:
             return (
                 f"{folder} was built by corpusforge {found.corpusforge} (now {__version__}), and "
@@ -113,151 +99,69 @@ class Request:
         )
 
     def _difference(self, found: Manifest) -> str:
-        old, new = (dict(_leaves(_bearing(recipe))) for recipe in (found.recipe, self._recipe))
+        old, new = (dict(leaves(_bearing(recipe))) for recipe in (found.recipe, self.recipe))
         keys = [key for key in old | new if old.get(key) != new.get(key)]
         if keys:
             named = [f"{key} {old.get(key)} (now {new.get(key)})" for key in keys[:3]]
             return ", ".join(named) + (" and other settings" if keys[3:] else "")
         stored = {file.xxh3_128 for file in found.side_files}
-        if not stored.issuperset(map(xxhash.xxh3_128_hexdigest, self._tokenizer_files.values())):
+        if not stored.issuperset(map(xxhash.xxh3_128_hexdigest, self.tokenizer_files.values())):
             return f"another tokenizer, {found.recipe.tokenizer} as it was then"
-        if found.corpus.analysers != self._text.corpus.analysers:
+        if found.corpus.analysers != self.inputs.corpus.analysers:
             return "another dictionary, term list or analyser"
-        if (old_dedup := found.corpus.dedup) != self._removal.dedup:
+        if (old_dedup := found.corpus.dedup) != self.dedup:
             return f"--dedup {old_dedup}" if old_dedup else "no --dedup"
-        if found.corpus.fields != self._text.corpus.fields:
+        if found.corpus.fields != self.inputs.corpus.fields:
             return "other kept fields"
-        if found.corpus.benchmarks or self._removal.benchmarks:
+        if found.corpus.benchmarks or self.benchmarks:
             return "other input or benchmarks"
         return "other input"
 
-    def relabel(self, found: Manifest) -> Manifest:
-        """The manifest of this request, given one with the same digest."""
-        local = [place.path for place in self._places if place.path]
 
-        def renamed(corpus: Corpus, text: JoinedText | RawText) -> Corpus:
-            counts = [
-                old.model_copy(update={"source": new.source})
-                for old, new in zip(corpus.input_counts, text.corpus.input_counts, strict=True)
-            ]
-            names = {"inputs": text.corpus.inputs, "skipped": text.corpus.skipped}
-            return without_paths(corpus.model_copy(update=names | {"input_counts": counts}), local)
+def plan_build(
+    recipe: Recipe,
+    settings: Mapping[str, Any],
+    training: Sequence[Any],
+    held_out: Sequence[Any],
+    fields: Sequence[str],
+    dedup: str | None,
+    bands: str | None,
+    decontaminate: Sequence[Any],
+    executor: Executor,
+) -> BuildPlan:
+    """Return the plan of a build. `settings` are the keys of `recipe` that the user gave."""
+    if dedup not in (None, "exact", "near"):
+        raise CorpusforgeError(f"--dedup is {dedup!r}, but must be exact or near")
+    if bands and dedup != "near":
+        raise CorpusforgeError("--bands does nothing without --dedup near: leave it out")
+    minhash = parse_bands(bands) if dedup == "near" else Bands()
+    dedup = "near, {} bands of {}".format(*minhash) if dedup == "near" else dedup or ""
+    benchmarks = open_benchmarks(decontaminate, recipe.input) if decontaminate else None
 
-        pairs = {name: renamed(c, self._own_texts[name]) for name, c in found.pair_corpora.items()}
-        corpus = renamed(found.corpus, self._text)
-        return found.model_copy(
-            update={"recipe": self._recipe, "corpus": corpus, "pair_corpora": pairs}
+    places = [locate(i) for i in (*training, *held_out) if isinstance(i, str | os.PathLike)]
+    inputs = open_inputs(recipe, settings, training, held_out, fields, executor)
+    frame = inputs.recipe.frame(inputs.tokenizer)
+    recipe, tokenizer = inputs.recipe.bound_to(inputs.tokenizer)
+    _require_turns_apart(recipe, tokenizer)
+
+    how = recipe.input.model_dump(include={"encoding", "quotes", "broken_records"})
+    plain = Text(max_unknown=recipe.text.max_unknown)
+    pairs = {
+        name: open_raw_input(
+            [file], Input(records=spec.rows.records, **how), plain, executor, f"pairs-{index}"
         )
-
-    def carry_out(self, runner: StageRunner) -> Manifest:
-        recipe, tokenizer = self._recipe, self._tokenizer
-        # First, since a mistake in them would cost all the work.
-        benchmarks = self._removal.benchmarks
-        skipped = benchmarks.read(tokenizer, recipe.text) if benchmarks else []
-        corpora = [text.stage(tokenizer, recipe.validation, runner) for text in self._texts]
-        if took_library_path(corpora) and not tokenizer.by_library:
-            self._tokenizer = tokenizer.without_kernels()
-            return self.carry_out(runner)
-        holdout, (corpus, *others), notes = self._hold_out(corpora, runner)
-        is_judged = self._text.has_verdicts or self._removal.fingerprint
-
-        def judged(holdout: Holdout) -> Corpus:
-            if is_judged:
-                return self._removal.apply(self._text, corpus, holdout, runner)
-            return with_sample(corpus, runner)
-
-        own_corpora = dict(zip(self._own_texts, others, strict=True))
-        is_inherited = self._text.is_inherited or holdout.has_exceptions
-        splits = make_splits(recipe, tokenizer, judged, own_corpora, holdout, is_inherited, runner)
-        if self._text.texts[1:] and corpus.benchmarks and not benchmarks:
-            notes.append(
-                "Each folder was cleared of its own benchmarks only: give --decontaminate "
-                "again to search all the text."
-            )
-        manifest = Manifest(
-            corpusforge=__version__,
-            request=self.digest,
-            recipe=recipe,
-            vocabulary_size=splits.vocabulary_size,
-            special_ids=tokenizer.vocabulary.roles,
-            frame=self._frame,
-            classes=splits.classes,
-            notes=self._notes_on_tokenizer() + skipped + notes + splits.notes,
-            counts=splits.counts,
-            holdout=splits.holdout,
-            corpus=splits.corpus,
-            pair_corpora=own_corpora,
-            side_files=[*self._write_tokenizer(runner), *splits.side_files],
-            shards=splits.shards,
-        )
-        return self.relabel(with_subfolders(manifest))
-
-    def _hold_out(
-        self, corpora: list[Corpus], runner: StageRunner
-    ) -> tuple[Holdout, list[Corpus], list[str]]:
-        """The split, the corpora as surveyed for it, and notes on it."""
-        holdout, notes = self._text.holdout, self._text.notes
-        usual = Holdout(share=self._recipe.validation)
-        may_swell = not (self._text.is_inherited or self._removal.dedup)
-        if may_swell and (
-            common := {k: n for c in corpora for k, n in find_common(c, usual, runner).items()}
-        ):
-            holdout = holdout.model_copy(update={"common": sorted(common)})
-            notes.append(
-                f"{sum(common.values()):,} documents are copies of just {len(common):,}. They "
-                "would have swollen validation, so they are in training."
-            )
-        if holdout != usual:
-            corpora = [with_holdout(corpus, holdout, runner) for corpus in corpora]
-        return holdout, corpora, notes
-
-    def repair(
-        self, found: Manifest, damaged: list[File], workspace: Workspace, runner: StageRunner
-    ) -> None:
-        """Run only the jobs that wrote these files. Shards are made from the mended corpus."""
-        recipe, tokenizer = self._recipe, self._tokenizer
-        if took_library_path([found.corpus, *found.pair_corpora.values()]):
-            tokenizer = tokenizer.without_kernels()
-        runner = replace(runner, only={flat_path(file.path) for file in damaged})
-        if parts := [file for file in damaged if isinstance(file, Part)]:
-            for text in self._texts:
-                text.write_parts(tokenizer, recipe.validation, runner)
-            _mend(parts, workspace)
-        if others := [file for file in damaged if not isinstance(file, Part)]:
-            self._write_tokenizer(runner)
-            maker = ShardMaker(
-                recipe,
-                tokenizer,
-                workspace.folder,
-                found.corpus,
-                found.pair_corpora,
-                found.holdout,
-                list(found.counts),
-                runner,
-            )
-            for split, task in sorted({(f.split, f.task) for f in others if isinstance(f, Shard)}):
-                maker.write(split, task)
-            _mend(others, workspace)
-
-    def _write_tokenizer(self, runner: StageRunner) -> list[File]:
-        return [write_bytes(runner.stage.folder, *file) for file in self._tokenizer_files.items()]
-
-    def _notes_on_tokenizer(self) -> list[str]:
-        tokenizer, notes = self._tokenizer, []
-        new = range(self._text.tokenizer.vocabulary.size, tokenizer.vocabulary.size)
-        if names := [tokenizer.tokens[index] for index in new]:
-            shown = ", ".join(names) if len(names) < 5 else f"{names[0]} to {names[-1]}"
-            notes.append(
-                f"The tokenizer gets {len(names):,} new tokens, {shown}. A model needs embeddings "
-                "for them, which `train --from` adds."
-            )
-        if not self._frame.closing and any(s.rows.uses_frame for s in self._recipe.specs.values()):
-            notes.append("There is no end token, so a model will not learn where a document ends.")
-        return notes
+        for index, (name, spec) in enumerate(recipe.specs.items())
+        if (file := spec.rows.file)
+    }
+    if raw := [own for own in inputs.members if isinstance(own, RawInput)]:
+        read = [*raw, *pairs.values(), benchmarks]
+        require_used(recipe.input, [own.sources for own in read if own])
+    recipe = recipe.revised(rename_files(recipe.model_dump(), public_name))
+    return BuildPlan(recipe, tokenizer, frame, inputs, pairs, dedup, minhash, benchmarks, places)
 
 
 def _require_turns_apart(recipe: Recipe, tokenizer: Tokenizer) -> None:
-    """Turns are tokenised one by one, so some tokenizers leave no space between them."""
+    """Refuse a tokenizer that leaves no space between turns, which are tokenised one by one."""
     wanted = {spec.rows.records for spec in recipe.specs.values()}
     if recipe.input.records == "text" or "text" not in wanted:
         return
@@ -269,26 +173,7 @@ def _require_turns_apart(recipe: Recipe, tokenizer: Tokenizer) -> None:
         )
 
 
-def _mend(files: Sequence[File], workspace: Workspace) -> None:
-    problems = workspace.problems(workspace.stage.folder, list(map(flat, files)))
-    for file, problem in zip(files, problems, strict=True):
-        if problem:
-            raise CorpusforgeError(
-                f"{workspace.folder / file.path} is damaged, and now comes out differently: "
-                "build all of it again with --overwrite"
-            )
-    workspace.move_in([file.path for file in files])
-
-
-def _leaves(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in fields.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
-
-
 def _bearing(recipe: Recipe) -> dict[str, Any]:
-    """The keys that bear on the files. What a key names counts by its content, and may be moved."""
+    """Return the keys that bear on the files. A file that one names counts by its content."""
     fields = recipe.model_dump(mode="json", exclude={"model", "train", "tokenizer"})
     return rename_files(fields, lambda _: "FILE")

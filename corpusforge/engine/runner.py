@@ -11,8 +11,9 @@ from typing import Generic, NamedTuple, TypeVar
 from corpusforge.engine.executors import Executor, outgrows_threads
 from corpusforge.engine.memory import Budget, Needs, reuse_freed_memory
 from corpusforge.engine.progress import Progress
+from corpusforge.storage.location import Location
 from corpusforge.storage.retry import unreadable_as_os_error
-from corpusforge.store.job_results import JobResult, Stage
+from corpusforge.store.job_results import Kept, Stage
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,8 +25,8 @@ class Job(NamedTuple, Generic[Item]):
     """One item to work on."""
 
     item: Item
-    path: str = ""  # the file that it writes
-    receipt: str = ""  # a name that stands for this very work
+    name: str = ""  # stands for this very work, so that a rerun can find its result
+    path: str = ""  # the file that it writes, by which a repair picks it
     weight: int = 1  # on the progress bar
     memory: int = 0  # beyond the stage's usual needs
 
@@ -47,7 +48,7 @@ class WorkerPool:
         jobs: Iterable[Job[Item]],
         needs: Needs,
     ) -> Iterator[Result]:
-        """The results in order. Few items are in memory at once, and a slow one holds up none."""
+        """Yield the results in order. Few items are held at once, and a slow one holds up none."""
         self.budget.require(needs.memory, "one worker")
         self.progress.begin(title, total)
         workers = self.budget.workers(needs, self.workers)
@@ -85,41 +86,56 @@ class WorkerPool:
 
 
 @dataclass(frozen=True)
-class StageRunner:
-    """Runs the jobs whose files go to one stage."""
+class JobRunner:
+    """Runs jobs that write a file each into the staging folder, and keeps their results there."""
 
     pool: WorkerPool
     stage: Stage
     only: Collection[str] | None = None  # in a repair, the files to write
     _seen: set[str] = field(default_factory=set)  # jobs of this run, which a second try recalls
 
-    def write(
+    @property
+    def folder(self) -> Location:
+        return self.stage.folder
+
+    @property
+    def is_repair(self) -> bool:
+        return self.only is not None
+
+    def run(
         self,
         title: str,
-        total: int,
-        work: Callable[[Item], JobResult],
+        work: Callable[[Item], Kept],
         jobs: Iterable[Job[Item]],
         needs: Needs,
-    ) -> list[JobResult]:
-        """Run jobs that write a file each, but for those that an earlier run finished."""
-        wanted = (job for job in jobs if self.only is None or job.path in self.only)
+        result_type: type[Kept],
+        total: int | None = None,
+    ) -> list[Kept]:
+        """Return the jobs' results in order. Those that an earlier run finished are not run.
+
+        With `total`, the sum of their weights, the jobs are taken from `jobs` only as needed.
+        """
+        wanted: Iterable[Job[Item]] = (j for j in jobs if self.only is None or j.path in self.only)
+        if total is None and not (total := len(wanted := list(wanted))):
+            return []
         known = self.stage.receipts()  # one listing, and not a request for each job
-        named = (Job((j, j.receipt in known), weight=j.weight, memory=j.memory) for j in wanted)
-        resume = partial(_resume, self.stage, work)
+        named = (Job((j, j.name in known), weight=j.weight, memory=j.memory) for j in wanted)
+        resume = partial(_resume, self.stage, work, result_type)
         outcomes = list(self.pool.map(title, total, resume, named, needs))
         if recalled := sum(was_done and name not in self._seen for _, name, was_done in outcomes):
             _log.info("%s: %d of %d jobs were already done.", title, recalled, len(outcomes))
         self._seen.update(name for _, name, _ in outcomes)
-        return [receipt for receipt, _, _ in outcomes]
+        return [result for result, _, _ in outcomes]
 
 
 def _resume(
-    stage: Stage, work: Callable[[Item], JobResult], named: tuple[Job[Item], bool]
-) -> tuple[JobResult, str, bool]:
-    job, has_receipt = named
+    stage: Stage, work: Callable[[Item], Kept], kind: type[Kept], named: tuple[Job[Item], bool]
+) -> tuple[Kept, str, bool]:
+    """Return a job's result, its name, and whether an earlier run had done the work."""
+    job, is_known = named
     stage.require_visible()
     reuse_freed_memory()
-    if has_receipt and (receipt := stage.recall(job.receipt)):
-        return receipt, job.receipt, True
+    if is_known and (result := stage.recall(job.name, kind)):
+        return result, job.name, True
     with unreadable_as_os_error():
-        return stage.remember(job.receipt, work(job.item)), job.receipt, False
+        return stage.remember(job.name, work(job.item)), job.name, False

@@ -13,7 +13,7 @@ _OBJECT_BYTES = 1500  # what an index takes of memory beside its arrays
 
 
 class SparseIndex(NamedTuple):
-    """About a bit for each document."""
+    """Where a part's documents lie in a split, in about a bit for each of them."""
 
     layout: PartLayout
     in_split: Bytes  # packed bits
@@ -26,7 +26,7 @@ class SparseIndex(NamedTuple):
         return cls(part.layout, np.packbits(in_split), by_group)
 
     def documents_in(self, blocks: Int64s, block: int) -> tuple[int, int, Bools]:
-        """The groups of documents that cover these blocks. At least one must overlap the part.
+        """Find the groups of documents that cover these blocks, of which one must be in the part.
 
         Returns their first document, its position, and which documents are in the split.
         """
@@ -41,7 +41,7 @@ class SparseIndex(NamedTuple):
 
 
 class SparseIndexes(dict[int, SparseIndex]):
-    """A cache by part. Once it is full, it takes no more."""
+    """A cache of indexes by part, which takes no more once it is full."""
 
     _size = 0
 
@@ -52,7 +52,7 @@ class SparseIndexes(dict[int, SparseIndex]):
 
 
 def index_memory(parts: int, documents: int) -> int:
-    """The most that `SparseIndexes` take."""
+    """Return the most bytes that `SparseIndexes` take."""
     return min(_size_of(parts, documents), _KEPT_BYTES)
 
 

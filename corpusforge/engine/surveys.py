@@ -4,22 +4,21 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from corpusforge.engine.executors import Cluster
 from corpusforge.engine.memory import Needs
-from corpusforge.engine.runner import Job, StageRunner
+from corpusforge.engine.runner import Job, JobRunner
 from corpusforge.kernels.arrays import Array, Bools, UInt64s
 from corpusforge.storage.location import Location
-from corpusforge.store.corpus import survey_by
+from corpusforge.store.corpus import count_splits_by
 from corpusforge.store.holdout import Hashed, Holdout
 from corpusforge.store.manifest import COUNTED_EXACTLY, Corpus, Part
 from corpusforge.store.ranges import PartIndex, open_part
 
 Result = TypeVar("Result")
-Sample = tuple[list[int], int, list[int]]
 
 _SAMPLED = 128  # documents
 _PARTS_PER_JOB = 32
@@ -29,8 +28,18 @@ _FEWEST_COPIES = 3
 _BUCKETS = np.uint64(1 << 16)
 
 
-def with_sample(corpus: Corpus, runner: StageRunner, samples: Iterable[Sample] = ()) -> Corpus:
-    """With its count of copies, and the ends of its least hashes, which overlapping corpora share.
+class Sample(NamedTuple):
+    """What one part adds to the count of copies, and to the sample of a corpus's hashes."""
+
+    least: list[int]  # its smallest hashes of text
+    copies: int  # within the part
+    distinct: list[int]  # about one in `sampling_step` of its different documents
+
+
+def count_copies(
+    corpus: Corpus, runner: JobRunner, samples: Iterable[Sample] = ()
+) -> dict[str, Any]:
+    """Return the corpus's `copies`, and its `sample`: the ends of its least hashes.
 
     In a large corpus, copies in different parts are counted for a sample of the hashes. A pass
     that has read the parts already can give their `samples`.
@@ -38,24 +47,24 @@ def with_sample(corpus: Corpus, runner: StageRunner, samples: Iterable[Sample] =
     step = sampling_step(corpus)
     least, near, sampled = np.empty(0, np.uint64), 0, []
     for own in samples or _scan("Counting copies", corpus, partial(sample_of, step=step), runner):
-        least = _distinct(np.append(least, np.array(own[0], np.uint64)))[:_SAMPLED]
-        near += own[1]
-        sampled.append(np.array(own[2], np.uint64))
+        least = _distinct(np.append(least, np.array(own.least, np.uint64)))[:_SAMPLED]
+        near += own.copies
+        sampled.append(np.array(own.distinct, np.uint64))
     hashes = np.concatenate(sampled)
     copies = min(near + step * (len(hashes) - len(_distinct(hashes))), corpus.total("documents"))
     sample = " ".join(f"{n:016x}"[8:] for n in least.tolist())
-    return corpus.model_copy(update={"sample": sample, "copies": copies})
+    return {"sample": sample, "copies": copies}
 
 
-def with_holdout(corpus: Corpus, holdout: Holdout, runner: StageRunner) -> Corpus:
-    """With its parts' counts of what is held out."""
-    counts = _scan("Splitting the corpus", corpus, partial(survey_by, holdout), runner)
+def with_holdout(corpus: Corpus, holdout: Holdout, runner: JobRunner) -> Corpus:
+    """Return the corpus with its parts' counts of what this rule holds out."""
+    counts = _scan("Splitting the corpus", corpus, partial(count_splits_by, holdout), runner)
     parts = [part.model_copy(update=own) for part, own in zip(corpus.parts, counts, strict=True)]
     return corpus.model_copy(update={"parts": parts})
 
 
-def find_common(corpus: Corpus, holdout: Holdout, runner: StageRunner) -> dict[str, int]:
-    """The held-out documents whose copies swell validation: how many there are, by hash."""
+def find_common(corpus: Corpus, holdout: Holdout, runner: JobRunner) -> dict[str, int]:
+    """Return, by hash, how many copies there are of each document that swells validation."""
     due = holdout.share * corpus.total("tokens")
     held = corpus.total("held_out_tokens")
     if held <= _SWOLLEN * due:
@@ -85,11 +94,11 @@ def sampling_step(corpus: Corpus) -> int:
 
 
 def sample_of(part: Hashed, step: int, kept: Bools | bool = True) -> Sample:
-    """Its least hashes, its copies, and about one in `step` of its distinct documents."""
+    """Return the sample of a part's documents that are kept and not empty."""
     counts = (np.diff(part.offsets) > 0) & kept
     distinct = _distinct((part.id_hashes if len(part.id_hashes) else part.hashes)[counts])
     least, some = _distinct(part.hashes[counts])[:_SAMPLED], distinct % np.uint64(step) == 0
-    return least.tolist(), int(counts.sum()) - len(distinct), distinct[some].tolist()
+    return Sample(least.tolist(), int(counts.sum()) - len(distinct), distinct[some].tolist())
 
 
 def _distinct(hashes: UInt64s) -> UInt64s:
@@ -103,11 +112,12 @@ def _held_out(part: PartIndex, holdout: Holdout) -> tuple[UInt64s, Array]:
 
 
 def _scan(
-    title: str, corpus: Corpus, look: Callable[[PartIndex], Result], runner: StageRunner
+    title: str, corpus: Corpus, look: Callable[[PartIndex], Result], runner: JobRunner
 ) -> Iterator[Result]:
+    """Yield what `look` finds in the index of each part."""
     parts = corpus.parts
     jobs = [Job(parts[n : n + _PARTS_PER_JOB]) for n in range(0, len(parts), _PARTS_PER_JOB)]
-    work = partial(_look_at, runner.stage.folder, look)
+    work = partial(_look_at, runner.folder, look)
     if len(jobs) == 1 and not isinstance(runner.pool.executor, Cluster):
         return iter(work(parts))  # too quick to be worth workers, or a mention
     return chain.from_iterable(runner.pool.map(title, len(jobs), work, jobs, Needs()))

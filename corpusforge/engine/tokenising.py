@@ -1,4 +1,4 @@
-"""The corpus stage: each slice of the input becomes one part of the corpus."""
+"""Text as input: each slice of it is tokenised, and becomes one part of the corpus."""
 
 import logging
 import re
@@ -21,9 +21,9 @@ from corpusforge.engine.file_groups import (
     on_workers,
     slices_of,
 )
-from corpusforge.engine.memory import PER_INPUT_FILE, long_text_memory, tokenising_needs
+from corpusforge.engine.memory import PER_INPUT_FILE, Needs, long_text_memory, tokenising_needs
 from corpusforge.engine.names import source_names
-from corpusforge.engine.runner import Job, StageRunner, WorkerPool
+from corpusforge.engine.runner import Job, JobRunner, WorkerPool
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import offsets_of
 from corpusforge.sources.locations import changed_error
@@ -33,10 +33,10 @@ from corpusforge.sources.slices import SLICE_BYTES, interleave, moved
 from corpusforge.storage.location import Location
 from corpusforge.storage.urls import OBJECT_STORES
 from corpusforge.store.corpus import write_part
-from corpusforge.store.job_results import JobResult as Receipt
-from corpusforge.store.manifest import LISTED_BROKEN, Corpus, InputCounts
+from corpusforge.store.job_results import JobResult
+from corpusforge.store.manifest import LISTED_BROKEN, Corpus, InputCounts, Part
 from corpusforge.store.origins import write_gaps
-from corpusforge.text.checking import count_rounds, find_difference, take_probes
+from corpusforge.text.checking import Probe, count_rounds, find_difference, take_probes
 from corpusforge.text.encoder import Annotate, Encoder
 from corpusforge.text.markers import count_markers
 from corpusforge.text.settings import Text
@@ -56,127 +56,114 @@ _IDS_DIFFER = (
 _log = logging.getLogger(__name__)
 
 
-class RawText:
-    """Input that is still to be tokenised."""
+class _TokenisedSlice(JobResult):
+    """One new part, and what was noticed as its slice was read."""
 
-    def __init__(
-        self,
-        inputs: Sequence[Any],
-        input: Input,
-        text: Text,
-        executor: Executor,
-        name: str = "part",
-        fields: Sequence[str] = (),
-    ) -> None:
-        self._text, self._name = text, name
-        self._annotator = Annotator(text)
-        self._is_analysed = bool(text.segmenter or text.phrases or text.entities)
-        spans, spread = self._annotator.span_fields, partial(on_workers, executor)
-        self.sources = open_sources(inputs, input, spans, fields, spread=spread)
-        usual = _SLOW_SLICE_BYTES if self._annotator.is_slow else SLICE_BYTES
-        self._length = min(
-            max(self.sources.text_size // _WANTED_SLICES, usual), _MOST_GROWTH * usual
-        )
-        needs = tokenising_needs(self._annotator.holds_gil, self._annotator.is_slow)
-        growth = long_text_memory(self._length - usual, self._is_analysed)
-        self.needs = needs._replace(memory=needs.memory + growth)
-        if self.sources.are_files and all(
-            not (url := item.location.stored.url) or url.startswith(OBJECT_STORES)
-            for item in self.sources.inputs
-        ):  # other inputs may be known to this process alone
-            self.needs = self.needs._replace(seconds=self.sources.size / _BYTES_A_SECOND)
-        self.paths: list[Path] = self.sources.paths
-        self._versions = list(map(_version, self.paths))
-        self.filled_fields = set[str]()  # the kept ones that some record has, once it is staged
-        blank = cache(InputCounts)  # one for each argument, however many files it names
-        self.corpus = Corpus(
-            read_as=self.sources.description,
-            inputs=fingerprints(self.sources, self._length, executor),
-            skipped=self.sources.skipped,
-            analysers=self._annotator.fingerprint(),
-            parts=[],
-            input_counts=[blank(source=name) for name in source_names(self.sources.arguments)],
-            fields=list(fields),
-        )
-        # Without the names, so that input may be moved, and its repository may gain commits.
-        nameless = {
-            "inputs": {"__all__": {"name", "commit"}},
-            "skipped": True,
-            "input_counts": True,
-        }
-        self.fingerprint = self.corpus.model_dump_json(exclude=nameless)  # type: ignore[arg-type]
+    file: Part
+    broken: list[str]  # the first of the records that were skipped
+    by_input: list[tuple[int, int, int, list[int]]]  # a file, its documents, tokens and gaps here
+    fields: list[str]  # the kept ones that some record has
+    probes: list[Probe]  # for the check against the library
+
+
+@dataclass(frozen=True)
+class RawInput:
+    """A run of files and objects that are listed and checksummed, and still to be tokenised."""
+
+    name: str  # with which its parts' names begin
+    sources: Sources
+    text: Text
+    annotator: Annotator
+    length: int  # of a slice, in bytes of text
+    needs: Needs
+    versions: dict[Path, tuple[int, int, int] | None]  # of local files, before their checksums
+    corpus: Corpus  # without parts
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(self.versions)
+
+    @property
+    def fingerprint(self) -> str:
+        """The corpus without names, so that input may move and its repository may gain commits."""
+        names = {"inputs": {"__all__": {"name", "commit"}}, "skipped": True, "input_counts": True}
+        return self.corpus.model_dump_json(exclude=names)  # type: ignore[arg-type]
 
     def write_parts(
-        self, tokenizer: Tokenizer, validation: float, runner: StageRunner
-    ) -> list[Receipt]:
+        self, tokenizer: Tokenizer, validation: float, runner: JobRunner
+    ) -> list[_TokenisedSlice]:
+        """Run a job for each slice, and return the results in the order of the input."""
         budget, files = runner.pool.budget, len(self.sources.inputs)
         budget.require(
             self.needs.memory + PER_INPUT_FILE * files, f"keeping track of {files:,} input files"
         )
         budget = budget._replace(process=budget.process + PER_INPUT_FILE * files)
         runner = replace(runner, pool=(pool := replace(runner.pool, budget=budget)))
-        encoder = Encoder(tokenizer, self._text)
+        encoder = Encoder(tokenizer, self.text)
         if not tokenizer.by_library and (reason := encoder.slow_path):
             _log.warning("Tokenizer %s takes the slow path: %s.", tokenizer.name, reason)
-        annotate = self._annotator.for_tokenizer(tokenizer) if self._is_analysed else None
-        work = _TokeniseSlice(runner.stage.folder, encoder, annotate, validation)
-        groups = self.sources.file_groups(self._length, budget.longest)
+        annotate = self.annotator.for_tokenizer(tokenizer) if _is_analysed(self.text) else None
+        work = _TokeniseSlice(runner.folder, encoder, annotate, validation)
+        groups = self.sources.file_groups(self.length, budget.longest)
         readers = count_readers(pool, self.sources)
         shared_by = max(1, sum(len(group.inputs) > 1 for group in groups))
         threads = max(1, pool.workers // shared_by) if readers > 1 else 1
-        name = _BY_LIBRARY + self._name if tokenizer.by_library else self._name
+        name = _BY_LIBRARY + self.name if tokenizer.by_library else self.name
         names = [f"{name}-{number:05}" for number in range(len(groups))]
         named = zip(names if len(groups) > 1 else [name], groups, strict=True)
         jobs = interleave([self._jobs(*group, threads, pool) for group in named], readers)
         try:
-            receipts = runner.write("Tokenising", self.sources.size, work, jobs, self.needs)
+            size = self.sources.size
+            results = runner.run("Tokenising", work, jobs, self.needs, _TokenisedSlice, size)
         finally:  # after any stop, or a later run could trust parts of another text
             self._require_unchanged()
-        return sorted(receipts, key=_place_in_input)
+        return sorted(results, key=lambda own: [*map(int, re.findall(r"\d+", own.file.path))])
 
-    def stage(self, tokenizer: Tokenizer, validation: float, runner: StageRunner) -> Corpus:
-        receipts = self.write_parts(tokenizer, validation, runner)
-        probes = [probe for receipt in receipts for probe in receipt.facts["probes"]]
+    def tokenise(
+        self, tokenizer: Tokenizer, validation: float, runner: JobRunner
+    ) -> tuple[Corpus, set[str]]:
+        """Return the corpus with its parts, and those of the kept fields that it has."""
+        results = self.write_parts(tokenizer, validation, runner)
+        probes = [probe for result in results for probe in result.probes]
         if not tokenizer.by_library and (excerpt := find_difference(tokenizer, probes)):
             _log.warning("%s They differ on %r.", _IDS_DIFFER, excerpt)
-            return self.stage(tokenizer.without_kernels(), validation, runner)
+            return self.tokenise(tokenizer.without_kernels(), validation, runner)
         self._require_same_in_store(runner.pool.executor)
-        broken = list(islice(chain.from_iterable(r.broken for r in receipts), LISTED_BROKEN))
-        parts = [receipt.part for receipt in receipts]
-        notes = [_IDS_DIFFER] * tokenizer.by_library
-        counts = _count_by_input(self.corpus.input_counts, receipts)
+        broken = list(islice(chain.from_iterable(r.broken for r in results), LISTED_BROKEN))
+        parts = [result.file for result in results]
+        notes = [_IDS_DIFFER] if tokenizer.by_library else []
+        counts = _count_by_input(self.corpus.input_counts, results)
         corpus = self.corpus.model_copy(
             update={"parts": parts, "broken": broken, "input_counts": counts, "notes": notes}
         )
         if not corpus.total("characters"):
             reason = f"; all records are broken, such as {broken[0]}" if broken else ""
             raise CorpusforgeError(f"the corpus is empty: no text in {corpus.read_as}{reason}")
-        self.filled_fields = {name for receipt in receipts for name in receipt.facts["fields"]}
-        if corpus.lost_share > self._text.max_unknown or not corpus.total("tokens"):
+        if corpus.lost_share > self.text.max_unknown or not corpus.total("tokens"):
             raise CorpusforgeError(
                 f"tokenizer {tokenizer.name} turns {corpus.lost_share:.0%} of the characters into "
                 "its unknown token: choose one for this language with --tokenizer, or accept the "
                 "loss with --set text.max_unknown=1"
             )
-        return corpus
+        return corpus, {name for result in results for name in result.fields}
 
     def _jobs(
         self, prefix: str, group: Sources, threads: int, pool: WorkerPool
     ) -> Iterator[Job[tuple[str, Fetch, int, int]]]:
         position, rate = 0, count_rounds(self.sources.text_size) / max(1, self.sources.size)
-        slices = slices_of(group, self._length, threads, pool.executor)
+        slices = slices_of(group, self.length, threads, pool.executor)
         for number, ((size, length), fetch) in enumerate(slices):
             name = f"{prefix}-{number:05}"
-            excess = max(0, length - 2 * max(self._length, SLICE_BYTES))
-            memory = long_text_memory(excess, self._is_analysed)
+            excess = max(0, length - 2 * max(self.length, SLICE_BYTES))
+            memory = long_text_memory(excess, _is_analysed(self.text))
             room = pool.budget.room(self.needs, pool.workers, memory)
-            path, receipt = f"corpus/{name}.arrow", f"{name}-{position}-{size}"
+            path = f"corpus/{name}.arrow"
             rounds = ceil(rate * (position + size)) - ceil(rate * position)
-            yield Job((path, fetch, room, rounds), path, receipt, size, memory)
+            yield Job((path, fetch, room, rounds), f"{name}-{position}-{size}", path, size, memory)
             position += size
 
     def _require_unchanged(self) -> None:
-        for path, version in zip(self.paths, self._versions, strict=True):
+        for path, version in self.versions.items():
             if _version(path) not in (version, None):  # a missing file is its reader's to report
                 raise changed_error(path)
 
@@ -184,21 +171,62 @@ class RawText:
         known = zip(self.sources.inputs, self.corpus.inputs, strict=True)
         stored = [(item, fingerprint) for item, fingerprint in known if item.location.stored.url]
         sources = replace(self.sources, inputs=[item for item, _ in stored])
-        again = fingerprints(sources, self._length, executor) if stored else []
+        again = fingerprints(sources, self.length, executor) if stored else []
         for (item, before), now in zip(stored, again, strict=True):
             if now != before:
                 raise changed_error(item.location)
 
 
-def took_library_path(corpora: Sequence[Corpus]) -> bool:
-    """Return whether the kernels gave wrong ids for any of these, so that no step may use them."""
-    return any(_IDS_DIFFER in corpus.notes for corpus in corpora)
+def open_raw_input(
+    inputs: Sequence[Any],
+    input: Input,
+    text: Text,
+    executor: Executor,
+    name: str,
+    fields: Sequence[str] = (),
+) -> RawInput:
+    """List and checksum these inputs, and settle the size of their slices."""
+    annotator, spread = Annotator(text), partial(on_workers, executor)
+    sources = open_sources(inputs, input, annotator.span_fields, fields, spread=spread)
+    usual = _SLOW_SLICE_BYTES if annotator.is_slow else SLICE_BYTES
+    length = min(max(sources.text_size // _WANTED_SLICES, usual), _MOST_GROWTH * usual)
+    needs = tokenising_needs(annotator.holds_gil, annotator.is_slow)
+    needs = needs._replace(
+        memory=needs.memory + long_text_memory(length - usual, _is_analysed(text))
+    )
+    if sources.are_files and all(
+        not (url := item.location.stored.url) or url.startswith(OBJECT_STORES)
+        for item in sources.inputs
+    ):  # other inputs may be known to this process alone
+        needs = needs._replace(seconds=sources.size / _BYTES_A_SECOND)
+    versions = {path: _version(path) for path in sources.paths}
+    blank = cache(InputCounts)  # one for each argument, however many files it names
+    corpus = Corpus(
+        read_as=sources.description,
+        inputs=fingerprints(sources, length, executor),
+        skipped=sources.skipped,
+        analysers=annotator.fingerprint(),
+        parts=[],
+        input_counts=[blank(source=source) for source in source_names(sources.arguments)],
+        fields=list(fields),
+    )
+    return RawInput(name, sources, text, annotator, length, needs, versions, corpus)
 
 
-def _count_by_input(inputs: list[InputCounts], receipts: list[Receipt]) -> list[InputCounts]:
+def trusted_tokenizer(tokenizer: Tokenizer, *corpora: Corpus) -> Tokenizer:
+    """Return the tokenizer, without its kernels if they gave wrong ids for any of these."""
+    erred = any(_IDS_DIFFER in corpus.notes for corpus in corpora)
+    return tokenizer.without_kernels() if erred else tokenizer
+
+
+def _is_analysed(text: Text) -> bool:
+    return bool(text.segmenter or text.phrases or text.entities)
+
+
+def _count_by_input(inputs: list[InputCounts], results: list[_TokenisedSlice]) -> list[InputCounts]:
     documents, tokens, gaps = Counter[int](), Counter[int](), defaultdict[int, list[int]](list)
-    for receipt in receipts:
-        for number, count, size, own_gaps in receipt.facts["extents"]:
+    for result in results:
+        for number, count, size, own_gaps in result.by_input:
             gaps[number] += moved(own_gaps, documents[number])
             documents[number] += count
             tokens[number] += size
@@ -208,11 +236,6 @@ def _count_by_input(inputs: list[InputCounts], receipts: list[Receipt]) -> list[
         )
         for n, own in enumerate(inputs)
     ]
-
-
-def _place_in_input(receipt: Receipt) -> list[int]:
-    assert receipt.part is not None
-    return list(map(int, re.findall(r"\d+", receipt.part.path)))
 
 
 def _version(path: Path) -> tuple[int, int, int] | None:
@@ -232,7 +255,7 @@ class _TokeniseSlice:
     annotate: Annotate | None
     validation: float
 
-    def __call__(self, named: tuple[str, Fetch, int, int]) -> Receipt:
+    def __call__(self, named: tuple[str, Fetch, int, int]) -> _TokenisedSlice:
         path, fetch, room, rounds = named
         records, extents = fetch().read_with_counts()
         records, frames = without_spelt_frames(records, self.encoder.tokenizer)
@@ -245,11 +268,12 @@ class _TokeniseSlice:
         tallies |= {f"{what}: {token}": count for token, count in frames.items()}
         part = part.model_copy(update={"broken_records": len(records.broken), "tallies": tallies})
         tokens = np.diff(documents.offsets[offsets_of([e.documents for e in extents])]).tolist()
-        facts = {
-            "extents": [
-                (e.input, e.documents, n, e.gaps) for e, n in zip(extents, tokens, strict=True)
+        return _TokenisedSlice(
+            file=part,
+            broken=list(records.broken[:LISTED_BROKEN]),
+            by_input=[
+                (e.input, e.documents, n, [*e.gaps]) for e, n in zip(extents, tokens, strict=True)
             ],
-            "fields": [name for name, texts in records.fields.items() if texts.offsets[-1]],
-            "probes": take_probes(self.encoder, records.texts, rounds),
-        }
-        return Receipt(part=part, broken=tuple(records.broken[:LISTED_BROKEN]), facts=facts)
+            fields=[name for name, texts in records.fields.items() if texts.offsets[-1]],
+            probes=take_probes(self.encoder, records.texts, rounds),
+        )

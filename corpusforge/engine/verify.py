@@ -22,7 +22,7 @@ from corpusforge.store.subfolders import flat_path
 def verify(
     folder: str | os.PathLike[str], *, workers: int | None = None, progress: Progress | None = None
 ) -> list[str]:
-    """What is wrong with a built folder, one line for each file. Empty if all is well."""
+    """Return what is wrong with a built folder, a line for each file; none if all is well."""
     place, executor = locate(folder), LocalExecutor(workers)
     budget = Budget(executor.memory, is_binding=False)
     pool = WorkerPool(executor, executor.cores, budget, progress or Silence())
@@ -38,7 +38,7 @@ def verify(
 
 
 def wrong_keys(folder: Location, manifest: Manifest) -> list[str]:
-    """The shards whose random keys do not follow from the rest of the manifest."""
+    """Return the shards whose random keys do not follow from the rest of the manifest."""
     recipe, keys = manifest.recipe, dict[str, int]()
     for split, task in {(shard.split, shard.task) for shard in manifest.shards}:
         corpus = manifest.pair_corpora.get(task, manifest.corpus)
@@ -55,7 +55,7 @@ def wrong_keys(folder: Location, manifest: Manifest) -> list[str]:
 def find_damage(
     folder: Location, manifest: Manifest, pool: WorkerPool, rules: Rules | None = None
 ) -> list[tuple[File, str]]:
-    """Without `rules`, only the checksums are compared."""
+    """Return each damaged file and its fault. Without `rules`, only checksums are compared."""
     problems = find_problems(pool, folder, files := manifest.files, rules)
     return [(file, problem) for file, problem in zip(files, problems, strict=True) if problem]
 
@@ -63,6 +63,7 @@ def find_damage(
 def find_problems(
     pool: WorkerPool, folder: Location, files: list[File], rules: Rules | None = None
 ) -> list[str | None]:
+    """Return each file's fault, or None for one that is sound."""
     jobs, total = (Job(file, weight=file.size) for file in files), sum(file.size for file in files)
     check = partial(_check, folder, rules)
     return list(pool.map("Checking", total, check, jobs, Needs())) if files else []

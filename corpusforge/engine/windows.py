@@ -1,6 +1,6 @@
-"""The second plan: a split's tokens cut into equal blocks, and the blocks assigned to windows.
+"""Planning windows: a split's tokens are cut into equal blocks, which are dealt to the windows.
 
-It is arithmetic on counts that the corpus stage left, so it reads no file, and parts do not show.
+It is arithmetic on counts that tokenising left, so it reads no file, and parts do not show.
 """
 
 from math import gcd
@@ -19,7 +19,10 @@ _BLOCKS_PER_WINDOW = 64
 
 
 class WindowAssignment(NamedTuple):
-    """Each round of neighbouring blocks goes to all the windows, so every one is a fair mix."""
+    """Which blocks each window gets. Each round of neighbours goes to all, so each is a fair mix.
+
+    With 3 windows, stride 2 and shift 1, the second round gives them the blocks 4, 3 and 5.
+    """
 
     blocks: int
     windows: int
@@ -27,7 +30,7 @@ class WindowAssignment(NamedTuple):
     shifts: Int64s
 
     def blocks_of(self, window: int) -> Int64s:
-        """The numbers of its blocks, ascending."""
+        """Return the numbers of a window's blocks, ascending."""
         places = (self.strides * window + self.shifts) % self.windows
         numbers = np.arange(len(places)) * self.windows + places
         return np.asarray(numbers[numbers < self.blocks])
@@ -39,6 +42,8 @@ class WindowAssignment(NamedTuple):
 
 
 class WindowPlan(NamedTuple):
+    """One split's text, and the size of the windows in which it is read."""
+
     text: SplitText
     window_tokens: int
     fingerprint: int  # of the split's documents, however they were stored
@@ -47,17 +52,15 @@ class WindowPlan(NamedTuple):
     def of(
         cls, folder: Location, corpus: Corpus, split: Split, holdout: Holdout, window_tokens: int
     ) -> Self:
-        """`holdout` is the one that the corpus was surveyed for, or holds out nothing."""
+        """Return a split's plan. The corpus was counted for `holdout`, or that holds out none."""
         parts = corpus.parts
-        tokens = np.array([part.held_out_tokens if holdout.holds_any else 0 for part in parts])
         digest = corpus.total("held_out_digest") if holdout.holds_any else 0
         if split == "train":
-            tokens = np.array([part.tokens - part.removed_tokens for part in parts]) - tokens
             digest = corpus.total("digest") - digest
         text = SplitText(
             folder,
             [part.path for part in parts],
-            offsets_of(tokens),
+            offsets_of(corpus.tokens_by_part(split, holdout)),
             offsets_of([part.documents for part in parts]),
             split,
             holdout,
@@ -71,6 +74,7 @@ class WindowPlan(NamedTuple):
         return -(-self.text.tokens // self.window_tokens)
 
     def assign(self, *purpose: int | str) -> WindowAssignment:
+        """Deal the blocks to the windows, in a way that is different for each purpose."""
         blocks, windows = -(-self.text.tokens // self.text.block), max(1, self.windows)
         strides, shifts = [], []
         for number in range(-(-blocks // windows)):

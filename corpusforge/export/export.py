@@ -59,7 +59,7 @@ def export(
         return _export_tokens(opened, local_path(output), format)
     [folder] = opened
     with _staged(local_path(output), folder) as stage:
-        splits = sorted({shard.split for shard in folder.manifest.shards})
+        splits = sorted(folder.manifest.counts)
         if format in _OF_SAMPLES:
             return _export_samples([open_rows(folder, s) for s in splits], stage, format, unmasked)
         counts = {f"{split}.bin": write_megatron(stage / split, folder, split) for split in splits}
@@ -68,11 +68,13 @@ def export(
 
 def _require_fit(folder: Folder, format: Format) -> None:
     objective, specs = contents_of(folder).objective, folder.manifest.recipe.specs.values()
+    if format in _OF_SAMPLES:
+        folder.manifest.require_rows(folder.name)
     if objective == "words":
         lost = "words and characters"
     elif objective == "permuted" and format in _OF_SAMPLES:
         lost = "permutation orders and runs"
-    elif format in LAYOUTS and all(spec.rows.records != "text" for spec in specs):
+    elif format in LAYOUTS and specs and all(spec.rows.records != "text" for spec in specs):
         lost = "turns"
     else:
         return

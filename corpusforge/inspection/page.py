@@ -31,9 +31,10 @@ def render_page(report: Report) -> str:
     recipe = report.manifest.recipe
     style, script = _asset("page.css"), _asset("page.js")
     data = [_browser_data(report, section) for section in report.sections]
+    rows = f"{recipe.model} · rows of up to {recipe.max_length:,}" if data else "documents"
     return Template(_asset("page.html")).substitute(
         name=_text(report.name),
-        about=_text(f"{recipe.model} · rows of up to {recipe.max_length:,} · {recipe.tokenizer}"),
+        about=_text(f"{rows} · {recipe.tokenizer}"),
         verdict="off" if report.failures else "ok",
         conclusion=_text(report.conclusion),
         tabs="".join(map(_tab, report.sections)),

@@ -89,6 +89,8 @@ class Report:
 
     @property
     def conclusion(self) -> str:
+        if not self.sections:
+            return "This folder holds documents, and no rows to check."
         verdicts = [finding.verdict for section in self.sections for finding in section.findings]
         checks = verdicts.count("ok") + verdicts.count("off")
         rows = counted(sum(section.rows_read for section in self.sections), "row")

@@ -81,6 +81,7 @@ class Dataset:
         mapped_shards: int | None = None,
     ) -> None:
         self.files, self.name, self.folder = files, files.name, files.local.path
+        files.manifest.require_rows(files.name)
         self.manifest, self._plugins, recipe = files.manifest, plugins, files.manifest.recipe
         self.recipe = recipe.with_plugins(plugins) if plugins else recipe
         self.specs, self._corruption = self.recipe.specs, self.recipe.corruption

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import cache
 from importlib import resources
 from itertools import chain
 from typing import Any
@@ -34,14 +33,14 @@ _NAMES = (
 
 
 def bundled_recipes() -> dict[str, str]:
-    """The YAML text of each bundled recipe, by name."""
+    """Return the YAML text of each bundled recipe, by name."""
     files = resources.files("corpusforge.pipelines").iterdir()
     texts = {f.name[:-5]: f.read_text("utf-8") for f in files if f.name.endswith(".yaml")}
     return dict(sorted(texts.items()))
 
 
 def recipe_text(name: str) -> str:
-    """The YAML of a bundled recipe, or of the file at that path."""
+    """Return the YAML of a bundled recipe, or of the file at that path."""
     bundled = bundled_recipes()
     if name in bundled:
         return bundled[name]
@@ -65,7 +64,7 @@ def parse_yaml(text: str, origin: str) -> Any:
 
 
 def _count_values(node: yaml.Node | None, origin: str) -> int:
-    """Aliases multiply them, and PyYAML would silently keep the last of two equal keys."""
+    """Count values as aliases multiply them, and refuse equal keys, of which PyYAML keeps one."""
     if isinstance(node, yaml.MappingNode):
         for key, uses in Counter(
             str(key.value) for key, _ in node.value if isinstance(key, yaml.ScalarNode)
@@ -83,14 +82,21 @@ def _count_values(node: yaml.Node | None, origin: str) -> int:
 
 
 def parse_setting(key: str, text: str) -> Any:
-    """The value of `--set key=text`: YAML, but for names such as [MASK] or 2024."""
+    """Return the value of `--set key=text`: YAML, but for names such as [MASK] or 2024."""
     if text != "null" and (key.startswith("text.special_tokens.") or key.endswith(_NAMES)):
         return text
     return parse_yaml(text, f"the value of {key}")
 
 
-def load_recipe(source: RecipeSource, settings: Mapping[str, Any] | None = None) -> Recipe:
-    """Read a recipe and override it with dotted `settings`, such as {"select.rate": 0.2}."""
+def load_recipe(
+    source: RecipeSource,
+    settings: Mapping[str, Any] | None = None,
+    asked: Mapping[str, Any] | None = None,
+) -> Recipe:
+    """Read a recipe and override it with dotted `settings`, such as {"select.rate": 0.2}.
+
+    A key without effect is refused. `asked` are the user's own settings, if a model gave the rest.
+    """
     if isinstance(source, Mapping):
         name, written = "dict", dict(source)
     else:
@@ -105,7 +111,7 @@ def load_recipe(source: RecipeSource, settings: Mapping[str, Any] | None = None)
         problems = "; ".join(_explain(problem) for problem in error.errors())
         raise CorpusforgeError(f"recipe {name}: {problems}") from None
     recipe.require_learnable()
-    asked = dict(_leaves(settings or {}))
+    asked = dict(leaves(settings or {} if asked is None else asked))
     idle = [
         f"{key} has no effect, as {why}"
         for key, value, why in _idle_keys(recipe, fields)
@@ -135,14 +141,15 @@ def _with_settings(written: dict[str, Any], settings: Mapping[str, Any]) -> dict
 
 
 def _unshared(value: Any) -> Any:
-    """Without the sharing that aliases make, by which one setting would change two sections."""
+    """Return a copy in which aliases share nothing, or one setting would change two sections."""
     return {k: _unshared(inner) for k, inner in value.items()} if isinstance(value, dict) else value
 
 
-def _leaves(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the dotted name and value of each key that has no keys under it."""
     for key, value in fields.items():
         if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{key}.")
+            yield from leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
 
@@ -150,13 +157,13 @@ def _leaves(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 def _idle_keys(
     section: Any, fields: Mapping[str, Any], prefix: str = ""
 ) -> Iterator[tuple[str, Any, str]]:
-    """Each of these fields that does nothing in the section made of them, its value, and why."""
+    """Yield each of these fields that does nothing in their section, its value, and why."""
     parts, idle = dict(section), section.idle_keys() if isinstance(section, Section) else {}
     if isinstance(section, Kind):
         idle |= dict.fromkeys(
             fields.keys() - parts.keys(), f"the kind {section.kind} has no such key"
         )
-    for key, value in _leaves(fields):
+    for key, value in leaves(fields):
         why = next((why for name, why in idle.items() if f"{key}.".startswith(f"{name}.")), None)
         if why and value is not None:
             yield prefix + key, value, why
@@ -170,32 +177,25 @@ def _idle_keys(
 
 
 def _is_left_over(key: str, value: Any, written: Mapping[str, Any]) -> bool:
-    """From the bundled recipe or manifest that a file was copied from, or from before a setting."""
-    if (key.rpartition(".")[2], value) in _usual_values(written):
+    """Return whether a recipe's file may keep a key that has no effect.
+
+    It may if the value is the default or that of a bundled recipe for the same model, as in an
+    edited copy, or if the key had an effect before the settings.
+    """
+    sections: list[type[Section]] = [Recipe, Train, Select, Span]
+    sections += [*ROW_BUILDERS.values(), *CORRUPTIONS.values()]
+    fields = (section.model_fields.get(key.rpartition(".")[2]) for section in sections)
+    if any(field and field.default == value for field in fields):
         return True
+    for name, text in bundled_recipes().items():
+        bundled = parse_yaml(text, name)
+        if bundled["model"] == written.get("model") and (key, value) in leaves(bundled):
+            return True
     try:
         before = Recipe.model_validate(written, context=import_plugin)
     except ValidationError:
         return False
     return all(key != idle for idle, _, _ in _idle_keys(before, written))
-
-
-def _usual_values(written: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """The defaults, and the values of the bundled recipes that this one may be a copy of."""
-    sections: list[type[Section]] = [Recipe, Train, Select, Span]
-    sections += [*ROW_BUILDERS.values(), *CORRUPTIONS.values()]
-    values = [(key, field.default) for s in sections for key, field in s.model_fields.items()]
-    own, recipes = dict(_leaves(written)), _bundled_leaves()
-    scores = [sum(own[k] == v if k in own else -1 for k, v in leaves) for leaves in recipes]
-    for score, leaves in zip(scores, recipes, strict=True):
-        if score > 0 or score == max(scores):
-            values += [(key.rpartition(".")[2], value) for key, value in leaves]
-    return values
-
-
-@cache
-def _bundled_leaves() -> list[list[tuple[str, Any]]]:
-    return [list(_leaves(parse_yaml(text, name))) for name, text in bundled_recipes().items()]
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

@@ -54,7 +54,6 @@ CORRUPTIONS: dict[str, type[Kind]] = {
     "mntp": MaskedNextToken,
     "diffusion": Diffusion,
 }
-FORMAT_1_KINDS = {*list(ROW_BUILDERS)[:13], *list(CORRUPTIONS)[:2]}  # so add new ones at the ends
 
 FindPlugin = Callable[[str], type | None]
 

@@ -63,7 +63,7 @@ class Task(Section):
 
 
 class Train(Section):
-    """Defaults for `corpusforge train`."""
+    """The defaults for `corpusforge train`."""
 
     steps: Count = 10_000
     batch_size: Count = 32
@@ -80,6 +80,8 @@ class Train(Section):
 
 
 class Recipe(Section):
+    """How documents become rows. With `rows: null` and no tasks, they stay documents."""
+
     model: Model = "bert"
     tokenizer: str
     max_length: Annotated[int, Field(ge=8, le=2**20)] = 512
@@ -105,8 +107,13 @@ class Recipe(Section):
         return {"main": Task(rows=self.rows, masked=bool(self.corruption), labels=self.labels)}
 
     @property
+    def uses_frame(self) -> bool:
+        """Whether documents get start and end tokens, in rows or else in an export."""
+        return not self.all_tasks or any(spec.rows.uses_frame for spec in self.specs.values())
+
+    @property
     def corruption(self) -> CorruptionSpec | None:
-        """None if the rows stay as they are built."""
+        """What the corruption promises, or None if the rows stay as they are built."""
         spec = self.corrupt.spec(self.max_length)
         return spec if self.select or not spec.uses_select else None
 
@@ -145,7 +152,7 @@ class Recipe(Section):
         return isinstance(self.corrupt, Absent)
 
     def stage_at(self, step: int, steps: int) -> int:
-        """The entry of `select.stages` or `select.phases` for this step of so many."""
+        """Return the entry of `select.stages` or `select.phases` for this step of so many."""
         return self.select.stage_at(step, steps) if self.select else 0
 
     def frame(self, tokenizer: Tokenizer) -> Frame:
@@ -181,7 +188,7 @@ class Recipe(Section):
                 name: task.model_copy(update={"rows": task.rows.bind(tokenizer, length)})
                 for name, task in self.all_tasks.items()
             }
-            bound: dict[str, Any] = {"tasks": tasks} if self.tasks else {"rows": tasks["main"].rows}
+            bound: dict[str, Any] = {"rows": tasks["main"].rows} if self.rows else {"tasks": tasks}
             recipe = self.model_copy(
                 update=bound | {"corrupt": self.corrupt.bind(tokenizer, length)}
             )
@@ -205,12 +212,12 @@ class Recipe(Section):
         return Corrupter(self.corrupt, self.select, tokens, self.max_length, reuse)
 
     def revised(self, fields: Mapping[str, Any]) -> Self:
-        """The recipe of these fields, with the plug-ins that this one has."""
+        """Return the recipe of these fields, with the plug-ins that this one has."""
         known = {kind: type(p) for kind, p in self.plugins.items() if not isinstance(p, Absent)}
         return self.model_validate(fields, context=known.get)
 
     def with_plugins(self, classes: Iterable[type]) -> Self:
-        """A stored recipe with these classes for the plug-ins that it names."""
+        """Return a stored recipe with these classes for the plug-ins that it names."""
         # By their own names, since a package may offer a class under another module's.
         by_name = {plugin.__name__: plugin for plugin in classes}
         try:
@@ -221,7 +228,7 @@ class Recipe(Section):
             raise CorpusforgeError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
     def require_learnable(self) -> None:
-        """No part of validation, because stored recipes must open as they are."""
+        """Refuse rows that the model cannot learn from. Stored recipes are not held to this."""
         learns = family_traits(self.model).objective
         for spec in self.specs.values():
             if learns and learns != spec.model_objective:
@@ -237,7 +244,10 @@ class Recipe(Section):
             if self.model != model
         }
         rows = [spec.rows for spec in self.specs.values()]
-        if not any(own.uses_frame or ("end" in own.roles and not own.reuse) for own in rows):
+        if not rows:
+            keys = "max_length", "seed", "copies", "window_tokens", "labels", "train"
+            idle |= dict.fromkeys(keys, "this recipe makes no rows")
+        elif not any(own.uses_frame or ("end" in own.roles and not own.reuse) for own in rows):
             idle["text.special_tokens.start"] = "these rows have no start token"
         if not any(task.masked for task in self.all_tasks.values()):
             why = "no task is masked" if self.tasks else "without select, nothing is masked"
@@ -249,7 +259,7 @@ class Recipe(Section):
     @model_validator(mode="before")
     @classmethod
     def _widen_window(cls, fields: Any) -> Any:
-        """Long rows need a long window, whose last row may be nearly empty."""
+        """Give long rows a long window, since its last row may be nearly empty."""
         length = fields.get("max_length") if isinstance(fields, dict) else None
         if isinstance(length, int) and 2**16 <= length <= 2**20:
             return {"window_tokens": 4 * _ROWS_IN_A_WINDOW * length} | fields
@@ -269,7 +279,7 @@ class Recipe(Section):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if (self.rows is None) == (not self.tasks):
+        if bool(self.rows) if self.tasks else "rows" not in self.model_fields_set:
             raise ValueError("give either rows or tasks")
         if self.tasks and self.labels:
             raise ValueError("with tasks, labels belong to each task")

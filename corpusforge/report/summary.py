@@ -13,7 +13,7 @@ Line = tuple[str, str]
 
 
 def summarise(manifest: Manifest) -> list[Line]:
-    """Pairs of a heading and a sentence."""
+    """Return the summary of a build, as pairs of a heading and a sentence."""
     recipe = manifest.recipe
     lines = [*_describe_input(manifest.corpus, recipe.tokenizer)]
     for corpus in manifest.pair_corpora.values():
@@ -27,6 +27,9 @@ def summarise(manifest: Manifest) -> list[Line]:
         )
         lines.append(("Held out", f"{percent(held)} of the tokens, {why}"))
     for split, tasks in sorted(manifest.counts.items()):
+        if not tasks:
+            tokens = sum(manifest.corpus.tokens_by_part(split, manifest.holdout))
+            lines.append((split.capitalize(), f"{counted(tokens, 'token')}, as documents"))
         for task, counts in tasks.items():
             shards = [s for s in manifest.shards if (s.split, s.task) == (split, task)]
             size = sum(shard.size for shard in shards) / 1e6
@@ -42,13 +45,8 @@ def summarise(manifest: Manifest) -> list[Line]:
     select = recipe.select
     if select and select.cap and select.cap < round(select.rate * recipe.max_length):
         masked = sum(c.tokens for c in manifest.counts["train"].values() if c.targets)
-        lines.append(
-            (
-                "Note",
-                f"select.cap {select.cap} lowers the rate of targets from {select.rate:.1%} "
-                f"to {total.targets / max(masked, 1):.1%}.",
-            )
-        )
+        rates = f"from {select.rate:.1%} to {total.targets / max(masked, 1):.1%}"
+        lines.append(("Note", f"select.cap {select.cap} lowers the rate of targets {rates}."))
     return lines + [("Note", note) for note in manifest.notes]
 
 
@@ -94,9 +92,9 @@ def _describe_sources(corpus: Corpus) -> Iterator[Line]:
         yield "  removed", "no copies, since --dedup found none"
     if corpus.sample and corpus.input_counts and not corpus.dedup:
         documents = corpus.total("documents")
-        about = "about " * (documents > COUNTED_EXACTLY)
+        about = "about " if documents > COUNTED_EXACTLY else ""
         share = f"{about}{percent(corpus.copies / documents)} of the documents ({corpus.copies:,})"
-        advice = "; --dedup removes them" * bool(corpus.copies)
+        advice = "; --dedup removes them" if corpus.copies else ""
         yield "  copies", f"{share} repeat an earlier one exactly{advice}"
     for benchmark in corpus.benchmarks:
         yield "  benchmark", f"{benchmark.name}: {benchmark.outcome}"
@@ -114,9 +112,7 @@ def _describe_use(counts: Counts) -> Iterator[Line]:
     for reason, tokens in counts.left_out_tokens.items():
         yield "  left out", f"{share(tokens)}: {reason}"
     if counts.left_out_documents:
-        yield (
-            "  left out",
-            f"{counted(counts.left_out_documents, 'whole document')}, in those tokens",
-        )
+        documents = counted(counts.left_out_documents, "whole document")
+        yield "  left out", f"{documents}, in those tokens"
     if counts.repeated_tokens:
         yield "  repeated", share(counts.repeated_tokens)

@@ -30,12 +30,12 @@ def console(stderr: bool = False) -> Console:
 
 
 def say(message: str) -> None:
-    """One line on stderr."""
+    """Print one line on stderr."""
     console(stderr=True).print(printable(message), soft_wrap=True)
 
 
 def print_rows(rows: Iterable[Iterable[str]], header: Iterable[str] = ()) -> None:
-    """A table on stdout. Under a header, all columns but the first hold numbers."""
+    """Print a table on stdout. Under a header, all columns but the first hold numbers."""
     names = list(header)
     table = Table(box=None, show_header=bool(names), pad_edge=False)
     for index, name in enumerate(names):

@@ -4,9 +4,10 @@ from decimal import Decimal
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    """Return a number with its noun, as in "1 row" or "2,000 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def percent(share: float) -> str:
-    """To two digits, however small: 0.00000031 -> 0.000031%"""
+    """Return a share to two digits, however small it is: 0.00000031 is 0.000031%."""
     return f"{Decimal(f'{share:.2g}'):%}"

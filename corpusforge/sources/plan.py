@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.kernels.grouping import group_by_size
 from corpusforge.sources.checksums import checksum_of
 from corpusforge.sources.discover.search import Spread, find_files
 from corpusforge.sources.discover.splits import copies, held_out
@@ -156,13 +157,11 @@ class Sources:
                 yield from (replace(own, inputs=[number]) for own in reader(length))
 
         # Small local files go together, so that each run is worth a thread's while.
-        runs, total = list[list[tuple[int, Item]]](), length
-        for number, item in enumerate(self.inputs, self.first):
-            if total >= length // 8:
-                runs.append([])
-                total = 0
-            runs[-1].append((number, item))
-            total += length if item.location.url else item.location.size
+        runs = group_by_size(
+            enumerate(self.inputs, self.first),
+            lambda own: length if own[1].location.url else own[1].location.size,
+            length // 8,
+        )
         threads = min(threads or os.cpu_count() or 1, MAX_THREADS)
         return join_small(read_ahead(list(map(read, runs)), threads, length), length)
 

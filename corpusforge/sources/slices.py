@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusforge.kernels.arrays import Array, Lists, offsets_of
+from corpusforge.kernels.grouping import group_by_size
 from corpusforge.text.buffers import Texts
 from corpusforge.text.records import Records, Spans
 
@@ -73,19 +74,8 @@ def too_large(longest: int) -> str:
 
 def join_small(slices: Iterable[InputSlice], length: int) -> Iterator[InputSlice]:
     """Join neighbouring slices into ones of up to about `length` bytes of text."""
-    group: list[InputSlice] = []
-    total = 0
-    for own in slices:
-        if group and (total + own.length > 2 * length):
-            yield _joined(group)
-            group, total = [], 0
-        group.append(own)
-        total += max(own.length, 256)  # empty files take time too
-        if total >= length:
-            yield _joined(group)
-            group, total = [], 0
-    if group:
-        yield _joined(group)
+    # Empty files take time too.
+    return map(_joined, group_by_size(slices, lambda own: max(own.length, 256), length, 2 * length))
 
 
 def _joined(group: list[InputSlice]) -> InputSlice:

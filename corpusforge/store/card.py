@@ -16,32 +16,40 @@ _CLASSES_NAMED = 33
 
 
 def dataset_card(manifest: Manifest) -> str:
-    """Markdown under the YAML header from which the Hub and `datasets` learn the splits."""
+    """Return Markdown, under the header from which the Hub and `datasets` learn the splits."""
     task = "text-generation" if manifest.recipe.select is None else "fill-mask"
     header = {"tags": ["corpusforge"], "task_categories": [task], "configs": _configs(manifest)}
-    body = "\n\n".join(_paragraphs(manifest))
+    contents = _rows(manifest) if manifest.shards else _documents(manifest)
+    body = "\n\n".join([*contents, *_sources(manifest)])
     return f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n{body}\n"
 
 
 def is_card_of(manifest: Manifest, folder: Location) -> bool:
-    """Whether the folder has this manifest's card, unedited."""
+    """Return whether the folder has this manifest's card, unedited."""
     card = folder / CARD
     return card.is_file() and card.read_bytes() == dataset_card(manifest).encode()
 
 
 def set_aside(folder: Location) -> None:
-    """An edited card would be untrue of another dataset, so it is kept under another name."""
+    """Keep an edited card under another name, since it would be untrue of another dataset."""
     names = (folder / f"README.old-{number}.md" for number in count(1))
     (folder / CARD).move_to(next(name for name in names if not name.exists()))
 
 
 def _configs(manifest: Manifest) -> list[dict[str, Any]]:
+    if not manifest.shards:  # the parts hold both splits, and the documents that were removed
+        folder = "corpus/*" if manifest.corpus.parts[0].path.count("/") > 1 else "corpus"
+        files = [{"split": "documents", "path": f"{folder}/*part-*.arrow"}]
+        return [{"config_name": "default", "data_files": files}]
     deep = {shard.split for shard in manifest.shards if shard.path.count("/") > 1}
 
     def config(name: str, task: str | None) -> dict[str, Any]:
         splits = {shard.split for shard in manifest.shards if task in (None, shard.task)}
         pattern = f"{task}-*.arrow" if task else "*.arrow"
-        files = [{"split": s, "path": f"{s}/{'*/' * (s in deep)}{pattern}"} for s in sorted(splits)]
+        files = [
+            {"split": s, "path": f"{s}/{'*/' if s in deep else ''}{pattern}"}
+            for s in sorted(splits)
+        ]
         return {"config_name": name, "data_files": files}
 
     stored = {shard.task for shard in manifest.shards} - {"default"}
@@ -49,8 +57,22 @@ def _configs(manifest: Manifest) -> list[dict[str, Any]]:
     return [config("default", None), *tasks]
 
 
-def _paragraphs(manifest: Manifest) -> Iterator[str]:
-    recipe, corpus = manifest.recipe, manifest.corpus
+def _documents(manifest: Manifest) -> Iterator[str]:
+    """Yield the paragraphs that open the card of a folder without rows."""
+    yield "# A tokenised corpus"
+    yield (
+        f"Built by corpusforge {manifest.corpusforge}. `corpus/` has all documents as ids, the "
+        "held-out ones too, and there are no rows. Make rows with `corpusforge build RECIPE DIR -o "
+        "OUT`, or flat token files with `corpusforge export`. Both keep to these splits:"
+    )
+    tokens = {s: sum(manifest.corpus.tokens_by_part(s, manifest.holdout)) for s in manifest.counts}
+    rows = (f"| {split} | {tokens[split]:,} |" for split in sorted(tokens))
+    yield "\n".join(["| Split | Tokens |\n|---|--:|", *rows])
+
+
+def _rows(manifest: Manifest) -> Iterator[str]:
+    """Yield the paragraphs on the rows, and on how to read them."""
+    recipe = manifest.recipe
     yield f"# Pretraining examples for {recipe.model}"
     yield (
         f"Tokenised rows of up to {recipe.max_length:,} ids, without padding, built by corpusforge "
@@ -92,6 +114,10 @@ def _paragraphs(manifest: Manifest) -> Iterator[str]:
         yield "The values of `label`:"
         yield _verbatim(labels)
 
+
+def _sources(manifest: Manifest) -> Iterator[str]:
+    """Yield the paragraphs on where the text came from, and on what was removed."""
+    recipe, corpus = manifest.recipe, manifest.corpus
     yield "## Sources"
     yield f"{corpus.total('documents'):,} documents of {corpus.total('tokens'):,} tokens in all:"
     names = [f"input: {file['name']!r}" for file in corpus.inputs[:_INPUTS_NAMED]]
@@ -107,7 +133,8 @@ def _paragraphs(manifest: Manifest) -> Iterator[str]:
     for text in corpus, *manifest.pair_corpora.values():
         if loss := text.loss:
             yield f"Lost: {loss}."
-    yield "The rows can be decoded back into this text, so its licence applies to them."
+    what = "rows" if manifest.shards else "ids"
+    yield f"The {what} can be decoded back into this text, so its licence applies to them."
 
 
 def _source(counts: InputCounts) -> str:
@@ -119,9 +146,9 @@ def _source(counts: InputCounts) -> str:
 
 def _classes(task: str, names: list[str]) -> str:
     meanings = ", ".join(f"{label} {name!r}" for label, name in enumerate(names[:_CLASSES_NAMED]))
-    return f"{task}: {meanings}" + ", ..." * (len(names) > _CLASSES_NAMED)
+    return f"{task}: {meanings}" + (", ..." if names[_CLASSES_NAMED:] else "")
 
 
 def _verbatim(lines: list[str]) -> str:
-    """An indented code block, which nothing in a line can end."""
+    """Return an indented code block, which nothing in a line can end."""
     return "\n".join(f"    {line}" for line in lines)

@@ -19,6 +19,8 @@ _FIELD = "field:"
 
 
 class PartView(NamedTuple):
+    """The columns of one part, as views of its file."""
+
     ids: Array
     marks: Bytes
     offsets: Array  # document d has tokens offsets[d]:offsets[d + 1]
@@ -44,7 +46,7 @@ def _view(batches: list[Columns]) -> PartView:
 
 
 def read_fields(path: Path) -> dict[str, Lists]:
-    """The kept fields' UTF-8, by name."""
+    """Return the UTF-8 of a part's kept fields, by name."""
     [columns] = map_arrow(path)
     kept = (name for name in columns if name.startswith(_FIELD))
     return {name.removeprefix(_FIELD): cast(Lists, columns[name]) for name in kept}
@@ -57,6 +59,7 @@ def write_part(
     validation: float,
     fields: Mapping[str, Texts],
 ) -> Part:
+    """Write the documents as one part, and count them for this share of `validation`."""
     ids, offsets, turn_labels = documents.ids, documents.offsets, documents.turn_labels
     id_hashes = hash_ids(ids, offsets)
     view = PartView(ids, documents.marks, offsets, documents.hashes, id_hashes, turn_labels)
@@ -78,7 +81,7 @@ def write_part(
         empty_documents=int((np.diff(documents.offsets) == 0).sum()),
         characters=documents.characters,
         lost_characters=documents.lost_characters,
-        **survey_by(Holdout(share=validation), view),
+        **count_splits_by(Holdout(share=validation), view),
     )
 
 
@@ -92,12 +95,12 @@ def reuse_part(part: Part, source: Location, target: Location) -> None:
             raise OSError(f"{original} was damaged in transfer")
 
 
-def survey_by(holdout: Holdout, part: Hashed) -> dict[str, Any]:
-    return survey(part, holdout.holds(part), np.ones(len(part.hashes), np.bool_))
+def count_splits_by(holdout: Holdout, part: Hashed) -> dict[str, Any]:
+    return count_splits(part, holdout.holds(part), np.ones(len(part.hashes), np.bool_))
 
 
-def survey(part: Hashed, held_out: Bools, kept: Bools) -> dict[str, Any]:
-    """All that the second plan needs to know of a part."""
+def count_splits(part: Hashed, held_out: Bools, kept: Bools) -> dict[str, Any]:
+    """Return the fields of `Part` from which windows are planned: each split's size and digest."""
     lengths, hashes = np.diff(part.offsets), part.hashes
     used = kept & (lengths > 0)
     return {

@@ -14,7 +14,7 @@ HexHash = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 
 
 class Hashed(Protocol):
-    """The documents of a part."""
+    """The lengths and hashes of a part's documents."""
 
     @property
     def offsets(self) -> Array: ...
@@ -27,7 +27,7 @@ class Hashed(Protocol):
 
 
 class Holdout(Record):
-    """The rule for a corpus, and for every folder that is built from it."""
+    """The rule that splits a corpus, and every folder that is built from it."""
 
     share: Annotated[float, Field(ge=0, lt=1)] = 0.0
     by: Literal["ids", "text"] = "ids"  # what is hashed; release 0.1.0 went by the text
@@ -42,7 +42,7 @@ class Holdout(Record):
         return part.id_hashes if self.by == "ids" else part.hashes
 
     def holds(self, part: Hashed) -> Bools:
-        """For each document, whether the rule keeps it out of training."""
+        """Return, for each document, whether the rule keeps it out of training."""
         if not self.share:
             return np.zeros(len(part.hashes), np.bool_)
         hashes = self.hashes_of(part)
@@ -54,7 +54,7 @@ class Holdout(Record):
 
 @kernel
 def hash_ids(ids: Array, offsets: Array) -> UInt64s:
-    """A 64-bit hash of each document. It decides the split, so it must never change."""
+    """Return a 64-bit hash of each document. It decides the split, so it must never change."""
     hashes = np.empty(len(offsets) - 1, np.uint64)
     for document in range(len(hashes)):
         own = ids[offsets[document] : offsets[document + 1]]

@@ -1,53 +1,46 @@
 """The results of finished jobs, which a rerun reads in place of doing their work again."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from corpusforge.storage.location import Location
 from corpusforge.store.files import File, Record, write_bytes
-from corpusforge.store.manifest import Counts, Part, Shard
 
 _RECEIPTS = "receipts"
 
 
 class JobResult(Record):
-    """The result of a job."""
+    """What a job answers: the file that it wrote, if any. Each kind of job adds its own fields."""
 
-    part: Part | None = None
-    broken: tuple[str, ...] = ()  # the first of the part's broken records
-    shard: Shard | None = None  # None also if its windows gave no rows
-    counts: Counts = Counts()
-    other: File | None = None
-    facts: Any = None  # what else the job has to tell, as JSON
+    file: File | None
 
-    @property
-    def file(self) -> File | None:
-        return self.part or self.shard or self.other
+
+Kept = TypeVar("Kept", bound=JobResult)
 
 
 @dataclass(frozen=True)
 class Stage:
-    """Where the jobs of one request write."""
+    """The folder in which a build's files wait to be published, each with its job's result."""
 
     folder: Location
 
-    def recall(self, name: str) -> JobResult | None:
-        """What the job of this name gave in an earlier run, if its file is still whole."""
+    def recall(self, name: str, kind: type[Kept]) -> Kept | None:
+        """Return what the job of this name gave in an earlier run, if its file is still whole."""
         try:
-            receipt = JobResult.model_validate_json((self.folder / _RECEIPTS / name).read_bytes())
+            result = kind.model_validate_json((self.folder / _RECEIPTS / name).read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
-        return None if receipt.file and receipt.file.problem_in(self.folder) else receipt
+        return None if result.file and result.file.problem_in(self.folder) else result
 
     def receipts(self) -> set[str]:
-        """The names of the jobs that have left one."""
+        """Return the names of the jobs that have left a result."""
         return set((self.folder / _RECEIPTS).names())
 
-    def remember(self, name: str, receipt: JobResult) -> JobResult:
-        write_bytes(self.folder, f"{_RECEIPTS}/{name}", receipt.model_dump_json().encode())
-        return receipt
+    def remember(self, name: str, result: Kept) -> Kept:
+        write_bytes(self.folder, f"{_RECEIPTS}/{name}", result.model_dump_json().encode())
+        return result
 
     def require_visible(self) -> None:
         if self.folder.path and not self.folder.is_dir():

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Literal, Self
@@ -30,6 +31,8 @@ Reason = Literal["exact", "near", "benchmark"]  # for which a document is remove
 
 
 class Part(File):
+    """One file of `corpus/`, with the counts from which windows are planned."""
+
     documents: int
     tokens: int
     empty_documents: int
@@ -69,8 +72,10 @@ class Benchmark(Record):
     def outcome(self) -> str:
         words = [f"items found: {self.found_items:,} of {self.items - self.short_items:,}"]
         words.append(f"documents removed: {self.documents:,}")
-        words += [f"items too short to seek: {self.short_items:,}"] * bool(self.short_items)
-        words += [f"runs ignored as boilerplate: {self.boilerplate:,}"] * bool(self.boilerplate)
+        if self.short_items:
+            words.append(f"items too short to seek: {self.short_items:,}")
+        if self.boilerplate:
+            words.append(f"runs ignored as boilerplate: {self.boilerplate:,}")
         return "; ".join(words)
 
 
@@ -92,14 +97,14 @@ class Corpus(Record):
     benchmarks: list[Benchmark] = Field(default_factory=list)
 
     def counts_by_input(self, source: str = "") -> list[InputCounts]:
-        """`source` names the input of a folder that does not know its own."""
+        """Return what each input gave. `source` names that of a folder that does not know."""
         documents, tokens, files = self.total("documents"), self.total("tokens"), len(self.inputs)
         return self.input_counts or [
             InputCounts(source=source, documents=documents, tokens=tokens, files=files)
         ]
 
     def counts_by_file(self) -> Iterator[tuple[str | None, InputCounts]]:
-        """With the name of the file, if it is known."""
+        """Yield each input's counts, after the name of its file if that is known."""
         number = 0
         for counts in self.counts_by_input():
             yield str(self.inputs[number]["name"]) if counts.files == 1 else None, counts
@@ -109,8 +114,15 @@ class Corpus(Record):
     def verdicts(self) -> list[File]:
         return [part.verdicts for part in self.parts if part.verdicts]
 
+    def tokens_by_part(self, split: Split, holdout: Holdout) -> list[int]:
+        """Return each part's tokens in a split. `holdout` is the manifest's."""
+        held = [part.held_out_tokens if holdout.holds_any else 0 for part in self.parts]
+        if split == "validation":
+            return held
+        return [p.tokens - p.removed_tokens - n for p, n in zip(self.parts, held, strict=True)]
+
     def total(self, count: str) -> int:
-        """The sum of one of the parts' counts."""
+        """Return the sum of one of the parts' counts."""
         return sum(getattr(part, count) for part in self.parts)
 
     @property
@@ -123,7 +135,7 @@ class Corpus(Record):
 
     @property
     def loss(self) -> str | None:
-        """In words, however small it is."""
+        """The loss to the unknown token in words, however small it is."""
         if not (lost := self.total("lost_characters")):
             return None
         share = f"{self.lost_share:.1%}" if self.lost_share >= 0.001 else "under 0.1%"
@@ -149,6 +161,8 @@ class Counts(Record):
 
 
 class Shard(File):
+    """One file of rows, all of one split and task."""
+
     split: Split
     task: str
     key: int  # its masks follow from this, the row's number and the epoch
@@ -172,6 +186,8 @@ def _frame_before_version_3(fields: dict[str, Any]) -> Frame:
 
 
 class Manifest(Record):
+    """What a built folder holds, and how it was made."""
+
     format_version: int = FORMAT_VERSION
     corpusforge: str  # the release that wrote it
     request: str  # a digest of the release, recipe, tokenizer and inputs
@@ -202,6 +218,14 @@ class Manifest(Record):
         parts = [part for corpus in corpora for part in corpus.parts]
         return [*self.side_files, *parts, *self.corpus.verdicts, *self.shards]
 
+    def require_rows(self, folder: str) -> None:
+        """Refuse a folder of the recipe `corpus`, with the command that makes rows from it."""
+        if not self.recipe.all_tasks:
+            raise CorpusforgeError(
+                f"{folder} holds documents but no rows: make some with `corpusforge build RECIPE "
+                f"{shlex.quote(folder)} -o DIR`, where RECIPE is gpt2, bert or another"
+            )
+
     def side_file(self, path: str) -> File:
         return next(file for file in self.side_files if file.path == path)
 
@@ -217,17 +241,18 @@ class EditedManifestError(CorpusforgeError):
 
 
 def is_built(folder: Location) -> bool:
-    """Whether corpusforge wrote this folder, or has begun to."""
+    """Return whether corpusforge wrote this folder, or has begun to."""
     complete = (folder / MANIFEST).is_file() and (folder / TOKENIZER).is_file()
     return complete or (folder / WORKSPACE).is_dir()
 
 
 def read_manifest(place: Place) -> Manifest:
+    """Return a built folder's manifest, or say why it has none that can be trusted."""
     path = (folder := locate(place)) / MANIFEST
     if not path.is_file():
         if (folder / WORKSPACE).is_dir():
             raise CorpusforgeError(f"{folder} is unfinished: rerun its build to finish it")
-        advice = "; if it was one, rerun its build" * (folder / "corpus").is_dir()
+        advice = "; if it was one, rerun its build" if (folder / "corpus").is_dir() else ""
         raise CorpusforgeError(f"{folder} is not a built dataset: it has no {MANIFEST}{advice}")
     try:
         fields = json.loads(path.read_bytes())
@@ -284,7 +309,7 @@ def _is_as_written(folder: Location, fields: dict[str, Any], manifest: Manifest)
 
 
 def read_manifest_to_replace(folder: Location) -> tuple[Manifest | None, bool]:
-    """What a build finds in its output folder, and whether that was edited."""
+    """Return the manifest in a build's output folder, if any, and whether it was edited."""
     try:
         return read_manifest(folder) if (folder / MANIFEST).exists() else None, False
     except EditedManifestError as error:

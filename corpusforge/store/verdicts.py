@@ -18,6 +18,8 @@ KEPT, EXACT, NEAR, BENCHMARK = range(4)
 
 
 class Verdicts(NamedTuple):
+    """For each document of a part: its side of the split, and whether and why it is removed."""
+
     held_out: Bools
     reason: Bytes
     match: Int64s  # the document or benchmark item for which it was removed, or -1
@@ -32,7 +34,7 @@ class Verdicts(NamedTuple):
 
     @classmethod
     def checked(cls, folder: Location, file: File) -> Self:
-        """A file that is whole is fetched only once."""
+        """Read a file that must match its checksum. One that does is fetched only once."""
         with suppress(FileNotFoundError):
             data = (folder / file.path).read_bytes()
             if xxhash.xxh3_128_hexdigest(data) == file.xxh3_128:
@@ -47,7 +49,7 @@ class Verdicts(NamedTuple):
 
     @classmethod
     def of(cls, part: Hashed, holdout: Holdout, folder: Location, file: File | None) -> Self:
-        """A part without a file of verdicts follows the rule."""
+        """Return what a part's file of verdicts says, or without one what the rule says."""
         return cls.checked(folder, file) if file else cls.keeping(holdout.holds(part))
 
     def write(self, folder: Location, path: str) -> File | None:
@@ -55,4 +57,5 @@ class Verdicts(NamedTuple):
         return write_arrow(folder, path, [columns])
 
     def in_split(self, split: str) -> Bools:
+        """Return which documents are in this split, and not removed."""
         return np.asarray((self.held_out == (split == "validation")) & (self.reason == KEPT))

@@ -10,7 +10,7 @@ import pytest
 
 import corpusforge
 from corpusforge import CorpusforgeError
-from corpusforge.engine import request, surveys, tokenising
+from corpusforge.engine import removal, surveys, tokenising
 from corpusforge.engine.verify import verify
 from corpusforge.inspection.split import split_findings
 from corpusforge.store.corpus import view_part
@@ -135,7 +135,7 @@ def test_copies_do_not_swell_validation(swollen, out, command, rebuild, monkeypa
 
 
 def test_the_check_finds_a_swollen_split(swollen, out, monkeypatch):
-    monkeypatch.setattr(request, "find_common", lambda *_: {})
+    monkeypatch.setattr(removal, "find_common", lambda *_: {})
     build(swollen, out, "roberta")
     assert verdicts(out)["validation share"] == "off"
 

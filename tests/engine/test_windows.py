@@ -1,4 +1,4 @@
-"""The second plan loses no token, and mixes the corpus."""
+"""Windows lose no token, and mix the corpus."""
 
 from collections import defaultdict
 from itertools import pairwise
@@ -44,7 +44,7 @@ def test_a_hundred_terabytes_have_few_enough_shards_for_the_hub(name, copies):
     shards = plan_shards(recipe, next(iter(recipe.all_tasks)), plan)
 
     assert 70_000 < len(shards) * len(recipe.all_tasks) <= 80_000
-    assert sum(len(shard.share.windows) for shard in shards) == copies * plan.windows
+    assert sum(len(shard.windows) for shard in shards) == copies * plan.windows
 
 
 def test_a_million_pieces_are_planned_without_reading_one():
@@ -54,7 +54,7 @@ def test_a_million_pieces_are_planned_without_reading_one():
     )
     shards = plan_shards(recipe, "main", plan)
 
-    assert sum(len(shard.share.windows) for shard in shards) == -(-(10**12) // recipe.window_tokens)
+    assert sum(len(shard.windows) for shard in shards) == -(-(10**12) // recipe.window_tokens)
 
 
 @pytest.mark.parametrize("window_tokens", [1024, 1500, 8192])

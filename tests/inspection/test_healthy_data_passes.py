@@ -12,12 +12,11 @@ from corpusforge.inspection import sample
 from corpusforge.inspection.chance import could_be
 from corpusforge.inspection.guessing import held_out_accuracy
 from corpusforge.inspection.report import inspect
-from corpusforge.recipes.files import bundled_recipes
-from tests.building import WORDPIECE, built, made_up_texts, shard_rows, write_jsonl
+from tests.building import ROW_RECIPES, WORDPIECE, built, made_up_texts, shard_rows, write_jsonl
 from tests.inspection.damage import findings, off
 
 
-@pytest.mark.parametrize("recipe", bundled_recipes())
+@pytest.mark.parametrize("recipe", ROW_RECIPES)
 def test_every_bundled_recipe(recipe):
     report = inspect(built(recipe))
     assert not report.failures

@@ -6,9 +6,8 @@ import pytest
 from tokenizers import Tokenizer
 
 import corpusforge
-from corpusforge.recipes.files import bundled_recipes
 from corpusforge.store.manifest import Counts, read_manifest
-from tests.building import BPE, UNIGRAM, WORDPIECE, built, shard_rows
+from tests.building import BPE, ROW_RECIPES, UNIGRAM, WORDPIECE, built, shard_rows
 from tests.objectives.reading import (
     all_rows,
     framing_ids,
@@ -18,8 +17,7 @@ from tests.objectives.reading import (
     true_ids,
 )
 
-RECIPES = list(bundled_recipes())
-OF_TOKENS = [name for name in RECIPES if name not in ("elmo", "fim")]  # the corpus's own
+OF_TOKENS = [name for name in ROW_RECIPES if name not in ("elmo", "fim")]  # the corpus's own
 DENOISED = ["t5", "ul2"]
 
 

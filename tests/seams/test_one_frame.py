@@ -10,9 +10,8 @@ import tokenizers
 
 import corpusforge
 from corpusforge.export.export import export
-from corpusforge.recipes.files import bundled_recipes
 from corpusforge.store.manifest import read_manifest
-from tests.building import ROOT, built, shard_rows, write_jsonl
+from tests.building import ROOT, ROW_RECIPES, built, shard_rows, write_jsonl
 from tests.seams.families import TEXTS, TRAINED, byte_level, folder_of, library_of, save, templated
 
 transformers = pytest.importorskip("transformers")
@@ -134,7 +133,7 @@ def test_every_part_agrees_on_the_frame(recipe, family, frame, tmp_path):
 
 @pytest.mark.parametrize("family", TRAINED)
 def test_a_tokenizer_trained_here_serves_every_recipe(family):
-    for recipe in bundled_recipes():
+    for recipe in ROW_RECIPES:
         folder = built(recipe, documents=20, tokenizer=folder_of(family), validation=0)
         assert read_manifest(folder).counts["train"], recipe
 

@@ -5,7 +5,7 @@ import zipfile
 import pytest
 import xxhash
 
-from corpusforge.engine.benchmarks import Benchmarks
+from corpusforge.engine.benchmarks import open_benchmarks
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources import checksums
 from corpusforge.sources.plan import open_sources
@@ -52,7 +52,7 @@ def test_large_benchmarks_of_one_size_are_told_apart(tmp_path):
     (tmp_path / "tide.txt").write_bytes(TEXT)
     (tmp_path / "loud.txt").write_bytes(TEXT.upper())
 
-    assert len({Benchmarks([path], Input()).fingerprint for path in tmp_path.iterdir()}) == 2
+    assert len({open_benchmarks([path], Input()).fingerprint for path in tmp_path.iterdir()}) == 2
 
 
 @pytest.mark.parametrize("size", [50, 199, 201, 300])

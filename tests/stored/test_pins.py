@@ -17,8 +17,7 @@ import pytest
 import xxhash
 
 import corpusforge
-from corpusforge.recipes.files import bundled_recipes
-from tests.building import scratch, term_lists, write_jsonl
+from tests.building import ROW_RECIPES, scratch, term_lists, write_jsonl
 
 PINS = Path(__file__).with_name("pins")
 STORED = Path(__file__).with_name("version-1")
@@ -79,7 +78,7 @@ def batch_digests(folder, batch_size):
     return {batching: epoch_digests(folder, batching, batch_size) for batching in batchings}
 
 
-@pytest.mark.parametrize("recipe", bundled_recipes())
+@pytest.mark.parametrize("recipe", ROW_RECIPES)
 def test_a_recipe_gives_the_pinned_shards_and_batches(recipe):
     folder, manifest = pinned_build(recipe)
 

@@ -26,7 +26,7 @@ def test_the_gpu_benchmark_is_rehearsed(tmp_path, capsys):
     gpu.main([str(corpus), "--smoke", "--in-process"])
     printed = capsys.readouterr().out
     verdicts = dict(re.findall(r"^(\S+) .*  (ok|FAILED.*)$", printed, re.MULTILINE))
-    assert verdicts == dict.fromkeys(gpu.bundled_recipes(), "ok")
+    assert verdicts == dict.fromkeys(gpu.RECIPES, "ok")
     assert re.findall(r"^(\w+): [\d.]+× the stock model", printed, re.MULTILINE) == [*gpu.RACES]
     assert re.search(r"^1 .* 1\.0×$", printed, re.MULTILINE)
 

@@ -7,11 +7,10 @@ from collections import Counter
 import pytest
 
 from corpusforge import build
-from corpusforge.recipes.files import bundled_recipes
 from corpusforge.trainers.data import Data, continual_share
 from corpusforge.trainers.learner import Execution, Learner
 from corpusforge.trainers.pretraining import Design
-from tests.building import built, write_jsonl
+from tests.building import ROW_RECIPES, built, write_jsonl
 from tests.trainers.support import (
     batches_of,
     dataset,
@@ -37,7 +36,7 @@ TOKEN_OBJECTIVES = {
 }
 
 
-@pytest.mark.parametrize("recipe", bundled_recipes())
+@pytest.mark.parametrize("recipe", ROW_RECIPES)
 def test_validation_loss_falls_on_real_text(recipe):
     corpus, documents = ("zh", 30) if recipe.endswith("zh") else ("en-wiki", 12)
     folder = dataset(recipe, corpus, documents, validation=0.3)
