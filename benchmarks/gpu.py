@@ -35,7 +35,7 @@ from benchmarks.learning import WITHOUT_SPACY
 from benchmarks.scaling import real_documents, up_to, write_lines
 from corpusforge.batches.attention import verdicts
 from corpusforge.commands.train import PRETRAINING, set_up_training
-from corpusforge.engine.executors import count_workers
+from corpusforge.jobs.executors import count_workers
 from corpusforge.objectives.schema import IGNORED
 from corpusforge.recipes.files import bundled_recipes
 from corpusforge.report.terminal import print_rows

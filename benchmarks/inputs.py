@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from corpusforge.engine.executors import LocalExecutor, count_workers
+from corpusforge.jobs.executors import LocalExecutor, count_workers
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
 from corpusforge.sources.slices import InputSlice

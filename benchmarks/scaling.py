@@ -20,9 +20,9 @@ import loky
 import numpy as np
 
 from corpusforge import build
-from corpusforge.engine.executors import count_workers
-from corpusforge.engine.sharding import plan_shards
-from corpusforge.engine.windows import WindowPlan
+from corpusforge.engine.rows.windows import WindowPlan
+from corpusforge.engine.shards import plan_shards
+from corpusforge.jobs.executors import count_workers
 from corpusforge.recipes.files import load_recipe
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input

@@ -37,8 +37,10 @@ from pytest import MonkeyPatch
 
 from benchmarks.scaling import real_documents, up_to
 from corpusforge import CorpusforgeError, build
-from corpusforge.engine import copies, regrouping, tokenising
+from corpusforge.dedup import find
 from corpusforge.engine.build import open_executor
+from corpusforge.engine.inputs import raw
+from corpusforge.engine.rows import regrouping
 from corpusforge.storage import lock, retry
 from tests import s3
 from tests.gateway import gateway
@@ -245,10 +247,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", choices=SHARES, default=SHARES)
     options, patch, wrong = parser.parse_args(), MonkeyPatch(), 0
-    patch.setattr(tokenising, "SLICE_BYTES", 1 << 16)
+    patch.setattr(raw, "SLICE_BYTES", 1 << 16)
     patch.setattr(regrouping, "_JOB_BYTES", 1 << 18)
-    patch.setattr(copies, "_KEYS_PER_JOB", (256, 256))
-    patch.setattr(copies, "_MOST_MERGES", 4)
+    patch.setattr(find, "_KEYS_PER_JOB", (256, 256))
+    patch.setattr(find, "_MOST_MERGES", 4)
     patch.setattr(lock, "RENEWAL_SECONDS", 0.5)
     patch.setattr(retry, "PATIENCE_SECONDS", 120)
     patch.setenv("TOKENIZERS_PARALLELISM", "false")  # its threads would not survive a fork

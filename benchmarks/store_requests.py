@@ -22,14 +22,15 @@ from pytest import MonkeyPatch
 
 from benchmarks.scaling import real_documents, up_to, write_lines
 from corpusforge import build
-from corpusforge.duplicates.minhash import Bands
-from corpusforge.engine import regrouping, tokenising
-from corpusforge.engine.copies import find_copies
-from corpusforge.engine.exchange import Exchange, ScratchFile
-from corpusforge.engine.memory import Budget
-from corpusforge.engine.priors import InitialSplit
-from corpusforge.engine.sharding import plan_shards
-from corpusforge.engine.windows import WindowPlan
+from corpusforge.dedup.find import find_copies
+from corpusforge.dedup.initial_split import InitialSplit
+from corpusforge.dedup.minhash import Bands
+from corpusforge.engine.inputs import raw
+from corpusforge.engine.rows import regrouping
+from corpusforge.engine.rows.windows import WindowPlan
+from corpusforge.engine.shards import plan_shards
+from corpusforge.jobs.exchange import Exchange, ScratchFile
+from corpusforge.jobs.memory import Budget
 from corpusforge.recipes.files import load_recipe
 from corpusforge.storage.location import TRANSFER_BYTES, Location, locate
 from corpusforge.store.files import File
@@ -106,7 +107,7 @@ def units_at_scale(
     manifest: Manifest, size: int, window_tokens: int, document_bytes: int
 ) -> Counter[str]:
     corpus, scale, recipe = manifest.corpus, TERABYTE / size, manifest.recipe
-    count = TERABYTE // (tokenising.SLICE_BYTES * tokenising._MOST_GROWTH)
+    count = TERABYTE // (raw.SLICE_BYTES * raw._MOST_GROWTH)
     totals = "tokens", "held_out_tokens", "removed_tokens", "size"
     part = corpus.parts[0].model_copy(
         update={name: int(corpus.total(name) * scale / count) for name in totals}

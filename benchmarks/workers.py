@@ -16,7 +16,7 @@ from threading import Barrier
 
 from benchmarks.timed_build import warm_up
 from corpusforge import build
-from corpusforge.engine.executors import count_workers
+from corpusforge.jobs.executors import count_workers
 
 
 def timed(recipe: str, corpus: Path, workers: int, start: Barrier) -> float:

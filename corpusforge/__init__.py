@@ -7,11 +7,11 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.version import __version__
 
 if TYPE_CHECKING:
+    from corpusforge.api.build import build
+    from corpusforge.api.inspect import inspect
     from corpusforge.batches.attention import use_varlen_attention
     from corpusforge.batches.tensors import weighted_loss
     from corpusforge.collating.collator import Collator
-    from corpusforge.notebooks.build import build
-    from corpusforge.notebooks.inspect import inspect
     from corpusforge.reading.dataset import load
     from corpusforge.reading.loader import Loader
     from corpusforge.reading.tracing import removed, trace
@@ -34,8 +34,8 @@ __all__ = [
 _HOMES = {
     "Collator": "corpusforge.collating.collator",
     "Loader": "corpusforge.reading.loader",
-    "build": "corpusforge.notebooks.build",
-    "inspect": "corpusforge.notebooks.inspect",
+    "build": "corpusforge.api.build",
+    "inspect": "corpusforge.api.inspect",
     "load": "corpusforge.reading.dataset",
     "removed": "corpusforge.reading.tracing",
     "trace": "corpusforge.reading.tracing",

@@ -36,7 +36,7 @@ def bench(
         raise CorpusforgeError("--plot needs matplotlib: pip install matplotlib")
     from corpusforge.bench.measuring import measure
     from corpusforge.bench.showing import print_table, save_plot
-    from corpusforge.engine.executors import count_workers
+    from corpusforge.jobs.executors import count_workers
     from corpusforge.report.terminal import say
 
     named = {

@@ -33,8 +33,8 @@ def terms(
 ) -> None:
     """Mine a list of entities or phrases for masking."""
     from corpusforge.commands.text_input import open_text, output_file, read_texts
-    from corpusforge.engine.executors import count_workers
     from corpusforge.errors import CorpusforgeError
+    from corpusforge.jobs.executors import count_workers
     from corpusforge.report.terminal import say
     from corpusforge.storage.location import on_disk
     from corpusforge.units.mining import mine_terms

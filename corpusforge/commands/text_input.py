@@ -6,8 +6,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from corpusforge.commands.options import parse_settings
-from corpusforge.engine.executors import LocalExecutor
 from corpusforge.errors import CorpusforgeError
+from corpusforge.jobs.executors import LocalExecutor
 from corpusforge.report.terminal import progress_bars, say
 from corpusforge.sources.plan import Sources, open_sources, require_used
 from corpusforge.sources.settings import Input

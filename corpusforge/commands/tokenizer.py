@@ -27,7 +27,7 @@ def tokenizer(
 ) -> None:
     """Train a tokenizer that every recipe can use."""
     from corpusforge.commands.text_input import open_text, output_file, read_texts
-    from corpusforge.engine.executors import count_workers
+    from corpusforge.jobs.executors import count_workers
     from corpusforge.report.terminal import say
     from corpusforge.storage.location import on_disk
     from corpusforge.text.training import UNKNOWN, Alphabet, train_tokenizer

@@ -1,1 +1,1 @@
-"""The two plans, their tasks, and the executors that run them."""
+"""A build, stage by stage: plan, tokenise, choose documents, write shards, publish."""

@@ -8,18 +8,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-from corpusforge.engine.executors import Executor, LocalExecutor, count_workers
-from corpusforge.engine.memory import Budget, parse_size, process_memory
-from corpusforge.engine.progress import Progress, Silence
+from corpusforge.engine.choose import ChosenDocuments, choose_documents, ways_to_split
+from corpusforge.engine.inputs.raw import trusted_tokenizer
+from corpusforge.engine.plan import BuildPlan, plan_build
 from corpusforge.engine.publish import make_manifest, renamed
-from corpusforge.engine.removal import ChosenDocuments, choose_documents, ways_to_split
-from corpusforge.engine.request import BuildPlan, plan_build
-from corpusforge.engine.runner import JobRunner, WorkerPool
-from corpusforge.engine.sharding import NoUsableRowsError, write_shards
+from corpusforge.engine.shards import NoUsableRowsError, write_shards
 from corpusforge.engine.tokenise import tokenise
-from corpusforge.engine.tokenising import trusted_tokenizer
 from corpusforge.engine.verify import find_damage, find_problems, wrong_keys
 from corpusforge.errors import CorpusforgeError
+from corpusforge.jobs.executors import Executor, LocalExecutor, count_workers
+from corpusforge.jobs.memory import Budget, parse_size, process_memory
+from corpusforge.jobs.progress import Progress, Silence
+from corpusforge.jobs.runner import JobRunner, WorkerPool
 from corpusforge.recipes.files import RecipeSource, load_recipe
 from corpusforge.recipes.for_model import settings_for
 from corpusforge.storage.location import locate_output
@@ -128,7 +128,7 @@ def open_executor(name: str) -> AbstractContextManager[Executor]:
     if name != "ray":
         raise CorpusforgeError(f"--executor is {name!r}, but must be local or ray")
     try:
-        from corpusforge.engine.cluster import connect
+        from corpusforge.jobs.cluster import connect
     except ImportError:
         raise CorpusforgeError("--executor ray needs Ray: pip install ray") from None
     return connect()

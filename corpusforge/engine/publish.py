@@ -1,10 +1,10 @@
 """The stage that publishes: it puts the manifest together, from what the other stages return."""
 
-from corpusforge.engine.names import without_paths
-from corpusforge.engine.removal import ChosenDocuments
-from corpusforge.engine.request import BuildPlan
-from corpusforge.engine.sharding import WrittenShards
+from corpusforge.engine.choose import ChosenDocuments
+from corpusforge.engine.plan import BuildPlan
+from corpusforge.engine.shards import WrittenShards
 from corpusforge.store.manifest import Corpus, Manifest
+from corpusforge.store.names import without_paths
 from corpusforge.store.subfolders import with_subfolders
 from corpusforge.version import __version__
 

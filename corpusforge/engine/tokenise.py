@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from corpusforge.engine.benchmarks import BenchmarkItems
-from corpusforge.engine.joining import Inputs, join_corpora
-from corpusforge.engine.priors import InitialSplit
-from corpusforge.engine.request import BuildPlan
-from corpusforge.engine.reuse import BuiltInput
-from corpusforge.engine.runner import JobRunner
-from corpusforge.engine.tokenising import trusted_tokenizer
+from corpusforge.dedup.decontaminate import BenchmarkItems
+from corpusforge.dedup.initial_split import InitialSplit
+from corpusforge.engine.inputs.built import BuiltInput
+from corpusforge.engine.inputs.joined import Inputs, join_corpora
+from corpusforge.engine.inputs.raw import trusted_tokenizer
+from corpusforge.engine.plan import BuildPlan
 from corpusforge.errors import CorpusforgeError
+from corpusforge.jobs.runner import JobRunner
 from corpusforge.store.holdout import Holdout
 from corpusforge.store.manifest import Corpus
 from corpusforge.text.tokenizer import Tokenizer

@@ -4,13 +4,13 @@ import os
 import re
 from functools import partial
 
-from corpusforge.engine.executors import LocalExecutor
-from corpusforge.engine.memory import Budget, Needs
-from corpusforge.engine.progress import Progress, Silence
-from corpusforge.engine.runner import Job, WorkerPool
-from corpusforge.engine.sharding import path_and_key
-from corpusforge.engine.windows import WindowPlan
+from corpusforge.engine.rows.windows import WindowPlan
+from corpusforge.engine.shards import path_and_key
 from corpusforge.errors import CorpusforgeError
+from corpusforge.jobs.executors import LocalExecutor
+from corpusforge.jobs.memory import Budget, Resources
+from corpusforge.jobs.progress import Progress, Silence
+from corpusforge.jobs.runner import Job, WorkerPool
 from corpusforge.storage.location import Location, locate
 from corpusforge.storage.urls import redact
 from corpusforge.store.files import File
@@ -66,7 +66,7 @@ def find_problems(
     """Return each file's fault, or None for one that is sound."""
     jobs, total = (Job(file, weight=file.size) for file in files), sum(file.size for file in files)
     check = partial(_check, folder, rules)
-    return list(pool.map("Checking", total, check, jobs, Needs())) if files else []
+    return list(pool.map("Checking", total, check, jobs, Resources())) if files else []
 
 
 def _check(folder: Location, rules: Rules | None, file: File) -> str | None:

@@ -22,7 +22,7 @@ from corpusforge.store.files import File, require_sound
 from corpusforge.store.holdout import Hashed
 from corpusforge.store.manifest import MANIFEST, TOKENIZER, Manifest, Part, read_manifest
 from corpusforge.store.tokenizers import stored_tokenizer
-from corpusforge.store.verdicts import Verdicts
+from corpusforge.store.verdicts import DocumentStatus
 from corpusforge.text.comparing import difference
 from corpusforge.text.tokenizer import Tokenizer
 
@@ -107,12 +107,12 @@ class Folder:
             with self.holding(file), place.reading():  # the first names any damage
                 raise
 
-    def verdicts(self, part: Part, hashes: Hashed) -> Verdicts:
+    def verdicts(self, part: Part, hashes: Hashed) -> DocumentStatus:
         """Return which documents of a part are held out or removed, given their hashes."""
         if not part.verdicts:
-            return Verdicts.keeping(self.manifest.holdout.holds(hashes))
+            return DocumentStatus.keeping(self.manifest.holdout.holds(hashes))
         with self.holding(part.verdicts) as path:
-            return Verdicts.read(on_disk(path))
+            return DocumentStatus.read(on_disk(path))
 
     def version(self, status: os.stat_result) -> tuple[int, ...]:
         """Return what changes when a held file is written to. The cache touches its own."""

@@ -13,7 +13,7 @@ from corpusforge.reading.folders import Folder
 from corpusforge.storage.location import on_disk
 from corpusforge.store.manifest import Reason
 from corpusforge.store.origins import Origin, Origins
-from corpusforge.store.verdicts import BENCHMARK, REASONS, Verdicts
+from corpusforge.store.verdicts import BENCHMARK, REASONS, DocumentStatus
 
 
 class TracedRow(NamedTuple):
@@ -74,7 +74,7 @@ def removed_from(files: Folder) -> Iterator[Removed]:
     for part in files.manifest.corpus.parts:
         if part.verdicts:
             with files.holding(part.verdicts) as path:
-                _, reasons, matches = Verdicts.read(on_disk(path))
+                _, reasons, matches = DocumentStatus.read(on_disk(path))
             for index in np.flatnonzero(reasons).tolist():
                 find = origins.of_item if reasons[index] == BENCHMARK else origins.of
                 yield Removed(

@@ -12,7 +12,7 @@ from corpusforge.kernels.arrays import UInt64s
 from corpusforge.storage.location import Location
 from corpusforge.store.manifest import DIGEST_MODULUS, TOKENIZER, Corpus, Manifest
 from corpusforge.store.ranges import PartIndex, open_part
-from corpusforge.store.verdicts import Verdicts
+from corpusforge.store.verdicts import DocumentStatus
 
 _MOST_DOCUMENTS, _MOST_PARTS = 10_000_000, 8192
 _LEAST_OVERLAP = 0.02  # of the smaller corpus; unrelated ones share a little boilerplate
@@ -59,7 +59,7 @@ def _read_sides(manifest: Manifest, folder: Location) -> _Sides | None:
                 index = PartIndex.read(stream)
         except OSError:
             return None
-        verdicts = Verdicts.of(index, manifest.holdout, folder, part.verdicts)
+        verdicts = DocumentStatus.of(index, manifest.holdout, folder, part.verdicts)
         for split, hashes in found.items():
             hashes.append(index.hashes[verdicts.in_split(split) & (np.diff(index.offsets) > 0)])
     return _Sides(*(np.unique(np.concatenate(hashes)) for hashes in found.values()))

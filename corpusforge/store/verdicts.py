@@ -17,7 +17,7 @@ REASONS: dict[int, Reason] = dict(enumerate(get_args(Reason), 1))
 KEPT, EXACT, NEAR, BENCHMARK = range(4)
 
 
-class Verdicts(NamedTuple):
+class DocumentStatus(NamedTuple):
     """For each document of a part: its side of the split, and whether and why it is removed."""
 
     held_out: Bools

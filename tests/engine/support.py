@@ -12,8 +12,8 @@ import tokenizers
 
 import corpusforge
 from corpusforge import cli
-from corpusforge.engine import tokenising
-from corpusforge.engine.progress import Silence
+from corpusforge.engine.inputs import raw
+from corpusforge.jobs.progress import Silence
 from corpusforge.store.job_results import Stage
 from tests.building import made_up_texts, scratch, write_jsonl
 
@@ -117,7 +117,7 @@ def exit_code(child):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(tokenising, "SLICE_BYTES", SLICE_BYTES)
+    monkeypatch.setattr(raw, "SLICE_BYTES", SLICE_BYTES)
 
 
 @pytest.fixture

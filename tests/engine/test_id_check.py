@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 import tokenizers
 
-from corpusforge.engine import tokenising
-from corpusforge.engine.memory import Needs
+from corpusforge.engine.inputs import raw
+from corpusforge.jobs.memory import Resources
 from corpusforge.text import checking
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
@@ -55,7 +55,7 @@ class WrongEncoder(Encoder):
 
 @pytest.fixture
 def source(tmp_path, monkeypatch):
-    monkeypatch.setattr(tokenising, "Encoder", WrongEncoder)
+    monkeypatch.setattr(raw, "Encoder", WrongEncoder)
     return write_jsonl(tmp_path / "corpus.jsonl", TEXTS)
 
 
@@ -75,7 +75,7 @@ def test_the_library_takes_over_and_the_log_and_the_summary_say_why(source, out,
 
 
 def test_the_shards_are_those_of_a_right_kernel(source, out, reference, monkeypatch):
-    monkeypatch.setattr(tokenising, "Encoder", Encoder)
+    monkeypatch.setattr(raw, "Encoder", Encoder)
 
     manifest = build(source, out)
 
@@ -88,7 +88,7 @@ def test_the_shards_are_those_of_a_right_kernel(source, out, reference, monkeypa
 @pytest.mark.parametrize("way", ["threads", "processes", "ray"])
 def test_any_executor_gives_the_same_bytes(source, out, reference, way, monkeypatch):
     if way == "processes":
-        monkeypatch.setattr(tokenising, "tokenising_needs", lambda *_: Needs(holds_gil=True))
+        monkeypatch.setattr(raw, "tokenising_needs", lambda *_: Resources(holds_gil=True))
     if way == "ray" and not find_spec("ray"):
         pytest.skip("needs Ray")
 
@@ -100,9 +100,9 @@ def test_any_executor_gives_the_same_bytes(source, out, reference, way, monkeypa
 
 def test_parts_from_an_interrupted_run_are_checked(source, out, reference, monkeypatch):
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(tokenising, "find_difference", lambda *_: interrupt())
+        patched.setattr(raw, "find_difference", lambda *_: interrupt())
         build(source, out)
-    monkeypatch.setattr(tokenising, "Encoder", Encoder)  # so only the kept parts are wrong
+    monkeypatch.setattr(raw, "Encoder", Encoder)  # so only the kept parts are wrong
     with pytest.raises(KeyboardInterrupt):
         build(source, out, progress=After("Tokenising", 2, interrupt))
 
@@ -137,7 +137,7 @@ def test_fim_cuts_its_text_without_the_kernels_too(source, out, monkeypatch):
         tokens = encode(pipeline, texts)
         return tokens._replace(ids=tokens.ids ^ np.uint32(1))
 
-    monkeypatch.setattr(tokenising, "Encoder", Encoder)
+    monkeypatch.setattr(raw, "Encoder", Encoder)
     right = build(source, source.with_name("right"), "fim", tokenizer=path)
     monkeypatch.setattr(Pipeline, "encode", shifted)
 

@@ -16,8 +16,8 @@ import numpy as np
 import pytest
 
 from corpusforge import CorpusforgeError
-from corpusforge.engine.executors import LocalExecutor
 from corpusforge.engine.verify import verify
+from corpusforge.jobs.executors import LocalExecutor
 from corpusforge.store.manifest import read_manifest
 from tests.building import ROOT, made_up_texts, write_jsonl
 from tests.engine.support import (

@@ -8,8 +8,10 @@ from huggingface_hub.utils import filter_repo_objects
 
 from benchmarks.store_requests import units_at_scale
 from corpusforge import load
-from corpusforge.engine import regrouping, sharding, sparse_indexes, tokenising
-from corpusforge.engine.passages import SplitText
+from corpusforge.engine import shards
+from corpusforge.engine.inputs import raw
+from corpusforge.engine.rows import regrouping, sparse_indexes
+from corpusforge.engine.rows.passages import SplitText
 from corpusforge.engine.verify import verify
 from corpusforge.recipes.files import load_recipe
 from corpusforge.storage.location import Disk
@@ -53,7 +55,7 @@ def test_a_block_is_found_in_any_group_of_a_large_part(recipe, kept, tmp_path, o
     source = write_jsonl(tmp_path / "in.jsonl", records + records[:30] + records[-3:])
     options = {"settings": {"window_tokens": 2048}, "dedup": "exact", "validation": 0.1}
     build(source, tmp_path / "small parts", recipe, **options)
-    monkeypatch.setattr(tokenising, "SLICE_BYTES", 1 << 22)
+    monkeypatch.setattr(raw, "SLICE_BYTES", 1 << 22)
     monkeypatch.setattr(sparse_indexes, "_GROUP", 8)
     monkeypatch.setattr(sparse_indexes, "_KEPT_BYTES", kept)
 
@@ -71,7 +73,7 @@ def test_a_terabyte_with_near_copies_is_planned_in_few_reads(source, out, monkey
 
 def test_a_large_input_has_larger_parts_and_the_same_shards(source, out, monkeypatch):
     usual = build(source, out.with_name("usual")).corpus.parts
-    monkeypatch.setattr(tokenising, "_WANTED_SLICES", 2)
+    monkeypatch.setattr(raw, "_WANTED_SLICES", 2)
     assert len(build(source, out).corpus.parts) <= 3 < len(usual)
     assert shard_bytes(out) == shard_bytes(out.with_name("usual"))
 
@@ -114,9 +116,9 @@ def test_a_full_folder_is_published_as_subfolders(source, out, monkeypatch, tmp_
 
 def test_the_documented_uploads_hold_a_vast_folder_within_the_limits(source, out, monkeypatch):
     many = build(source, earlier := out.with_name("earlier"))
-    monkeypatch.setattr(sharding, "_MOST_SHARDS", {"train": 3, "validation": 1})
+    monkeypatch.setattr(shards, "_MOST_SHARDS", {"train": 3, "validation": 1})
     monkeypatch.setattr(subfolders, "MOST_ENTRIES", 1)
-    monkeypatch.setattr(tokenising, "SLICE_BYTES", 4000)
+    monkeypatch.setattr(raw, "SLICE_BYTES", 4000)
     assert len(build(source, out).shards) == 4 < len(many.shards) and not verify(earlier)
 
     files, page = [p for p, data in contents(out).items() if data], ROOT / "docs/building.md"

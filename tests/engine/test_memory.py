@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpusforge import CorpusforgeError
-from corpusforge.engine import tokenising
-from corpusforge.engine.executors import LocalExecutor
-from corpusforge.engine.memory import MB, PROCESS, Budget, Needs, cgroup_limits, parse_size
-from corpusforge.engine.progress import Silence
-from corpusforge.engine.runner import Job, WorkerPool
+from corpusforge.engine.inputs import raw
+from corpusforge.jobs.executors import LocalExecutor
+from corpusforge.jobs.memory import MB, PROCESS, Budget, Resources, cgroup_limits, parse_size
+from corpusforge.jobs.progress import Silence
+from corpusforge.jobs.runner import Job, WorkerPool
 from corpusforge.text import cuts
 from corpusforge.text.buffers import Texts
 from tests.building import BPE, UNIGRAM, WORDPIECE, made_up_texts, write_jsonl
@@ -25,7 +25,7 @@ from tests.text import awkward, support
 
 def run(task, jobs, workers, budget=10**12):
     pool = WorkerPool(LocalExecutor(), workers, Budget(budget, is_binding=True), Silence())
-    return list(pool.map("", 0, task, jobs, Needs(100 * MB)))
+    return list(pool.map("", 0, task, jobs, Resources(100 * MB)))
 
 
 def test_a_slow_first_task_holds_up_none_and_results_keep_their_order():
@@ -73,7 +73,7 @@ def test_a_document_beyond_the_budget_is_refused_with_an_estimate(tmp_path, out)
 
 
 def test_each_input_file_counts_against_the_budget(tmp_path, out, monkeypatch):
-    monkeypatch.setattr(tokenising, "PER_INPUT_FILE", 100 * MB)
+    monkeypatch.setattr(raw, "PER_INPUT_FILE", 100 * MB)
     sources = [write_jsonl(tmp_path / f"{n}.jsonl", made_up_texts(9)) for n in range(3)]
     with pytest.raises(CorpusforgeError, match=r"3 input files needs about 8\d\d MB"):
         build(sources, out, "roberta", memory="700MB")
@@ -111,7 +111,7 @@ def peak_allocation(work):
 
 
 def test_ten_times_the_input_allocates_no_more(tmp_path, monkeypatch):
-    monkeypatch.setattr(tokenising, "SLICE_BYTES", 1 << 19)
+    monkeypatch.setattr(raw, "SLICE_BYTES", 1 << 19)
     text, peaks = write_jsonl(tmp_path / "one.jsonl", made_up_texts(1500)).read_text(), []
     build(tmp_path / "one.jsonl", tmp_path / "warm", settings={"window_tokens": 1 << 17})
     for copies in 1, 10:

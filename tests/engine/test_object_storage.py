@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from corpusforge import CorpusforgeError, load
-from corpusforge.engine import tokenising
+from corpusforge.engine.inputs import raw
+from corpusforge.engine.rows.windows import WindowPlan
 from corpusforge.engine.verify import verify
-from corpusforge.engine.windows import WindowPlan
 from corpusforge.kernels.randomness import generator
 from corpusforge.storage import lock
 from corpusforge.storage.location import ObjectStore, locate
@@ -142,7 +142,7 @@ def test_credentials_reach_no_file_message_or_log(source, out, bucket, command, 
 
 
 def test_a_window_fetches_little_more_than_its_own_tokens(tmp_path, out, bucket, monkeypatch):
-    monkeypatch.setattr(tokenising, "SLICE_BYTES", 1 << 22)
+    monkeypatch.setattr(raw, "SLICE_BYTES", 1 << 22)
     texts = [*made_up_texts(300, 100), *made_up_texts(2, 3000, seed=1)]
     settings = {"validation": 0.02, "window_tokens": 1 << 16}
     corpus = build(write_jsonl(tmp_path / "in.jsonl", texts), out, "roberta", settings).corpus

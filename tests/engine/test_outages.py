@@ -9,7 +9,7 @@ import pytest
 from pyarrow import feather, parquet
 
 from corpusforge import CorpusforgeError, Loader, load
-from corpusforge.engine import copies
+from corpusforge.dedup import find
 from corpusforge.engine.verify import verify
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
@@ -140,8 +140,8 @@ def test_a_remote_input_has_the_local_pieces_in_few_requests(name, bucket, store
 def test_merging_jobs_ask_each_group_once(source, out, bucket, store, monkeypatch):  # noqa: F811
     source.write_text(source.read_text() * 2)
     build(source, out, dedup="near")
-    monkeypatch.setattr(copies, "_KEYS_PER_JOB", (20, 20))
-    monkeypatch.setattr(copies, "_MOST_MERGES", 2)
+    monkeypatch.setattr(find, "_KEYS_PER_JOB", (20, 20))
+    monkeypatch.setattr(find, "_MOST_MERGES", 2)
     build(source, f"{bucket.url}/out", dedup="near")
     reads = Counter(path for method, path in store.requests if method == "GET" and "/keys-" in path)
     assert max(reads.values()) == 2 + 1  # and its sketches

@@ -17,9 +17,9 @@ from pyarrow import csv, parquet
 
 from corpusforge import CorpusforgeError
 from corpusforge.engine.build import open_executor
-from corpusforge.engine.memory import Budget, Needs
-from corpusforge.engine.progress import Silence
-from corpusforge.engine.runner import Job, WorkerPool
+from corpusforge.jobs.memory import Budget, Resources
+from corpusforge.jobs.progress import Silence
+from corpusforge.jobs.runner import Job, WorkerPool
 from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.slices import InputSlice
 from corpusforge.store.manifest import Part
@@ -124,7 +124,7 @@ def test_two_nodes_give_the_bytes_of_threads_though_a_worker_is_killed(
     with open_executor("ray") as executor:
         pool = WorkerPool(executor, executor.cores, Budget(executor.memory, False), Silence())
         task, jobs = ReportTable(out.with_name("died")), [Job("Tide rose.")] * 20
-        reports = list(pool.map("", 0, task, [*jobs, *jobs, Job("Die.")], Needs()))
+        reports = list(pool.map("", 0, task, [*jobs, *jobs, Job("Die.")], Resources()))
     assert len(reports) == 41 and task.marker.exists()
     assert len({node for node, _, _ in reports}) == 2
     assert sum(was_new for _, _, was_new in reports) == len({pid for _, pid, _ in reports}) < 10
@@ -177,14 +177,14 @@ def test_without_an_address_a_local_cluster_comes_and_goes(source, out, referenc
 
 
 def test_without_ray_the_command_that_installs_it_is_given(source, out, monkeypatch):
-    monkeypatch.delitem(sys.modules, "corpusforge.engine.cluster", raising=False)
+    monkeypatch.delitem(sys.modules, "corpusforge.jobs.cluster", raising=False)
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(CorpusforgeError, match="pip install ray"):
         build(source, out, executor="ray")
 
 
 def test_a_node_of_another_release_does_no_work():
-    from corpusforge.engine.cluster import _run
+    from corpusforge.jobs.cluster import _run
 
     with pytest.raises(ChildProcessError, match=r"has corpusforge .*, and the driver 0\.0\.1"):
         _run("0.0.1", b"", None, None)

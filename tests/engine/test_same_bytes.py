@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from corpusforge.engine import executors, tokenising
-from corpusforge.engine.memory import Needs
+from corpusforge.engine.inputs import raw
+from corpusforge.jobs import executors
+from corpusforge.jobs.memory import Resources
 from corpusforge.sources import streams
 from tests.building import made_up_texts, records_for, run_cli, shard_bytes, write_jsonl
 from tests.engine.support import arguments, build, contents
@@ -22,7 +23,7 @@ def test_workers_and_piece_sizes_change_no_shard(recipe, tmp_path, monkeypatch):
     records = records_for(recipe, "made-up", 150) if recipe == "ernie-dialogue" else TEXTS
     source, shards, parts = write_jsonl(tmp_path / "in.jsonl", records), [], set()
     for workers, piece_bytes in (1, 1 << 22), (4, 1 << 22), (4, 700), (1, 9000):
-        monkeypatch.setattr(tokenising, "SLICE_BYTES", piece_bytes)
+        monkeypatch.setattr(raw, "SLICE_BYTES", piece_bytes)
         out = tmp_path / f"{workers}-{piece_bytes}"
         parts.add(len(build(source, out, recipe, workers=workers).corpus.parts))
         shards.append(shard_bytes(out))
@@ -52,7 +53,7 @@ def test_a_large_build_with_many_workers_takes_processes_and_writes_the_same_fol
 def test_threads_stay_for_few_workers_small_stages_and_work_that_cannot_be_pickled():
     def outgrows(workers, seconds, work=abs):
         executor = executors.LocalExecutor(workers)
-        return executors.outgrows_threads(executor, work, workers, Needs(seconds=seconds))
+        return executors.outgrows_threads(executor, work, workers, Resources(seconds=seconds))
 
     assert outgrows(16, 100)
     assert not (outgrows(2, 10**6) or outgrows(16, 5) or outgrows(16, 100, Lock().acquire))
@@ -68,7 +69,7 @@ def test_plain_gzipped_and_parquet_copies_give_the_same_shards(tmp_path):
 
 
 def test_large_compressed_files_unpack_side_by_side_and_keep_their_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(tokenising, "SLICE_BYTES", 300)
+    monkeypatch.setattr(raw, "SLICE_BYTES", 300)
     (tmp_path / "in").mkdir()
     groups = [made_up_texts(count, 30, seed) for seed, count in enumerate([12, 9, 3, 5])]
     for name, texts in zip(

@@ -7,7 +7,7 @@ import pytest
 import tokenizers
 
 import corpusforge
-from corpusforge.engine import tokenising
+from corpusforge.engine.inputs import raw
 from corpusforge.engine.verify import verify
 from corpusforge.marks import ENTITY, IN_ENTITY, IN_PHRASE, PHRASE, WORD
 from corpusforge.report.summary import summarise
@@ -33,7 +33,7 @@ def marked_runs(folder, begins, continues):
 
 @needs_model
 def test_ernie2_with_its_own_spacy_pipeline_in_two_processes(tmp_path, out, monkeypatch):
-    monkeypatch.setattr(tokenising, "_SLOW_SLICE_BYTES", 200)
+    monkeypatch.setattr(raw, "_SLOW_SLICE_BYTES", 200)
     text = "Marie Curie moved to New York in {}. She rented a small apartment. The rent was high."
     source = write_jsonl(tmp_path / "in.jsonl", [text.format(1900 + n) for n in range(8)])
     manifest = corpusforge.build("ernie2", source, out, workers=2, validation=0)
@@ -47,7 +47,7 @@ def test_ernie2_with_its_own_spacy_pipeline_in_two_processes(tmp_path, out, monk
 
 @pytest.mark.parametrize("names", [None, "jieba"], ids=["threads", "processes"])
 def test_a_dictionary_reaches_the_workers(tmp_path, out, monkeypatch, names):
-    monkeypatch.setattr(tokenising, "SLICE_BYTES", 200)
+    monkeypatch.setattr(raw, "SLICE_BYTES", 200)
     monkeypatch.chdir(tmp_path)
     list_file(tmp_path, "量子退火")
     texts = [f"图书馆今天关门。我们做量子退火。第{n}天。" for n in range(8)]

@@ -10,7 +10,8 @@ import pytest
 
 import corpusforge
 from corpusforge import CorpusforgeError
-from corpusforge.engine import removal, surveys, tokenising
+from corpusforge.engine import choose, corpus_stats
+from corpusforge.engine.inputs import raw
 from corpusforge.engine.verify import verify
 from corpusforge.inspection.split import split_findings
 from corpusforge.store.corpus import view_part
@@ -127,15 +128,15 @@ def test_copies_do_not_swell_validation(swollen, out, command, rebuild, monkeypa
     rebuild(out, "two", "roberta", seed=1)
     assert documents(out.with_name("two"), "validation") == validation
 
-    monkeypatch.setattr(tokenising, "SLICE_BYTES", 2000)
-    monkeypatch.setattr(surveys, "_PARTS_PER_JOB", 3)
+    monkeypatch.setattr(raw, "SLICE_BYTES", 2000)
+    monkeypatch.setattr(corpus_stats, "_PARTS_PER_JOB", 3)
     other = build(swollen, out.with_name("other"), "roberta", workers=2)
     assert shard_bytes(out.with_name("other")) == shard_bytes(out)
     assert other.corpus.sample == read_manifest(out).corpus.sample
 
 
 def test_the_check_finds_a_swollen_split(swollen, out, monkeypatch):
-    monkeypatch.setattr(removal, "find_common", lambda *_: {})
+    monkeypatch.setattr(choose, "find_common", lambda *_: {})
     build(swollen, out, "roberta")
     assert verdicts(out)["validation share"] == "off"
 

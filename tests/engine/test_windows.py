@@ -10,8 +10,8 @@ import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corpusforge.engine.sharding import plan_shards
-from corpusforge.engine.windows import WindowPlan
+from corpusforge.engine.rows.windows import WindowPlan
+from corpusforge.engine.shards import plan_shards
 from corpusforge.kernels.randomness import generator
 from corpusforge.marks import SENTENCE
 from corpusforge.recipes.files import load_recipe

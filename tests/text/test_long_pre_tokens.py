@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 import corpusforge
-from corpusforge.engine.memory import machine_memory
 from corpusforge.errors import CorpusforgeError
+from corpusforge.jobs.memory import machine_memory
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
 from corpusforge.text.long_pre_tokens import KERNEL_COST

@@ -58,7 +58,7 @@ def test_spans_count_characters(tmp_path):
 
 
 def test_workers_take_a_lambda_and_a_function_that_cannot_be_pickled(tmp_path, monkeypatch):
-    monkeypatch.setattr("corpusforge.engine.tokenising._SLOW_SLICE_BYTES", 10_000)
+    monkeypatch.setattr("corpusforge.engine.inputs.raw._SLOW_SLICE_BYTES", 10_000)
     lock, find = threading.Lock(), re.compile("|".join(WORDS)).findall
     build(tmp_path / "one", JAPANESE, text_segmenter=find)
     for name, function in {"a": lambda t: find(t), "b": lambda t: lock and find(t)}.items():

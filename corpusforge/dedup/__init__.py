@@ -1,0 +1,1 @@
+"""Finding copies and the items of benchmarks among tokenised documents."""

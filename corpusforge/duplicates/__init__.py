@@ -1,1 +1,0 @@
-"""Finding copies and benchmark items among tokenised documents, as arrays and with no files."""

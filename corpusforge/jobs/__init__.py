@@ -1,0 +1,1 @@
+"""Running pure jobs on threads, processes or Ray, within a budget of memory."""
