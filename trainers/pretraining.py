@@ -183,11 +183,12 @@ class Design:
             (folder / path).parent.mkdir(exist_ok=True)
             shutil.copyfile(source, folder / path)
         if self._tokenizer is None:
+            objectives.save(folder)
             shutil.copyfile(self._folder / WORDS, folder / WORDS)
         else:
-            self._tokenizer.save(folder)
             _stop_at(objectives.model, self._tokenizer.stop_ids)
-        objectives.save(folder)
+            objectives.save(folder)
+            self._tokenizer.save(folder)
 
 
 def _stop_at(model: Any, ids: list[int]) -> None:

@@ -36,15 +36,19 @@ def files_for_folder(tokenizer: Tokenizer) -> dict[str, bytes]:
 
 
 def files_for_model(
-    tokenizer: Tokenizer, manifest: Manifest, settings: Mapping[str, Any] | None = None
+    tokenizer: Tokenizer,
+    manifest: Manifest,
+    settings: Mapping[str, Any] | None = None,
+    post_processor: Any = None,
 ) -> dict[str, bytes]:
     """Return the files of an export or a run, which frame a text as the folder's rows are framed.
 
-    `settings` go into the config, ahead of the tokenizer's own.
+    `settings` go into the config, ahead of the tokenizer's own. A `post_processor` replaces the frame.
     """
     types = ["token_type_ids"] if family_traits(manifest.recipe.model).token_types else []
     settings = {"model_input_names": ["input_ids", *types, "attention_mask"], **(settings or {})}
-    spec = json.loads(tokenizer.source) | {"post_processor": _post_processor(tokenizer, manifest)}
+    spec = json.loads(tokenizer.source) | {"added_tokens": tokenizer.spec["added_tokens"]}
+    spec["post_processor"] = post_processor or _post_processor(tokenizer, manifest)
     return {
         TOKENIZER: json.dumps(spec, ensure_ascii=False).encode(),
         TOKENIZER_CONFIG: _config(tokenizer, manifest.frame, settings),
@@ -53,21 +57,24 @@ def files_for_model(
 
 def _config(tokenizer: Tokenizer, frame: Frame, settings: Mapping[str, Any]) -> bytes:
     vocabulary, tokens = tokenizer.vocabulary, tokenizer.tokens
-    # An ordinary token, such as MNTP's "_", would be cut out of the text if it were named here.
-    roles = vocabulary.roles.keys() - vocabulary.ordinary_roles.keys()
+    named = {role: vocabulary.roles.get(role) for role in ("cls", "sep", "mask", "pad", "unk")}
     config = tokenizer.config | {
-        f"{role}_token": tokens[vocabulary.roles[role]]
-        for role in ("cls", "sep", "mask", "pad", "unk")
-        if role in roles
+        f"{role}_token": tokens[n] for role, n in named.items() if n is not None
     }
-    config |= settings
+    # An ordinary token, such as MNTP's "_", would be cut out of the text if it were named here.
+    known = vocabulary.specials | {token["content"] for token in tokenizer.spec["added_tokens"]}
+    config = {
+        k: v for k, v in (config | settings).items() if not k.endswith("_token") or v in known
+    }
+    if listed := config.get("additional_special_tokens"):
+        config["additional_special_tokens"] = [token for token in listed if token in known]
     for key, ids in ("bos_token", frame.opening), ("eos_token", frame.closing):
         if ids and config.get(key) != tokens[ids[0]]:
             if key in config and "chat_template" in config:
                 config["chat_template"] = _pinned(config["chat_template"], key, config[key])
             config[key] = tokens[ids[0]]
-    # Any other class would make its own normaliser and pre-tokenizer, in place of the file's.
-    config["tokenizer_class"] = "PreTrainedTokenizerFast"
+    # Any other class may make its own normaliser and pre-tokenizer, in place of the file's.
+    config.setdefault("tokenizer_class", "PreTrainedTokenizerFast")
     return json.dumps(config, indent=1, sort_keys=True).encode()
 
 
@@ -84,7 +91,10 @@ def _post_processor(tokenizer: Tokenizer, manifest: Manifest) -> Any:
     frame, roles = manifest.frame, manifest.special_ids
     is_prompt = objective in ("causal", "mntp")  # which the model goes on with, so it is not closed
     opening, closing = frame.opening, () if is_prompt else frame.closing
-    first, second = [*_named(opening), "$A", *_named(closing)], ["$B", *_named(closing)]
+    first, second = (
+        [*_named(opening), "$A", *_named(closing)],
+        [*_named(opening), "$B", *_named(closing)],
+    )
     last: list[str] = []
     if objective == "permuted":
         opening, closing, last = (roles["cls"],), (roles["sep"],), [f"id{roles['cls']}:2"]

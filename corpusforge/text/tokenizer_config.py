@@ -122,7 +122,7 @@ def kept_settings(config: Mapping[str, Any]) -> dict[str, Any]:
 def follow_config(
     spec: Mapping[str, Any], ids: Mapping[str, int], config: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Return the keys of a tokenizer file that change, as its config adds tokens, a space or BOS."""
+    """Return the keys of a tokenizer file that its config changes, with tokens, a space or BOS."""
     added = {token["content"]: dict(token) for token in spec["added_tokens"]}
     next_id = max(ids.values(), default=-1) + 1
     for content, token in named_tokens(config).items():
@@ -136,7 +136,9 @@ def follow_config(
             usual = dict.fromkeys(_FLAGS, False) | {"normalized": not flags.get("special")}
             added[content] = {"id": index, "content": content} | usual | flags
             next_id = max(next_id, index + 1)
-    followed = {"added_tokens": sorted(added.values(), key=lambda token: token["id"])}
+    followed: dict[str, Any] = {
+        "added_tokens": sorted(added.values(), key=lambda token: token["id"])
+    }
     adds_space = config.get("add_prefix_space")
     # Among several steps, as T5's, the one that adds a space adds it to every word.
     is_one_step = (spec["pre_tokenizer"] or {}).get("type") != "Sequence"

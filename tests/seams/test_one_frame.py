@@ -11,6 +11,7 @@ import tokenizers
 import corpusforge
 from corpusforge.export.export import export
 from corpusforge.store.manifest import read_manifest
+from corpusforge.text.tokenizer import Tokenizer
 from tests.building import ROOT, ROW_RECIPES, built, shard_rows, write_jsonl
 from tests.seams.families import TEXTS, TRAINED, byte_level, folder_of, library_of, save, templated
 
@@ -110,6 +111,8 @@ def test_every_part_agrees_on_the_frame(recipe, family, frame, tmp_path):
         assert [tokenizer.eos_token_id] == (closing or [None])
         odd = "In 1999\n\n1. the_tide"
         assert tokenizer.tokenize(odd) == library.encode(odd, add_special_tokens=False).tokens
+        again = Tokenizer.load(str(place), {"mask": "_"} if recipe == "mntp" else {})
+        assert read_manifest(folder).recipe.frame(again) == read_manifest(folder).frame
     if is_causal or recipe == "t5":
         assert stop_ids(run) == closing
 
@@ -177,8 +180,11 @@ SPELT = {
     "<s>    indented</s></s>": "   indented",
     "<|startoftext|>Tide rose.<|endoftext|>": "Tide rose.",
     "<s></s>": "",
+    "the tide rose </s>": "the tide rose",
+    " <s>The tide.</s>\r\n\r\n": "The tide.",
+    "<s>Hi</s><s>Bye</s>": "Hi</s><s>Bye",
 }
-SPOKEN_OF = ["<s> opens a text", "It ends with </s>", "<s>Old</s> price", "Now <s>old.</s>", "<b>"]
+SPOKEN_OF = ["It ends with `</s>`", "<s>Old</s> price", "Now <s>old.</s>", "<s>$2</s> or <s>$3</s>"]
 
 
 def test_a_record_that_spells_its_frame_does_not_get_it_twice(tmp_path):

@@ -10,7 +10,7 @@ from corpusforge import CorpusforgeError
 from corpusforge.export.export import export
 from corpusforge.text.buffers import Texts
 from corpusforge.text.tokenizer import Tokenizer
-from tests.building import WORDPIECE, built
+from tests.building import BPE, WORDPIECE, built
 from tests.seams.families import CHAT, TEXTS, byte_level, folder_of, library_of, save, templated
 from tests.seams.test_one_frame import build, saved_run, stop_ids, transformers
 from tests.trainers.support import tiny_model, train_briefly
@@ -78,7 +78,30 @@ def test_add_bos_token_is_followed(template, adds, tmp_path):
     library = templated(byte_level("<s>", "</s>"), template)
     save(tmp_path, library, bos_token="<s>", add_bos_token=adds)
 
-    assert ("start" in Tokenizer.load(str(tmp_path)).vocabulary.roles) == adds
+    first = build("llama", TEXTS, tmp_path / "first", tokenizer=tmp_path)
+
+    for place in tmp_path, first:
+        assert ("start" in Tokenizer.load(str(place)).vocabulary.roles) == adds
+        assert (AUTO(first)("The").input_ids[0] == 0) == adds
+
+
+def test_a_space_that_t5_puts_before_every_word_stays(tmp_path):
+    AUTO("google-t5/t5-small", add_prefix_space=False).save_pretrained(tmp_path)
+
+    ids = Tokenizer.load(str(tmp_path)).encode(Texts.from_strings(["Hello world"])).ids
+    assert ids.tolist() == AUTO(tmp_path)("Hello world").input_ids[:-1]
+
+
+def test_an_export_does_not_cut_ordinary_tokens_with_a_role_out_of_the_text(tmp_path):
+    library, text = gpt2s(), "the_tide!! the!"
+    config = {"pad_token": "the", "mask_token": "t", "use_auth_token": "hf_secret"}
+    data = build(
+        "gpt2", TEXTS, tmp_path / "data", tokenizer=save(tmp_path / "a", library, **config)
+    )
+    export(data, tmp_path / "out", "olmo")
+
+    assert AUTO(tmp_path / "out")(text).input_ids == library.encode(text).ids
+    assert not any("secret" in file.read_text() for file in tmp_path.glob("[do]*/*.json"))
 
 
 @pytest.mark.parametrize("entry", [(-1, {"content": "<renamed>"}), (5, {"content": "<cell>"})])
@@ -160,6 +183,29 @@ def test_a_continued_chat_model_stops_at_documents_and_turns(tmp_path):
     assert AUTO(run).tokenize("1999\n\n1.") == library.encode("1999\n\n1.").tokens
 
 
+def test_a_continued_roberta_keeps_its_class(tmp_path):
+    start, words = tmp_path / "model", ["Anna", "lives", "in", "London"]
+    tiny_model("roberta", vocab_size=50265, pad_token_id=1).save_pretrained(start)
+    AUTO(BPE).save_pretrained(start)
+
+    train_briefly(built("roberta", documents=5), run := tmp_path / "run", {"steps": 1}, start=start)
+
+    ours, theirs = (AUTO(place, add_prefix_space=True) for place in (run, BPE))
+    assert ours(words, is_split_into_words=True) == theirs(words, is_split_into_words=True)
+
+
+def test_a_continued_embedding_model_keeps_the_token_that_it_pools(tmp_path):
+    start = model_with("instruct", tmp_path / "model")
+    save(start, templated(AUTO(start).backend_tokenizer, "$A <|endoftext|>"))
+    (start / "modules.json").write_text("[]")
+    data = build("llama", TEXTS, tmp_path / "data", tokenizer=start)
+
+    train_briefly(data, run := tmp_path / "run", {"steps": 1}, start=start)
+
+    assert AUTO(run)("The").input_ids == AUTO(start)("The").input_ids
+    assert AUTO(run)("The").input_ids[-1] == 0
+
+
 def test_a_continued_sentence_transformer_keeps_its_modules(tmp_path):
     start = model_with("encoder", tmp_path / "model", "bert", transformers.AutoModel)
     modules = [{"path": ""}, {"path": "1_Pooling"}, {"path": "2_Dense"}, {"path": "../data"}]
@@ -202,3 +248,17 @@ def test_a_model_of_another_vocabulary_is_refused_at_every_door(tmp_path):
 def test_cased_rows_are_not_for_an_uncased_model():
     with pytest.raises(CorpusforgeError, match="different vocabularies"):
         corpusforge.Loader(built("spanbert"), 2, model=WORDPIECE)
+
+
+def test_the_collator_reads_padding_and_positions_as_the_stock_one_does():
+    tokenizer = AUTO("openai-community/gpt2", pad_token="<|endoftext|>")
+    collate, end = corpusforge.Collator(tokenizer, "gpt2", return_tensors="np"), 50256
+
+    padded = collate(
+        [{"input_ids": [64, 275, end, end, end]}, {"input_ids": [end, 64, 65, 66, end]}]
+    )
+    assert padded["labels"].tolist() == [[64, 275, end, -100, -100], [end, 64, 65, 66, end]]
+    shared = collate([{"input_ids": [5, 6, 7, 8], "position_ids": [0, 1, 1, 2]}])
+    assert shared["position_ids"].tolist() == [[0, 1, 1, 2]]
+    tokenizer.padding_side = "left"
+    assert collate([[5, 6], [7]])["input_ids"].tolist() == [[5, 6], [end, 7]]

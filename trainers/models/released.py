@@ -12,6 +12,7 @@ from corpusforge.batches.models import traits_of
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.randomness import derive_key
 from corpusforge.objectives.specs import TAKEN_BY, Objective
+from corpusforge.report.terminal import say
 from corpusforge.storage.hub import download
 from corpusforge.storage.location import on_disk
 from corpusforge.store.files import checksum
@@ -97,7 +98,11 @@ def companion_files(name: str) -> dict[str, Path]:
     """Return by path the other files that make a model what it is, such as its pooling."""
 
     def find(*patterns: str) -> dict[str, Path]:
-        folder = Path(name) if Path(name).is_dir() else download(name, "config.json", *patterns)
+        try:
+            folder = Path(name) if Path(name).is_dir() else download(name, "config.json", *patterns)
+        except OSError:
+            say(f"The Hub cannot be reached, so only the cached files of {name} are kept.")
+            folder = download(name, "config.json")
         files = (file for pattern in patterns for file in folder.glob(pattern) if file.is_file())
         return {file.relative_to(folder).as_posix(): file for file in files}
 

@@ -26,7 +26,7 @@ _MARKER_WORDS = (  # the letters of a model's own, in any case and any brackets
     "fimbegin fimhole fimend",  # DeepSeek
     "codeprefix codesuffix codemiddle",  # GLM
     "pre suf mid eot",  # Code Llama, whose middle ends with a token of its own
-    "prefix suffix middle",  # Codestral
+    "prefix suffix middle",  # also where a config has prefix_token and so on
 )
 _SPARE = 16  # tokens in a row, for the markers and for what cuts inside tokens add
 _FEWEST_SPECIALS = 5  # that a cut text keeps room for
