@@ -30,9 +30,7 @@ class RunTokenizer:
         self._folder = widest_folder(folders)
         self._tokenizer, frame = self._folder.tokenizer, self._folder.manifest.frame
         if any(folder.manifest.frame != frame for folder in folders):
-            say(
-                f"The folders have several frames. Prompts get {self._tokenizer.spell_frame(frame)}."
-            )
+            say(f"The folders' frames differ. Prompts get {self._tokenizer.spell_frame(frame)}.")
         longest = max(folder.manifest.recipe.max_length for folder in folders)
         self._settings = self._of_model(start) if start else self._of_new_model(objective)
         self._settings["model_max_length"] = max(self._settings.get("model_max_length", 0), longest)

@@ -43,7 +43,7 @@ def files_for_model(
 ) -> dict[str, bytes]:
     """Return the files of an export or a run, which frame a text as the folder's rows are framed.
 
-    `settings` go into the config, ahead of the tokenizer's own. A `post_processor` replaces the frame.
+    `settings` go into the config, ahead of the tokenizer's. A `post_processor` replaces the frame.
     """
     types = ["token_type_ids"] if family_traits(manifest.recipe.model).token_types else []
     settings = {"model_input_names": ["input_ids", *types, "attention_mask"], **(settings or {})}
@@ -64,7 +64,7 @@ def _config(tokenizer: Tokenizer, frame: Frame, settings: Mapping[str, Any]) -> 
     # An ordinary token, such as MNTP's "_", would be cut out of the text if it were named here.
     known = vocabulary.specials | {token["content"] for token in tokenizer.spec["added_tokens"]}
     config = {
-        k: v for k, v in (config | settings).items() if not k.endswith("_token") or v in known
+        k: v for k, v in {**config, **settings}.items() if not k.endswith("_token") or v in known
     }
     if listed := config.get("additional_special_tokens"):
         config["additional_special_tokens"] = [token for token in listed if token in known]

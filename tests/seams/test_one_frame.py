@@ -111,7 +111,8 @@ def test_every_part_agrees_on_the_frame(recipe, family, frame, tmp_path):
         assert [tokenizer.eos_token_id] == (closing or [None])
         odd = "In 1999\n\n1. the_tide"
         assert tokenizer.tokenize(odd) == library.encode(odd, add_special_tokens=False).tokens
-        again = Tokenizer.load(str(place), {"mask": "_"} if recipe == "mntp" else {})
+        roles = ({"mask": "_"} if recipe == "mntp" else {}) | ({} if closing else {"end": None})
+        again = Tokenizer.load(str(place), roles)
         assert read_manifest(folder).recipe.frame(again) == read_manifest(folder).frame
     if is_causal or recipe == "t5":
         assert stop_ids(run) == closing

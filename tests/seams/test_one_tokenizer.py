@@ -94,7 +94,7 @@ def test_a_space_that_t5_puts_before_every_word_stays(tmp_path):
 
 def test_an_export_does_not_cut_ordinary_tokens_with_a_role_out_of_the_text(tmp_path):
     library, text = gpt2s(), "the_tide!! the!"
-    config = {"pad_token": "the", "mask_token": "t", "use_auth_token": "hf_secret"}
+    config = {"pad_token": "h", "mask_token": "e", "use_auth_token": "hf_secret"}
     data = build(
         "gpt2", TEXTS, tmp_path / "data", tokenizer=save(tmp_path / "a", library, **config)
     )
