@@ -92,7 +92,7 @@ def train(
         "seed": seed,
         **chosen.model_dump(),
     }
-    with open_run(Path(output), request) as run:
+    with open_run(output, request) as run:
         if run.is_finished:
             return read_history(run.folder)
         rows = micro_batch or micro_batch_for(

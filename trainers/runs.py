@@ -16,7 +16,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.report.terminal import say
 from corpusforge.storage.location import on_disk
 from corpusforge.storage.lock import locked
-from corpusforge.storage.publish import require_empty, staged
+from corpusforge.storage.publish import local_output, require_empty, staged
 from corpusforge.trainers.checkpoints import flush_to_disk
 from corpusforge.trainers.learner import accelerator_for
 
@@ -72,9 +72,9 @@ class Run:
 
 
 @contextmanager
-def open_run(folder: Path, request: Mapping[str, Any]) -> Iterator[Run]:
+def open_run(output: AnyPath, request: Mapping[str, Any]) -> Iterator[Run]:
     """Yield a new run, or the one begun here with the same `request`, which must suit JSON."""
-    accelerator = accelerator_for()
+    folder, accelerator = local_output(output), accelerator_for()
     with ExitStack() as stack:
         if accelerator.is_main_process:
             if _read_request(folder) is None:

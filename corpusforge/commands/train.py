@@ -1,7 +1,6 @@
 import os
 import time
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
@@ -13,7 +12,7 @@ PRETRAINING = ("torch", "transformers", "accelerate", "tensorboardX", "matplotli
 _TRAIN_EXTRA = (*PRETRAINING, "scipy", "seqeval", "sklearn", "torchmetrics")
 _PACKAGES = {"sklearn": "scikit-learn"}  # where pip's name is not the module's
 
-Output = Annotated[Path, Option("--output", "-o", metavar="RUN", help="The folder of the run.")]
+Output = Annotated[str, Option("--output", "-o", metavar="RUN", help="The folder of the run.")]
 BatchSize = Annotated[
     int | None, Option(metavar="N", min=1, help="Rows in a step, over all processes.")
 ]

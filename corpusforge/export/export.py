@@ -20,8 +20,7 @@ from corpusforge.reading.folders import Folder
 from corpusforge.reading.order import SHARDS_IN_USE
 from corpusforge.storage.location import on_disk
 from corpusforge.storage.lock import locked
-from corpusforge.storage.publish import staged
-from corpusforge.storage.urls import local_path
+from corpusforge.storage.publish import local_output, staged
 from corpusforge.store.leaks import require_no_leak
 from corpusforge.store.tokenizers import files_for_model
 
@@ -53,12 +52,11 @@ def export(
     opened = list(map(Folder, names))
     for folder in opened:
         _require_fit(folder, format)
-    if "://" in str(output):
-        raise CorpusforgeError("-o is a URL: export to a local folder, and upload that")
+    target = local_output(output)
     if format in LAYOUTS:
-        return _export_tokens(opened, local_path(output), format)
+        return _export_tokens(opened, target, format)
     [folder] = opened
-    with _staged(local_path(output), folder) as stage:
+    with _staged(target, folder) as stage:
         splits = sorted(folder.manifest.counts)
         if format in _OF_SAMPLES:
             return _export_samples([open_rows(folder, s) for s in splits], stage, format, unmasked)

@@ -9,7 +9,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import IO
 
-import pyarrow as pa
 import xxhash
 
 from corpusforge.errors import CorpusforgeError
@@ -103,7 +102,7 @@ class Folder:
         try:
             with (place := self.location / file.path).open() as stream:
                 yield stream
-        except (OSError, EOFError, pa.ArrowException):
+        except Exception:  # that of a store, or of a reader that met damage
             with self.holding(file), place.reading():  # the first names any damage
                 raise
 

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -21,7 +20,6 @@ from corpusforge.sources.formats.objects import SpooledInput, TableInput, open_d
 from corpusforge.sources.formats.parquet import parquet_slices
 from corpusforge.sources.formats.text import TextReader
 from corpusforge.sources.formats.wikiextractor import WikiExtractorReader
-from corpusforge.sources.locations import InputLocation, storable, stored_version
 from corpusforge.sources.names import CODE
 from corpusforge.sources.records.documents import TextRecords
 from corpusforge.sources.records.fields import EveryString, WithKeptFields
@@ -37,6 +35,8 @@ from corpusforge.sources.slices import (
     read_ahead,
 )
 from corpusforge.sources.streams import InputFile, codec_name
+from corpusforge.storage.listing import ListedFile, storable, stored_version
+from corpusforge.storage.threads import thread_pool
 from corpusforge.storage.urls import redact
 
 Item = InputFile | TableInput | SpooledInput
@@ -125,20 +125,17 @@ class Sources:
         """Return each input's name, size and checksum. Only a store's own checksum saves a read."""
         # The members of an archive share its version.
         fingerprint = partial(_fingerprint, cache(stored_version))  # type: ignore[arg-type]
-        with ThreadPoolExecutor(MAX_THREADS) as pool:
+        with thread_pool(MAX_THREADS) as pool:
             # Threads that opened small files would only take the GIL from each other.
             started = [
                 (item.location.stored.url or item.location.size > SLICE_BYTES)
                 and pool.submit(fingerprint, item)
                 for item in self.inputs
             ]
-            try:
-                return [
-                    future.result() if future else fingerprint(item)
-                    for item, future in zip(self.inputs, started, strict=True)
-                ]
-            finally:
-                pool.shutdown(cancel_futures=True)
+            return [
+                future.result() if future else fingerprint(item)
+                for item, future in zip(self.inputs, started, strict=True)
+            ]
 
     def slices(self, length: int = SLICE_BYTES, threads: int | None = None) -> Iterator[InputSlice]:
         """Yield slices of about `length` bytes of text, lazily and in input order.
@@ -259,7 +256,7 @@ def _overlaps(files: Sequence[InputFile]) -> list[str]:
     return [note for note, names in found.items() if names]
 
 
-def _identity(location: InputLocation) -> object:
+def _identity(location: ListedFile) -> object:
     if location.archive:
         return _identity(location.archive.location), location.path
     return (location.label, location.path) if location.url else location.path
@@ -281,7 +278,7 @@ def _readers(
     }
 
 
-def _fingerprint(version_of: Callable[[InputLocation], str | None], item: Item) -> Fingerprint:
+def _fingerprint(version_of: Callable[[ListedFile], str | None], item: Item) -> Fingerprint:
     location = item.location
     known: Fingerprint = {"name": storable(item.name), "size": location.size}
     if not isinstance(item, InputFile):

@@ -2,17 +2,17 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from corpusforge.kernels.arrays import Array, Lists, offsets_of
 from corpusforge.kernels.grouping import group_by_size
+from corpusforge.storage.threads import work_ahead
 from corpusforge.text.buffers import Texts
 from corpusforge.text.records import Records, Spans
 
@@ -21,7 +21,6 @@ MAX_DOCUMENT_BYTES = 1 << 30  # tokens point into a slice's text with 32-bit off
 MAX_THREADS = 8  # that unpack files, or ask a store about them
 _SLICES_AHEAD = 8  # for each thread that unpacks
 
-Item = TypeVar("Item")
 Parse = Callable[[Sequence[Any]], Records]
 
 
@@ -87,7 +86,7 @@ def _joined(group: list[InputSlice]) -> InputSlice:
 def read_ahead(
     readers: Sequence[Iterator[InputSlice]], threads: int, length: int
 ) -> Iterator[InputSlice]:
-    """Yield all slices of each reader in order, while threads unpack the starts of the next."""
+    """Return all slices of each reader in order, while threads unpack the starts of the next."""
 
     def start(reader: Iterator[InputSlice]) -> Iterator[InputSlice]:
         head: deque[InputSlice] = deque()
@@ -97,34 +96,10 @@ def read_ahead(
             total += own.length
         return chain((head.popleft() for _ in range(len(head))), reader)
 
-    if min(threads, len(readers)) < 2:
-        yield from chain.from_iterable(readers)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        started: deque[Future[Iterator[InputSlice]]] = deque()
-        for reader in readers:
-            started.append(pool.submit(start, reader))
-            if len(started) > threads:
-                yield from started.popleft().result()
-        while started:
-            yield from started.popleft().result()
-
-
-def interleave(readers: Sequence[Iterator[Item]], threads: int) -> Iterator[Item]:
-    """Yield an item of each of several readers in turn, while a thread for each makes its next."""
-    if min(threads, len(readers)) < 2:
-        yield from chain.from_iterable(readers)
-        return
-    waiting = iter(readers)
-    with ThreadPoolExecutor(threads) as pool:
-        turns = deque((own, pool.submit(next, own, None)) for own in islice(waiting, threads))
-        while turns:
-            reader, future = turns.popleft()
-            item = future.result()
-            if following := next(waiting, None) if item is None else reader:
-                turns.append((following, pool.submit(next, following, None)))
-            if item is not None:
-                yield item
+    is_parallel = min(threads, len(readers)) > 1
+    return chain.from_iterable(
+        work_ahead(start, readers, threads, threads) if is_parallel else readers
+    )
 
 
 def string_array(data: bytes, lengths: list[int]) -> pa.LargeStringArray:

@@ -14,8 +14,8 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.slices import MAX_DOCUMENT_BYTES
+from corpusforge.storage.listing import ListedFile
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -32,7 +32,7 @@ NAME_THE_ENCODING = "name the file's encoding with --encoding, such as cp1252, g
 
 @contextmanager
 def unpacked(
-    location: InputLocation, compression: str | None, chunk_bytes: int = CHUNK_BYTES
+    location: ListedFile, compression: str | None, chunk_bytes: int = CHUNK_BYTES
 ) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     """Give the content, and the stored file, whose position shows how much is done."""
     with location.reading(zstd.ZstdError), location.open() as raw:
@@ -82,7 +82,7 @@ class _XzStreams(io.RawIOBase):
 
 
 def open_seekable(
-    location: InputLocation, compression: str | None, in_order: bool = True
+    location: ListedFile, compression: str | None, in_order: bool = True
 ) -> IO[bytes]:
     """Open the content, if need be as a temporary file. Reads `in_order` are fetched ahead."""
     if location.has_ranges and not compression:
@@ -106,7 +106,7 @@ def open_seekable(
 class InputFile(NamedTuple):
     """A file that is to be read, and how."""
 
-    location: InputLocation
+    location: ListedFile
     name: str  # relative to the folder that was given
     format: str
     compression: str | None

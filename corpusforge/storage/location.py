@@ -24,8 +24,10 @@ from corpusforge.storage.urls import (
     OBJECT_STORES,
     file_system,
     has_fsspec_package,
+    has_ranges,
     local_path,
     object_store,
+    open_url,
     read_error,
     redact,
 )
@@ -53,7 +55,6 @@ class Location(ABC):
 
     threads: ClassVar[int] = 16  # for requests that are made side by side
     block_bytes: ClassVar[int] = TRANSFER_BYTES  # in one read of a long file
-    has_ranges: ClassVar[bool] = True  # whether `open` fetches only what is read
 
     def __str__(self) -> str:
         return "/".join([redact(self.root).rstrip("/"), *self.below])
@@ -66,6 +67,11 @@ class Location(ABC):
         """The path on this machine, or None for a URL."""
         return None
 
+    @property
+    def has_ranges(self) -> bool:
+        """Whether an open file can seek, and fetches only what is read."""
+        return True
+
     @abstractmethod
     def status(self) -> Status | None:
         """Return None if nothing is there."""
@@ -76,7 +82,7 @@ class Location(ABC):
 
     @abstractmethod
     def open(self) -> AbstractContextManager[IO[bytes]]:
-        """Open the file for reading and seeking."""
+        """Open the file for reading."""
 
     def exists(self) -> bool:
         return self.status() is not None
@@ -163,11 +169,16 @@ class Disk(Location):
 
     @property
     def path(self) -> Path:
-        return Path(self.root, *self.below)
+        return Path(self._text)
+
+    @property
+    def _text(self) -> str:
+        """The path as a string. To make a `Path` takes longer than to open a file."""
+        return os.path.join(self.root, *self.below)  # noqa: PTH118
 
     def status(self) -> Status | None:
         try:
-            found = self.path.stat()
+            found = os.stat(self._text)  # noqa: PTH116
         except (FileNotFoundError, NotADirectoryError, ValueError):  # the last is for a NUL
             return None
         return Status(not S_ISDIR(found.st_mode), found.st_size, found.st_mtime)
@@ -179,7 +190,7 @@ class Disk(Location):
         return sorted(os.listdir(self.path)) if self.is_dir() else []  # noqa: PTH208
 
     def open(self) -> IO[bytes]:
-        return self.path.open("rb")
+        return open(self._text, "rb")  # noqa: PTH123
 
     def read_buffer(self) -> pa.Buffer:
         with pa.memory_map(str(self)) as source:
@@ -288,9 +299,11 @@ class ObjectStore(Location):
 
 
 class FsspecUrl(Location):
-    """Any other URL, such as a web server's. It is only read, and a file at a time."""
+    """Any other URL, such as a web server's or the Hub's. It can only be read."""
 
-    has_ranges = False
+    @property
+    def has_ranges(self) -> bool:
+        return has_ranges(self.root)
 
     def _ask(self, request: Callable[[Any, str], Result]) -> Result:
         """Call `request` with fsspec's file system and the path, until the store answers."""
@@ -318,7 +331,8 @@ class FsspecUrl(Location):
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        with self.local_copy() as path, path.open("rb") as stream:
+        path = self._ask(lambda files, path: path)
+        with self.reading(), open_url(str(self), self.root, path) as stream:
             yield stream
 
     def read_bytes(self) -> bytes:

@@ -8,10 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.storage.location import Disk, Location
+from corpusforge.storage.location import Disk, Location, Place, locate
 from corpusforge.storage.urls import redact
 
 _LITTER = (".DS_Store", "lost+found")  # what an empty folder may hold
+
+
+def local_output(name: Place) -> Path:
+    """Return the path of an output that cannot be at a URL."""
+    if not (path := locate(name).path):
+        raise CorpusforgeError("-o is a URL: write to a local folder, and upload that")
+    return path
 
 
 def require_empty(folder: Location, workspace: str, why: str) -> None:

@@ -2,9 +2,10 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import TypeVar
 
 from corpusforge.storage.retry import giving_up_on_interrupt
@@ -50,3 +51,20 @@ def work_ahead(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def interleave(readers: Sequence[Iterator[Item]], threads: int) -> Iterator[Item]:
+    """Yield an item of each of several readers in turn, while a thread for each makes its next."""
+    if min(threads, len(readers)) < 2:
+        yield from chain.from_iterable(readers)
+        return
+    waiting = iter(readers)
+    with thread_pool(threads) as pool:
+        turns = deque((own, pool.submit(next, own, None)) for own in islice(waiting, threads))
+        while turns:
+            reader, future = turns.popleft()
+            item = future.result()
+            if following := next(waiting, None) if item is None else reader:
+                turns.append((following, pool.submit(next, following, None)))
+            if item is not None:
+                yield item

@@ -5,7 +5,7 @@ import re
 from functools import cache, lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.storage import retry
@@ -28,6 +28,11 @@ def local_path(name: str | os.PathLike[str]) -> Path:
 
 def is_web(url: str) -> bool:
     return url.startswith(("http://", "https://"))
+
+
+def has_ranges(url: str) -> bool:
+    """Return whether any part of a file is cheap to read. On the web or in an archive it is not."""
+    return not (is_web(url) or "::" in url)
 
 
 def redact(text: str) -> str:
@@ -56,6 +61,15 @@ def file_system(url: str) -> tuple[Any, str]:
         options["client_kwargs"] = {"timeout": ClientTimeout(None, None, silence, silence)}
     files, path = url_to_fs(url, **options)
     return files, path
+
+
+def open_url(label: str, url: str, path: str) -> IO[bytes]:
+    """Open a path of the URL's file system, without a buffer. Failed reads are tried again."""
+    files, is_stream = file_system(url)[0], is_web(url)
+    options = {"block_size": 0} if is_stream else {"cache_type": "none"}
+    # This holds on to `files`, since an archive closes along with its file system.
+    connect = partial(files.open, path, "rb", **options)
+    return cast(IO[bytes], retry.RetryingFile(label, connect, not is_stream))
 
 
 @cache

@@ -20,8 +20,8 @@ from corpusforge.engine.build import open_executor
 from corpusforge.jobs.memory import Budget, Resources
 from corpusforge.jobs.progress import Silence
 from corpusforge.jobs.runner import Job, WorkerPool
-from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.slices import InputSlice
+from corpusforge.storage.listing import ListedFile
 from corpusforge.store.manifest import Part
 from corpusforge.store.workspace import Workspace
 from corpusforge.text.buffers import Texts
@@ -157,7 +157,7 @@ def test_the_driver_reads_no_text_in_any_format(cluster, tmp_path, out, monkeypa
     def refuse(*_):
         pytest.fail("the driver reads")
 
-    monkeypatch.setattr(InputLocation, "open", refuse)  # workers have their own, unpatched
+    monkeypatch.setattr(ListedFile, "open", refuse)  # workers have their own, unpatched
     monkeypatch.setattr(InputSlice, "__setstate__", refuse, False)
     monkeypatch.setattr(Part, "problem_in", refuse, False)
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):

@@ -10,9 +10,9 @@ import pytest
 
 import corpusforge
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.plan import Sources, open_sources
 from corpusforge.sources.settings import Input
+from corpusforge.storage.listing import ListedFile
 from corpusforge.storage.urls import redact
 from tests.building import ROOT
 from tests.s3 import ACCESS_KEY, SECRET_KEY, bucket  # noqa: F401
@@ -54,7 +54,7 @@ def test_files_folders_and_globs_on_s3(bucket):  # noqa: F811
 
 def test_a_changed_object_is_noticed_without_a_download(bucket, monkeypatch):  # noqa: F811
     sources = open_sources([bucket.put("a.txt", b"one")], Input())
-    monkeypatch.delattr(InputLocation, "open")
+    monkeypatch.delattr(ListedFile, "open")
     first, changed, again = (
         bucket.put("a.txt", text) and sources.fingerprints() for text in (b"one", b"two", b"one")
     )

@@ -96,6 +96,14 @@ def test_a_model_trains_to_the_same_weights(folder, publish, tmp_path):
     assert not SECRETS.search(repr(there))
 
 
+def test_a_run_or_export_refuses_a_url_as_its_output(folder, command, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.chdir(tmp_path)
+    for words in ["train", "--size=tiny"], ["export", "--format=nanogpt"]:
+        code, _, message = command(*words, folder, "-o", "memory://runs/first")
+        assert code == 1 and "-o is a URL" in message
+    assert not contents(tmp_path)
+
+
 def test_its_tokenizer_builds_the_same_rows(folder, publish, command, tmp_path):  # noqa: F811
     url, source = publish(folder), write_jsonl(tmp_path / "new.jsonl", made_up_texts(9, seed=1))
     runs = [

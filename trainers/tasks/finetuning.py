@@ -107,7 +107,7 @@ def finetune(
         "seed": schedule.seed,
         **chosen.model_dump(include={"steps", "batch_size", "learning_rate"}),
     }
-    with open_run(Path(output), request) as run:
+    with open_run(output, request) as run:
         if not run.is_finished:
             torch.manual_seed(schedule.seed)
             tuned = _with_new_head(training)

@@ -25,11 +25,12 @@ from corpusforge.jobs.executors import Executor
 from corpusforge.jobs.memory import PER_INPUT_FILE, Resources, long_text_memory, tokenising_needs
 from corpusforge.jobs.runner import Job, JobRunner, WorkerPool
 from corpusforge.kernels.arrays import offsets_of
-from corpusforge.sources.locations import changed_error
 from corpusforge.sources.plan import Sources, open_sources
 from corpusforge.sources.settings import Input
-from corpusforge.sources.slices import SLICE_BYTES, interleave, moved
+from corpusforge.sources.slices import SLICE_BYTES, moved
+from corpusforge.storage.listing import changed_error
 from corpusforge.storage.location import Location
+from corpusforge.storage.threads import interleave
 from corpusforge.storage.urls import OBJECT_STORES
 from corpusforge.store.corpus import write_part
 from corpusforge.store.job_results import JobResult

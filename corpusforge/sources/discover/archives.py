@@ -11,15 +11,15 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import IO, Any, Self, cast
 
-from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.streams import open_seekable
+from corpusforge.storage.listing import ListedFile
 
 
 @dataclass(frozen=True)
 class Archive:
     """A tar or zip file, which any process can open again."""
 
-    location: InputLocation
+    location: ListedFile
     kind: str  # "tar" or "zip"
     compression: str | None
     listing: uuid.UUID = field(default_factory=uuid.uuid4)  # a later one sees later contents
@@ -29,7 +29,7 @@ class Archive:
         """Return whether each process that opens it reads all of it."""
         return bool(self.compression) or not self.location.has_ranges
 
-    def members(self) -> dict[str, InputLocation]:
+    def members(self) -> dict[str, ListedFile]:
         """Return the files by name, without links. Each label is a URL for just that member."""
         with self.location.reading(Exception):
             entries = _index(self).entries
@@ -37,7 +37,7 @@ class Archive:
         for path, (_, size) in entries.items():
             name = posixpath.normpath(path).lstrip("/")
             label = f"{self.kind}://{name}::{self.location}"
-            found[name] = InputLocation(label, path, size, archive=self)
+            found[name] = ListedFile(label, path, size, archive=self)
         return found
 
     def open(self, path: str) -> IO[bytes]:

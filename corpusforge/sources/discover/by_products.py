@@ -8,7 +8,7 @@ from typing import Any
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.discover.listings import Files
-from corpusforge.sources.locations import InputLocation
+from corpusforge.storage.listing import ListedFile
 
 # `_posts/` and `_index.md` are data, so a leading underscore is not enough.
 _SIDE_FILE = re.compile(
@@ -53,13 +53,13 @@ def by_products(files: Files) -> tuple[set[str], list[str]]:
     return left_out, notes
 
 
-def _load(location: InputLocation) -> Any:
+def _load(location: ListedFile) -> Any:
     with location.reading(), location.open() as stream:
         content = stream.read()
     return json.loads(content)
 
 
-def _listed_in(location: InputLocation, key: str, field: str | None = None) -> list[str]:
+def _listed_in(location: ListedFile, key: str, field: str | None = None) -> list[str]:
     try:
         return [str(item[field] if field else item) for item in _load(location)[key]]
     except (ValueError, LookupError, TypeError, RecursionError):

@@ -9,7 +9,6 @@ from contextlib import suppress
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.discover.listings import Files, Listing
 from corpusforge.sources.discover.signatures import BINARY, IMAGE, TABS, FileHead, read_head
-from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.names import (
     CODE,
     FORMATS,
@@ -22,6 +21,7 @@ from corpusforge.sources.names import (
 )
 from corpusforge.sources.records.turns import DIALOGUE_FIELDS
 from corpusforge.sources.settings import Input
+from corpusforge.storage.listing import ListedFile
 
 ARCHIVE = "archive"
 _GIVEN = FORMATS | {"code": CODE, "wikiextractor": "WikiExtractor"}  # by input.format
@@ -97,7 +97,7 @@ def _choose_beside_code(listing: Listing, files: Files, options: Input) -> dict[
     return {n: CODE for n in files if sides[n] != "data" or named_format(n) == "text"}
 
 
-def _side(name: str, location: InputLocation, options: Input) -> str:
+def _side(name: str, location: ListedFile, options: Input) -> str:
     """Return what a file beside code counts as: "code", "data", "either", "settings" or ""."""
     format = named_format(name)
     if format == CODE:
@@ -159,7 +159,7 @@ def is_notice(name: str) -> bool:
     return bool(_NOTICE.fullmatch(base_name(name))) and named_format(name) in ("text", None)
 
 
-def _is_list(name: str, location: InputLocation, options: Input) -> bool:
+def _is_list(name: str, location: ListedFile, options: Input) -> bool:
     """Return whether a file is named as a list of links, labels or settings, and has no text."""
     if not _LIST.fullmatch(base_name(name)):
         return False
@@ -171,7 +171,7 @@ def _is_list(name: str, location: InputLocation, options: Input) -> bool:
     return not _names_the_field(head.text, options)
 
 
-def _has_documents(name: str, location: InputLocation, options: Input) -> bool:
+def _has_documents(name: str, location: ListedFile, options: Input) -> bool:
     """Return whether a file may hold documents. JSON and CSV also hold a program's settings."""
     if named_format(name) not in ("JSON", "CSV", "TSV"):
         return True
@@ -193,7 +193,7 @@ def _holds_text(head: FileHead, is_code: bool) -> bool:
     return found not in (BINARY, IMAGE) and not (is_code and found.is_binary)
 
 
-def _head(location: InputLocation, encoding: str = "utf-8") -> FileHead:
+def _head(location: ListedFile, encoding: str = "utf-8") -> FileHead:
     with suppress(CorpusforgeError):  # it is skipped, or its reader says what is wrong
         return read_head(location, encoding)
     return FileHead("", None, BINARY)

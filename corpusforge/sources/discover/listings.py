@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.discover.archives import Archive
 from corpusforge.sources.discover.signatures import read_head
-from corpusforge.sources.locations import InputLocation, listed_version
+from corpusforge.storage.listing import ListedFile, listed_version
 from corpusforge.storage.retry import with_retries
 from corpusforge.storage.urls import URL, file_system, is_web, local_path, redact
 
@@ -21,7 +21,7 @@ _MEMBERS = re.compile(r"(zip|tar)://(.*?)::(.+)")
 _HIDDEN = re.compile(r"(?:.*?/)??\.[^/]*/?")  # a name, up to the end of its first hidden part
 
 
-Files = Mapping[str, InputLocation]  # by name
+Files = Mapping[str, ListedFile]  # by name
 
 
 class Listing(NamedTuple):
@@ -30,7 +30,7 @@ class Listing(NamedTuple):
     label: str
     kind: Literal["file", "folder", "glob"]
     # By their names under the folder, or under a glob's fixed part. A hidden folder is one entry.
-    files: dict[str, InputLocation]
+    files: dict[str, ListedFile]
 
     def glob(self, pattern: str) -> str:
         """Return the quoted argument that applies a pattern to the names of these files."""
@@ -67,7 +67,7 @@ def list_stored(argument: str) -> Listing:
         return list_stored(members[3])
     url = argument if URL.match(argument) else None
     label = redact(url) if url else argument
-    with InputLocation(label, label, 0, url).reading():
+    with ListedFile(label, label, 0, url).reading():
         listing = with_retries(label, partial(_list_remote, url)) if url else _list_local(argument)
     if listing is None:
         raise CorpusforgeError(f"no such file or folder: {label or repr(label)}")
@@ -82,7 +82,7 @@ def list_within(argument: str, stored: Listing) -> Listing:
     return _sorted(_list_members(redact(argument), members[2].strip("/"), outer))
 
 
-def list_archive(location: InputLocation) -> Listing | None:
+def list_archive(location: ListedFile) -> Listing | None:
     """Return the members as if they were in a folder, or None if the file is no archive."""
     head = read_head(location)
     if not head.signature or head.signature.kind != "archive":
@@ -134,11 +134,11 @@ def _fixed_part(parts: Collection[str]) -> Iterator[str]:
     return takewhile(lambda part: not glob.has_magic(part), parts)
 
 
-def _local_file(path: str) -> InputLocation:
-    return InputLocation(path, os.path.realpath(path), Path(path).stat().st_size)
+def _local_file(path: str) -> ListedFile:
+    return ListedFile(path, os.path.realpath(path), Path(path).stat().st_size)
 
 
-def _expand(pattern: Path, root: Path) -> Iterator[tuple[str, InputLocation]]:
+def _expand(pattern: Path, root: Path) -> Iterator[tuple[str, ListedFile]]:
     @cache
     def contents(folder: str) -> dict[str, os.DirEntry[str]] | None:
         """Return the entries of a folder, or None in and under a built one."""
@@ -156,7 +156,7 @@ def _expand(pattern: Path, root: Path) -> Iterator[tuple[str, InputLocation]]:
             yield from _visit(entry, name, real_folder(folder), frozenset())
 
 
-def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str, InputLocation]]:
+def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str, ListedFile]]:
     """Yield the files under a folder. Links are followed, except those that lead back up."""
     real = os.path.realpath(folder)
     with os.scandir(folder) as scan:
@@ -166,24 +166,24 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str
         for name, entry in entries.items():
             if name.startswith("."):
                 slash = "/" if entry.is_dir() else ""
-                yield prefix + name + slash, InputLocation(entry.path + slash, entry.path, 0)
+                yield prefix + name + slash, ListedFile(entry.path + slash, entry.path, 0)
             else:
                 yield from _visit(entry, prefix + name, real, above)
 
 
 def _visit(
     entry: os.DirEntry[str], name: str, real_folder: str, above: frozenset[str]
-) -> Iterator[tuple[str, InputLocation]]:
+) -> Iterator[tuple[str, ListedFile]]:
     if entry.is_dir():
         yield from _walk(entry.path, f"{name}/", above)
     elif entry.is_symlink():
         yield name, _local_file(entry.path)
     else:
         real = real_folder + os.sep + entry.name
-        yield name, InputLocation(entry.path, real, entry.stat().st_size)
+        yield name, ListedFile(entry.path, real, entry.stat().st_size)
 
 
-def _is_built(names: Collection[str], manifest: Callable[[], InputLocation]) -> bool:
+def _is_built(names: Collection[str], manifest: Callable[[], ListedFile]) -> bool:
     """Return whether a folder with these entries is the output of a build."""
     if ".corpusforge" in names:
         return True
@@ -202,8 +202,8 @@ def _list_remote(url: str) -> Listing | None:
     if url.startswith("hf://"):
         path, commit = _at_one_commit(files, path)
 
-    def location(label: str, path: str, info: Mapping[str, Any]) -> InputLocation:
-        return InputLocation(label, path, info["size"] or 0, url, listed_version(info), commit)
+    def location(label: str, path: str, info: Mapping[str, Any]) -> ListedFile:
+        return ListedFile(label, path, info["size"] or 0, url, listed_version(info), commit)
 
     root = "/".join(_fixed_part(path.split("/")))
     try:
@@ -242,7 +242,7 @@ def _at_one_commit(files: Any, path: str) -> tuple[str, str | None]:
     return f"{kind}{place.repo_id}@{commit}/{place.path_in_repo}".rstrip("/"), commit
 
 
-def _visible(files: Files) -> dict[str, InputLocation]:
+def _visible(files: Files) -> dict[str, ListedFile]:
     """Return what `_walk` would find among these files."""
     children: dict[str, set[str]] = {}
     for name in files:

@@ -1,7 +1,6 @@
 """Which of the files that an input names hold data, and in which format."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -26,11 +25,12 @@ from corpusforge.sources.discover.listings import (
 from corpusforge.sources.discover.signatures import BINARY, CHECKSUMS, TABS, Signature, read_head
 from corpusforge.sources.discover.splits import is_all_splits, require_one_corpus
 from corpusforge.sources.formats.csv_layout import find_header
-from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.names import CODE, named_format
 from corpusforge.sources.settings import Input
 from corpusforge.sources.slices import MAX_THREADS
 from corpusforge.sources.streams import InputFile
+from corpusforge.storage.listing import ListedFile
+from corpusforge.storage.threads import work_ahead
 
 NAME_IT = (
     "name it with --set input.format=json, csv, tsv, text, code, parquet, arrow, fasta or "
@@ -44,9 +44,9 @@ class FoundFiles(NamedTuple):
     """What the search of one argument gave."""
 
     files: list[InputFile]  # in order
-    skipped: list[InputLocation]
+    skipped: list[ListedFile]
     notes: list[str]  # for the summary
-    archives: Sequence[InputLocation] = ()  # that are yet to be searched
+    archives: Sequence[ListedFile] = ()  # that are yet to be searched
 
 
 def find_files(
@@ -108,7 +108,7 @@ def _search(listing: Listing, options: Input, any_split: bool = False) -> FoundF
     return found
 
 
-def _search_archive(options: Input, location: InputLocation) -> FoundFiles:
+def _search_archive(options: Input, location: ListedFile) -> FoundFiles:
     if members := list_archive(location):
         return _search(members, options)
     signature = read_head(location).signature
@@ -122,9 +122,8 @@ def _readable(places: Files, formats: Mapping[str, str], options: Input) -> list
     def identify(name: str) -> InputFile | Signature:
         return _identify(name, places[name], formats[name], options)
 
-    is_remote = any(place.url for place in places.values())
-    with ThreadPoolExecutor(MAX_THREADS) as pool:
-        found = dict(zip(formats, (pool.map if is_remote else map)(identify, formats), strict=True))
+    threads = MAX_THREADS if any(place.url for place in places.values()) else 0
+    found = dict(zip(formats, work_ahead(identify, formats, threads, len(formats)), strict=True))
     files = [file for file in found.values() if isinstance(file, InputFile)]
     for name, file in found.items():
         if isinstance(file, Signature):
@@ -136,7 +135,7 @@ def _readable(places: Files, formats: Mapping[str, str], options: Input) -> list
 
 
 def _identify(
-    name: str, location: InputLocation, format: str, options: Input
+    name: str, location: ListedFile, format: str, options: Input
 ) -> InputFile | Signature:
     """Return the file with the format that its first bytes confirm, or else what it really is."""
     named = named_format(name)
@@ -171,7 +170,7 @@ def _is_sheet(text: str, options: Input) -> bool:
     return options.format == "auto" and header is not None
 
 
-def _refusal(location: InputLocation, signature: Signature) -> CorpusforgeError:
+def _refusal(location: ListedFile, signature: Signature) -> CorpusforgeError:
     problem = signature.problem
     if signature.kind == "markup":
         problem += ", or train on it as it is with --set input.format=text"

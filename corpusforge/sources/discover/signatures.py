@@ -5,8 +5,8 @@ from collections import Counter
 from typing import Literal, NamedTuple
 
 from corpusforge.sources.formats.csv_layout import LINE
-from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.streams import CHUNKS_PER_REQUEST, unpacked
+from corpusforge.storage.listing import ListedFile
 
 HEAD_BYTES = 8000  # as much as git looks at, to tell text from binary files
 
@@ -150,7 +150,7 @@ class FileHead(NamedTuple):
     signature: Signature | None
 
 
-def read_head(location: InputLocation, encoding: str = "utf-8", unpacks: bool = True) -> FileHead:
+def read_head(location: ListedFile, encoding: str = "utf-8", unpacks: bool = True) -> FileHead:
     data, compression = _first_bytes(location, None), None
     signature = _match(_STORED, data)
     if signature and signature.kind == "compressor" and unpacks:
@@ -163,7 +163,7 @@ def read_head(location: InputLocation, encoding: str = "utf-8", unpacks: bool = 
     return FileHead(text, compression, _as_text(text.encode(errors="replace")))
 
 
-def _first_bytes(location: InputLocation, compression: str | None) -> bytes:
+def _first_bytes(location: ListedFile, compression: str | None) -> bytes:
     fetched = HEAD_BYTES * (16 if compression else 1)
     with unpacked(location, compression, fetched // CHUNKS_PER_REQUEST) as (stream, _):
         return stream.read(HEAD_BYTES)

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array, offsets_of, view_numbers
-from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.records.broken import BadRecord, Place
 from corpusforge.sources.records.schema import STRING, RecordSchema, columns_of
 from corpusforge.sources.slices import (
@@ -23,6 +22,7 @@ from corpusforge.sources.slices import (
     too_large,
 )
 from corpusforge.sources.streams import InputFile, open_seekable
+from corpusforge.storage.listing import ListedFile
 from corpusforge.text.records import Records
 
 BATCH_ROWS = 1024  # a mean size says little about a run of long rows, so their number is limited
@@ -32,7 +32,7 @@ STRING_TYPES = (pa.string(), STRING, pa.string_view(), pa.binary(), pa.large_bin
 class TableRows(NamedTuple):
     """Consecutive rows of an input."""
 
-    location: InputLocation
+    location: ListedFile
     first_row: int
     table: pa.Table
 
@@ -123,7 +123,7 @@ def decoded_sizes(array: pa.Array) -> Array:
 
 
 def cut_tables(
-    location: InputLocation, row: int, tables: Iterable[pa.Table], length: int, longest: int
+    location: ListedFile, row: int, tables: Iterable[pa.Table], length: int, longest: int
 ) -> Iterator[tuple[TableRows, int]]:
     """Yield runs of rows with about `length` bytes once decoded, and that number for each.
 
@@ -151,7 +151,7 @@ def cut_tables(
 
 
 def table_slices(
-    location: InputLocation,
+    location: ListedFile,
     tables: Iterable[pa.Table],
     schema: RecordSchema,
     length: int,

@@ -22,10 +22,10 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.formats.arrow import batch_rows, copied, select, table_slices
 from corpusforge.sources.formats.blocks import after, cut_stream
 from corpusforge.sources.formats.json import BOUNDARY, JsonReader
-from corpusforge.sources.locations import InputLocation
 from corpusforge.sources.records.schema import RecordSchema
 from corpusforge.sources.slices import SLICE_BYTES, InputSlice
 from corpusforge.sources.streams import CHUNK_BYTES, InputFile, StreamChunk
+from corpusforge.storage.listing import ListedFile
 
 _LOOKED_AT = 200
 _LONG = 60  # bytes
@@ -43,7 +43,7 @@ class TableInput:
         # A Dataset's rows may be only some of the table behind it.
         stored = getattr(dataset, "data", dataset)
         size = stored.nbytes * len(dataset) // max(1, stored.num_rows)
-        self.location = InputLocation(f"the {name}", "", size)
+        self.location = ListedFile(f"the {name}", "", size)
 
     def checksum(self) -> str:
         digest = xxhash.xxh3_128()
@@ -91,7 +91,7 @@ class SpooledInput:
                 ) from None
             self._file.write(line)
             self._digest.update(line)
-        self.location = InputLocation(label, "", self._file.tell())
+        self.location = ListedFile(label, "", self._file.tell())
 
     def checksum(self) -> str:
         return self._digest.hexdigest()

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.sources.locations import storable
+from corpusforge.storage.listing import storable
 
 
 class Place(NamedTuple):

@@ -1,4 +1,7 @@
-"""Where an input's bytes are: on this machine or behind a URL, whose secrets are never shown."""
+"""`ListedFile`: an input as a listing found it, on a disk, at a URL or in an archive.
+
+It has the size and version that the file had then, so that a change during a build is noticed.
+"""
 
 import io
 import lzma
@@ -10,18 +13,18 @@ from typing import IO, Any, NamedTuple, Protocol, cast
 import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.storage.retry import RetryingFile, with_retries
-from corpusforge.storage.urls import file_system, is_web, read_error
+from corpusforge.storage.retry import with_retries
+from corpusforge.storage.urls import file_system, has_ranges, open_url, read_error
 
 _READ_ERRORS = (OSError, EOFError, UnicodeError, lzma.LZMAError, pa.ArrowException)
 _VERSION_KEYS = ("ETag", "blob_id", "xet_hash", "md5Hash", "crc32c", "etag")
 
 
 class Container(Protocol):
-    """An archive."""
+    """An archive, which opens its members."""
 
     @property
-    def location(self) -> "InputLocation": ...
+    def location(self) -> "ListedFile": ...
 
     @property
     def is_copied(self) -> bool: ...
@@ -29,7 +32,9 @@ class Container(Protocol):
     def open(self, path: str) -> IO[bytes]: ...
 
 
-class InputLocation(NamedTuple):
+class ListedFile(NamedTuple):
+    """One file of a listing. A build may hold millions, and sends them to its workers."""
+
     label: str  # for messages
     path: str  # as its file system knows it; a local one has no links
     size: int
@@ -44,28 +49,24 @@ class InputLocation(NamedTuple):
     @property
     def has_ranges(self) -> bool:
         """Whether any part is cheap to read. It need not be on a web server or in an archive."""
-        return not (self.archive or (self.url and (is_web(self.url) or "::" in self.url)))
+        return not self.archive and (not self.url or has_ranges(self.url))
 
     @property
-    def stored(self) -> "InputLocation":
+    def stored(self) -> "ListedFile":
         """This file, or the archive that holds it."""
         return self.archive.location.stored if self.archive else self
 
     def open(self, ahead: int = 0) -> IO[bytes]:
-        """The file without a buffer. A remote read fetches what it asks for, or `ahead` bytes."""
+        """Open the file unbuffered. A remote read fetches at least `ahead` bytes."""
         if self.archive:
             return self.archive.open(self.path)
         if self.url is None:
             return open(self.path, "rb", buffering=0)  # noqa: PTH123 (a Path costs as much again)
-        files, is_stream = file_system(self.url)[0], is_web(self.url)
-        options = {"block_size": 0} if is_stream else {"cache_type": "none"}
-        # This holds on to `files`, since an archive closes along with its file system.
-        connect = partial(files.open, self.path, "rb", **options)
-        file = RetryingFile(self.label, connect, not is_stream)
+        file = open_url(self.label, self.url, self.path)
         return cast(IO[bytes], _ReadAhead(file, self.size, ahead) if ahead else file)
 
     def error(self, cause: Exception, *expected: type[Exception]) -> Exception:
-        """A library's complaint as one line that names the input. A bug stays what it is."""
+        """Return a library's complaint as one line that names the file. A bug stays as it is."""
         is_expected = self.url or self.archive or isinstance(cause, (*_READ_ERRORS, *expected))
         if isinstance(cause, CorpusforgeError) or not is_expected:
             return cause
@@ -80,9 +81,9 @@ class InputLocation(NamedTuple):
 
 
 class _ReadAhead(io.BufferedIOBase):
-    """`io.BufferedReader` would drop its bytes whenever Arrow seeks the end for the size."""
+    """A buffer over a remote file. `io.BufferedReader` drops its own when Arrow seeks the end."""
 
-    def __init__(self, file: RetryingFile, size: int, ahead: int) -> None:
+    def __init__(self, file: IO[bytes], size: int, ahead: int) -> None:
         self._file, self._size, self._ahead = file, size, ahead
         self._held, self._start, self._position = b"", 0, 0
 
@@ -113,7 +114,7 @@ class _ReadAhead(io.BufferedIOBase):
 
 
 def storable(text: str) -> str:
-    """A file's name need not be UTF-8, but the manifest must. Other bytes become "?"."""
+    """Return a file's name for the manifest, with "?" for each byte that is not UTF-8."""
     return text.encode(errors="replace").decode()
 
 
@@ -121,8 +122,8 @@ def listed_version(info: Mapping[str, Any]) -> str | None:
     return next((str(info[key]).strip('"') for key in _VERSION_KEYS if info.get(key)), None)
 
 
-def stored_version(location: InputLocation) -> str | None:
-    """What the store says now that the content is, without a download."""
+def stored_version(location: ListedFile) -> str | None:
+    """Return the store's present checksum of the file, if it has one, without a download."""
     if location.url is None or location.commit:
         return location.version
     version, size = with_retries(location.label, partial(_ask, location.url, location.path))
@@ -130,8 +131,8 @@ def stored_version(location: InputLocation) -> str | None:
     return version
 
 
-def require_listed_size(location: InputLocation, size: int | None) -> None:
-    """Ranges are planned from the listing, and would miss what has been added since."""
+def require_listed_size(location: ListedFile, size: int | None) -> None:
+    """Refuse a file whose size has changed, since its ranges were planned from the listing."""
     if location.has_ranges and size not in (location.size, None):
         raise changed_error(location)
 
