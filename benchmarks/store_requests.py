@@ -29,13 +29,12 @@ from corpusforge.engine.inputs import raw
 from corpusforge.engine.rows import regrouping
 from corpusforge.engine.rows.windows import WindowPlan
 from corpusforge.engine.shards import plan_shards
-from corpusforge.jobs.exchange import Exchange, ScratchFile
+from corpusforge.jobs.exchange import Exchange, Range, ScratchFile
 from corpusforge.jobs.memory import Budget
 from corpusforge.recipes.files import load_recipe
 from corpusforge.storage.location import TRANSFER_BYTES, Location, locate
 from corpusforge.store.files import File
 from corpusforge.store.manifest import Manifest
-from corpusforge.store.scratch import Range
 from tests import s3
 from tests.gateway import gateway
 

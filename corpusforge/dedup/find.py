@@ -26,14 +26,20 @@ from corpusforge.dedup.minhash import (
     shared_keys,
 )
 from corpusforge.dedup.words import read_words
-from corpusforge.jobs.exchange import Exchange, ScratchFile, write_sections
+from corpusforge.jobs.exchange import (
+    Exchange,
+    Range,
+    ScratchFile,
+    local_copy,
+    read_ranges,
+    write_sections,
+)
 from corpusforge.jobs.memory import MB, Resources
 from corpusforge.jobs.runner import Job, JobRunner
 from corpusforge.kernels.arrays import Array, Int64s, Lists, offsets_of
 from corpusforge.kernels.grouping import group_by_size
 from corpusforge.storage.location import Location
 from corpusforge.store.holdout import hash_ids
-from corpusforge.store.scratch import Range, local_copy, read_ranges
 from corpusforge.store.verdicts import EXACT, KEPT, NEAR, DocumentStatus
 
 # Each group has a section for each partition, so both grow somewhat before they become very many.

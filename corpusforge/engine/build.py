@@ -15,6 +15,7 @@ from corpusforge.engine.publish import make_manifest, renamed
 from corpusforge.engine.shards import NoUsableRowsError, write_shards
 from corpusforge.engine.tokenise import tokenise
 from corpusforge.engine.verify import find_damage, find_problems, wrong_keys
+from corpusforge.engine.workspace import Workspace, open_workspace, require_free
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jobs.executors import Executor, LocalExecutor, count_workers
 from corpusforge.jobs.memory import Budget, parse_size, process_memory
@@ -28,7 +29,6 @@ from corpusforge.storage.urls import redact
 from corpusforge.store.files import File
 from corpusforge.store.manifest import Manifest, Part, read_manifest_to_replace
 from corpusforge.store.subfolders import flat, flat_path
-from corpusforge.store.workspace import Workspace, open_workspace, require_free
 
 AnyPath = str | os.PathLike[str]
 

@@ -21,7 +21,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.jobs.executors import Submit, Work
 from corpusforge.jobs.memory import PROCESS, Resources
 from corpusforge.kernels.arrays import Bytes
-from corpusforge.storage.retry import expect, unreadable_as_os_error
+from corpusforge.storage.retry import mark_reachable, unreadable_as_os_error
 from corpusforge.version import __version__
 
 _RETRIES = 8
@@ -162,6 +162,6 @@ def _require_release(release: str) -> None:
 
 def _settle(folder: Path, environment: dict[str, str]) -> None:
     os.environ.update(environment)
-    expect("")
+    mark_reachable("")
     with suppress(OSError):  # relative paths start there; URLs need no shared folder
         os.chdir(folder)

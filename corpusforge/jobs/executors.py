@@ -16,7 +16,7 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jobs.memory import Resources, machine_memory
-from corpusforge.storage.retry import expect, giving_up_on_interrupt
+from corpusforge.storage.retry import giving_up_on_interrupt, mark_reachable
 from corpusforge.units.functions import can_travel
 
 Result = TypeVar("Result")
@@ -152,7 +152,7 @@ def _processes(work: Work, workers: int) -> Iterator[Submit]:
 def _become_worker(work: Work) -> None:
     global _process_work
     _process_work = work
-    expect("")
+    mark_reachable("")
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     threading.Thread(target=_die_with, args=(os.getppid(),), daemon=True).start()
 

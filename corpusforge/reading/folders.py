@@ -15,7 +15,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.reading.order import SHARDS_IN_USE
 from corpusforge.storage.cache import CACHE_BYTES, Cache
 from corpusforge.storage.location import Place, locate, on_disk
-from corpusforge.storage.retry import expect
+from corpusforge.storage.retry import mark_reachable
 from corpusforge.storage.urls import is_web
 from corpusforge.store.files import File, require_sound
 from corpusforge.store.holdout import Hashed
@@ -176,7 +176,7 @@ class Folder:
             require_sound(place, file.size_problem(place))
 
     def _download(self, file: File, target: Path) -> None:
-        expect(self.name)  # it has answered, though perhaps not in this process
+        mark_reachable(self.name)  # it has answered, though perhaps not in this process
         try:
             with (source := self.location / file.path).reading():
                 source.copy_to(target)

@@ -55,6 +55,7 @@ class Location(ABC):
 
     threads: ClassVar[int] = 16  # for requests that are made side by side
     block_bytes: ClassVar[int] = TRANSFER_BYTES  # in one read of a long file
+    has_folders: ClassVar[bool] = True  # whether `is_dir` can be trusted
 
     def __str__(self) -> str:
         return "/".join([redact(self.root).rstrip("/"), *self.below])
@@ -300,6 +301,8 @@ class ObjectStore(Location):
 
 class FsspecUrl(Location):
     """Any other URL, such as a web server's or the Hub's. It can only be read."""
+
+    has_folders = False  # a web server knows only of files
 
     @property
     def has_ranges(self) -> bool:

@@ -39,7 +39,7 @@ _last_notices: dict[str, float] = {}
 _giving_up, _given_up_at = threading.Condition(), -inf
 
 
-def expect(place: str) -> None:
+def mark_reachable(place: str) -> None:
     """Note that this store has answered, so that it is waited for. "" stands for all stores."""
     _expected.add(_store_of(place))
 

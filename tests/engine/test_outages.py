@@ -11,11 +11,11 @@ from pyarrow import feather, parquet
 from corpusforge import CorpusforgeError, Loader, load
 from corpusforge.dedup import find
 from corpusforge.engine.verify import verify
+from corpusforge.jobs.exchange import Range
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
 from corpusforge.storage import retry, urls
 from corpusforge.storage.location import locate
-from corpusforge.store.scratch import Range
 from tests.building import write_jsonl
 from tests.clouds import cloud
 from tests.engine.support import After, build, contents, exit_code, fork, interrupt

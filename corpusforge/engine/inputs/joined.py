@@ -13,7 +13,7 @@ from corpusforge.engine.inputs.raw import RawInput, open_raw_input
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jobs.executors import Executor
 from corpusforge.recipes.recipe import Recipe
-from corpusforge.storage.location import FsspecUrl, Location, locate
+from corpusforge.storage.location import Location, locate
 from corpusforge.store.holdout import Holdout
 from corpusforge.store.manifest import LISTED_BROKEN, WORKSPACE, Corpus, is_built
 from corpusforge.text.comparing import difference
@@ -167,7 +167,7 @@ def _built_folder(item: Any) -> Location | None:
 
 def _is_built(place: Location) -> bool:
     try:
-        if isinstance(place, FsspecUrl):  # a web server knows of no folders
+        if not place.has_folders:
             if _FILE_OR_GLOB.search(place.root) or not is_built(place):
                 return False
             return not (place / WORKSPACE).is_file()  # or it answers to any name

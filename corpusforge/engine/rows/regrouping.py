@@ -16,14 +16,13 @@ import numpy as np
 
 from corpusforge.engine.rows.passages import Passages, SplitText
 from corpusforge.engine.rows.windows import WindowAssignment
-from corpusforge.jobs.exchange import Exchange, ScratchFile, write_sections
+from corpusforge.jobs.exchange import Exchange, Range, ScratchFile, read_ranges, write_sections
 from corpusforge.jobs.memory import Resources
 from corpusforge.jobs.runner import Job, JobRunner
 from corpusforge.kernels.grouping import group_by_size
 from corpusforge.kernels.randomness import Rng, derive_key
 from corpusforge.objectives.window import Window
 from corpusforge.storage.location import Location
-from corpusforge.store.scratch import Range, read_ranges
 
 _JOB_BYTES = 2 << 30
 _JOB_PARTS = 64
