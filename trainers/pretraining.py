@@ -4,7 +4,6 @@ import os
 import shutil
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,6 +26,7 @@ from corpusforge.trainers.logs import Entry, read_history
 from corpusforge.trainers.loop import fit
 from corpusforge.trainers.models import released
 from corpusforge.trainers.models.blueprint import Blueprint, Pretraining
+from corpusforge.trainers.models.builders import BUILDERS
 from corpusforge.trainers.runs import START_CHECKSUM, AnyPath, open_run
 from corpusforge.trainers.settings import (
     device_memory,
@@ -165,9 +165,7 @@ class Design:
 
     def build(self, seed: int = 0) -> Pretraining:
         torch.manual_seed(seed)
-        module = import_module(f"corpusforge.trainers.models.{self.family}")
-        objectives: Pretraining = module.build(self.blueprint)
-        return objectives
+        return BUILDERS[self.family](self.blueprint)
 
     def require_memory(self, device: torch.device) -> None:
         with torch.device("meta"):

@@ -1,1 +1,1 @@
-"""One module for each family of models. Its `build` makes the `Pretraining` of a `Blueprint`."""
+"""The models that `train` pretrains. `builders.py` makes each family's from a `Blueprint`."""

@@ -11,10 +11,8 @@ from torch import Tensor, nn
 from transformers import AlbertConfig, AlbertForMaskedLM, AlbertForPreTraining
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.trainers.models.bert import shape
-from corpusforge.trainers.models.blueprint import Blueprint
+from corpusforge.trainers.models.blueprint import USUAL, Blueprint, Size
 from corpusforge.trainers.models.language_model import LanguageModel
-from corpusforge.trainers.models.sizes import USUAL, Size
 
 SIZES = {**USUAL, "xlarge": Size(24, 2048, 16), "xxlarge": Size(12, 4096, 64)}
 _SHARED = {
@@ -64,12 +62,10 @@ def _tie_output_bias(head: Any) -> None:
 
 
 def build(blueprint: Blueprint) -> Albert:
-    fields = shape(blueprint, SIZES)
+    fields = blueprint.shape(SIZES)
     narrow = min(128, fields["hidden_size"] // 2)
-    config, sharing = (
-        blueprint.configure(AlbertConfig, **fields, embedding_size=narrow),
-        blueprint.train.sharing,
-    )
+    config = blueprint.configure(AlbertConfig, **fields, embedding_size=narrow)
+    sharing = blueprint.train.sharing
     if not blueprint.start:
         config.sharing = sharing
         if sharing != "all":

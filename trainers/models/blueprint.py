@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from transformers import PreTrainedConfig
 
@@ -17,6 +17,26 @@ from corpusforge.trainers.objectives import Objectives
 
 Shape = TypeVar("Shape")
 _DROPOUTS = ("dropout", "dropout_prob", "dropout_rate", "pdrop")  # how their keys end
+
+
+class Size(NamedTuple):
+    layers: int
+    width: int
+    heads: int
+    feed_forward: int | None = None  # None: four times the width
+
+    @property
+    def inner(self) -> int:
+        return self.feed_forward or 4 * self.width
+
+
+# `base` and up are the papers'; `tiny` trains in minutes on a CPU.
+USUAL = {
+    "tiny": Size(2, 128, 2),
+    "small": Size(4, 256, 4),
+    "base": Size(12, 768, 12),
+    "large": Size(24, 1024, 16),
+}
 
 
 class Pretraining(Objectives):
@@ -50,6 +70,20 @@ class Blueprint:
                 f"{self.recipe.model} has no size {self.size}: choose from {', '.join(sizes)}"
             )
         return sizes[self.size]
+
+    def shape(self, sizes: Mapping[str, Size] = USUAL, positions: int = 512) -> dict[str, Any]:
+        """Return the chosen size, under the keys that BERT's config and most later ones use.
+
+        The model gets at least `positions`, so that a run on short rows can go on with longer ones.
+        """
+        size = self.pick(sizes)
+        return {
+            "num_hidden_layers": size.layers,
+            "hidden_size": size.width,
+            "num_attention_heads": size.heads,
+            "intermediate_size": size.inner,
+            "max_position_embeddings": max(self.max_length, positions),
+        }
 
     def configure(self, kind: type[PreTrainedConfig], **fields: Any) -> Any:
         """The config of the model to continue, or else a new one with these fields."""

@@ -13,10 +13,8 @@ from corpusforge.batches.attention import use_varlen_attention
 from corpusforge.batches.models import read_config
 from corpusforge.errors import CorpusforgeError
 from corpusforge.report.terminal import say
-from corpusforge.trainers.models.bert import shape
-from corpusforge.trainers.models.blueprint import Blueprint
+from corpusforge.trainers.models.blueprint import USUAL, Blueprint, Size
 from corpusforge.trainers.models.language_model import MASKED, LanguageModel, encode
-from corpusforge.trainers.models.sizes import USUAL, Size
 from corpusforge.trainers.objectives import Batch, Inputs, Output, Prepared, Score, classify, decode
 
 SIZES = {**USUAL, "small": Size(12, 256, 4)}
@@ -102,7 +100,7 @@ def _generator(discriminator: Any, blueprint: Blueprint) -> Any:
 
 
 def build(blueprint: Blueprint) -> Electra:
-    fields = shape(blueprint, SIZES)
+    fields = blueprint.shape(SIZES)
     narrow = 128 if blueprint.size == "small" else fields["hidden_size"]
     config = blueprint.configure(ElectraConfig, **fields, embedding_size=narrow)
     return Electra(blueprint.instantiate(ElectraForPreTraining, config), blueprint)

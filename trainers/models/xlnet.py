@@ -6,8 +6,7 @@ import torch
 from transformers import XLNetConfig, XLNetLMHeadModel
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.trainers.models.blueprint import Blueprint, Pretraining
-from corpusforge.trainers.models.sizes import USUAL
+from corpusforge.trainers.models.blueprint import USUAL, Blueprint, Pretraining
 from corpusforge.trainers.objectives import (
     Batch,
     Inputs,
