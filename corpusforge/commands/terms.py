@@ -38,7 +38,7 @@ def terms(
     from corpusforge.report.terminal import say
     from corpusforge.storage.location import on_disk
     from corpusforge.units.mining import mine_terms
-    from corpusforge.units.term_files import format_terms
+    from corpusforge.units.terms import format_terms
 
     if pipeline and method != "spacy":
         raise CorpusforgeError("--pipeline names a spaCy pipeline: add --method spacy")

@@ -11,9 +11,8 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.objectives.builder import RowBuilder
 from corpusforge.objectives.corruption import Corruption
 from corpusforge.objectives.corruptions.diffusion import Diffusion
-from corpusforge.objectives.corruptions.mntp import MaskedNextToken
 from corpusforge.objectives.corruptions.permute import Permute
-from corpusforge.objectives.corruptions.replace import Replace
+from corpusforge.objectives.corruptions.replace import MaskedNextToken, Replace
 from corpusforge.objectives.corruptions.sentinels import Mixture, Sentinels
 from corpusforge.objectives.rows.best_fit import BestFit
 from corpusforge.objectives.rows.dialogues import Dialogue, GradedPair

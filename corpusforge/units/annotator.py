@@ -25,7 +25,7 @@ from corpusforge.units.passages import cut_at, cut_passages
 from corpusforge.units.placing import join_words, leftmost_longest, mark_units, split_words
 from corpusforge.units.resources import read_list, require_package
 from corpusforge.units.spacy_pipeline import load_pipeline
-from corpusforge.units.term_files import load_terms, read_terms
+from corpusforge.units.terms import load_terms, read_terms
 
 _AS_WRITTEN = Folding()
 _MARKS = {"phrases": (PHRASE, IN_PHRASE), "entities": (ENTITY, IN_ENTITY)}

@@ -1,5 +1,12 @@
-"""Terms as a build finds them: in folded text, and among the words of any segmenter."""
+"""Term lists as a build finds them: in folded text, and among the words of any segmenter.
 
+A list's file is UTF-8, with a term on each line. Anything after a tab is ignored.
+"""
+
+import re
+from collections.abc import Iterable
+
+from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Bools, Int64s
 from corpusforge.text.buffers import Texts
 from corpusforge.text.pre_tokens import PreTokens
@@ -7,6 +14,9 @@ from corpusforge.text.records import Spans
 from corpusforge.units.chinese import Segmenter
 from corpusforge.units.folding import Folding
 from corpusforge.units.matching import TermList
+from corpusforge.units.resources import once, read_list
+
+_TERM = re.compile(r"^[^\S\t\n]*(\S[^\t\n]*)", re.MULTILINE)
 
 
 class Terms:
@@ -25,3 +35,21 @@ class Terms:
     ) -> tuple[Spans, Int64s]:
         """The matches in order, and their nodes in the trie."""
         return self.trie.find(texts, joined, pre_tokens, self._folding)
+
+
+def read_terms(path: str, setting: str) -> str:
+    """The text of the file, which has at least one term."""
+    listed = read_list(path, setting)
+    if not _TERM.search(listed):
+        raise CorpusforgeError(f"{path}, for {setting}, has no terms: write one on each line")
+    return listed
+
+
+@once
+def load_terms(listed: str, folding: Folding, segmenter: Segmenter | None) -> Terms:
+    return Terms([term.rstrip() for term in _TERM.findall(listed)], folding, segmenter)
+
+
+def format_terms(terms: Iterable[tuple[str, int]]) -> str:
+    """The text of a file of these terms and their counts."""
+    return "".join(f"{term}\t{count}\n" for term, count in terms)

@@ -10,7 +10,7 @@ import pytest
 import corpusforge
 from corpusforge.inspection import sample
 from corpusforge.inspection.chance import could_be
-from corpusforge.inspection.guessing import held_out_accuracy
+from corpusforge.inspection.labels import held_out_accuracy
 from corpusforge.inspection.report import inspect
 from tests.building import ROW_RECIPES, WORDPIECE, built, made_up_texts, shard_rows, write_jsonl
 from tests.inspection.damage import findings, off

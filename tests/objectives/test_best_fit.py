@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tokenizers import decoders, models, normalizers, processors, trainers
 
 import corpusforge
-from corpusforge.objectives.rows.bins import pack_best_fit
+from corpusforge.objectives.rows.best_fit import pack_best_fit
 from corpusforge.text.tokenizer_files import tokenizer_file
 from tests.building import WORDPIECE, built, made_up_texts, scratch, shard_rows, write_jsonl
 from tests.inspection.damage import off

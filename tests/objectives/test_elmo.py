@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import corpusforge
-from corpusforge.objectives.rows.word_counts import WordCounter, WordCounts
+from corpusforge.objectives.rows.words import WordCounter, WordCounts
 from corpusforge.text.buffers import Texts
 from tests.building import BPE, UNIGRAM, WORDPIECE, built, made_up_texts, shard_rows, write_jsonl
 from tests.objectives.reading import all_rows

@@ -11,7 +11,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.text.buffers import Texts
 from corpusforge.units.mining import mine_terms
 from corpusforge.units.sampling import sample_passages
-from corpusforge.units.term_files import format_terms
+from corpusforge.units.terms import format_terms
 from tests.shared import shared_texts
 from tests.units.marked import MODEL, Marked, needs_model
 

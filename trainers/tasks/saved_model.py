@@ -3,6 +3,9 @@
 from typing import Any, Literal
 
 import transformers
+from torch import nn
+from transformers import OpenAIGPTConfig, OpenAIGPTModel, OpenAIGPTPreTrainedModel
+from transformers.modeling_outputs import TokenClassifierOutput
 from transformers.models.auto import modeling_auto
 
 from corpusforge.batches.families import family_traits
@@ -14,7 +17,22 @@ from corpusforge.trainers.models.elmo_model import ElmoConfig
 from corpusforge.trainers.models.released import load_tokenizer, load_weights
 from corpusforge.trainers.tasks import elmo
 from corpusforge.trainers.tasks.forms import Form, TokenizerForm, with_gpt_forms
-from corpusforge.trainers.tasks.gpt import OpenAIGPTForTokenClassification
+
+
+class OpenAIGPTForTokenClassification(OpenAIGPTPreTrainedModel):
+    """GPT-1 with a linear head on each token, which `transformers` lacks."""
+
+    def __init__(self, config: OpenAIGPTConfig) -> None:
+        super().__init__(config)
+        self.transformer = OpenAIGPTModel(config)
+        self.classifier = nn.Linear(config.n_embd, len(config.id2label or ()))
+        self.post_init()  # type: ignore[no-untyped-call]
+
+    def forward(self, **arguments: Any) -> TokenClassifierOutput:
+        output = self.transformer(**arguments)
+        logits = self.classifier(output.last_hidden_state)
+        return TokenClassifierOutput(logits=logits, hidden_states=output.hidden_states)
+
 
 Head = Literal["SequenceClassification", "TokenClassification", "QuestionAnswering", "CausalLM"]
 _OWN_HEADS: dict[tuple[str, Head], Any] = {  # a span is two scores for each token

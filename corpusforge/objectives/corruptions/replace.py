@@ -36,3 +36,14 @@ class Replace(Corruption):
 
     def apply(self, rows: Rows, tokens: TokenTable, draw: Draw) -> Rows:
         return draw_targets(rows, tokens, draw, self.fates)
+
+
+class MaskedNextToken(Replace):
+    """MNTP is MLM for a decoder, which predicts each target from the position before it."""
+
+    def spec(self, max_length: int) -> CorruptionSpec:
+        changes = {"objective": "mntp", "spares_first": True}
+        return super().spec(max_length).model_copy(update=changes)
+
+    def apply(self, rows: Rows, tokens: TokenTable, draw: Draw) -> Rows:
+        return draw_targets(rows, tokens, draw, self.fates, spare_first=True)

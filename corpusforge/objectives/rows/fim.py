@@ -12,7 +12,7 @@ from corpusforge.kernels.randomness import Rng, uniforms
 from corpusforge.marks import WORD
 from corpusforge.objectives.builder import CorpusView, Fit, RowBuilder
 from corpusforge.objectives.draft import NONE, Draft
-from corpusforge.objectives.rows.bins import cut_to_fit, pack_best_fit
+from corpusforge.objectives.rows.best_fit import cut_to_fit, pack_best_fit
 from corpusforge.objectives.rows.retokenizing import Retokenizer
 from corpusforge.objectives.specs import Infilling, RowSpec
 from corpusforge.objectives.window import Context, Window

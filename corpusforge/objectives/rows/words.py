@@ -16,13 +16,12 @@ from corpusforge.objectives.builder import CorpusView, Fit, RowBuilder
 from corpusforge.objectives.chunks import cut_chunks
 from corpusforge.objectives.draft import Draft
 from corpusforge.objectives.rows.detokenizing import as_bytes, decode_ranges
-from corpusforge.objectives.rows.word_counts import WordCounter, WordCounts
 from corpusforge.objectives.specs import RowSpec
 from corpusforge.objectives.window import Context, Window
 from corpusforge.section import Count
 from corpusforge.simd import COPY_BYTES, copy_ahead
 from corpusforge.text.buffers import PADDING, Texts
-from corpusforge.text.keys import KeySet, find_key, number_distinct
+from corpusforge.text.keys import KeySet, add_keys, find_key, number_distinct
 from corpusforge.text.token_bytes import read_token_bytes
 
 MARKERS = (b"<S>", b"</S>", b"<UNK>")
@@ -31,6 +30,7 @@ WORD_BYTES = 48
 WORDS = "words.tsv"  # line n, from 0, holds the word with id n and its count
 _SPARE_WORDS = 8  # counts are kept for this many times the words that are wanted
 _BLANK = -1  # as a word's number: it is only white space
+_BYTES_PER_WORD = 16  # of room, on average
 
 
 class _WindowWords(NamedTuple):
@@ -176,3 +176,37 @@ def _spell_rows(entries: Lists, lengths: Bytes, token_bytes: Lists) -> Lists:
             end += lengths[word]
         offsets[row + 1] = end
     return Lists(data[:end], offsets)
+
+
+class WordCounts(NamedTuple):
+    words: Texts
+    counts: Int64s
+
+
+class WordCounter:
+    """Exact until it holds `capacity` words. Then it forgets the rarer half, and goes on."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._clear()
+
+    def _clear(self) -> None:
+        self._words = KeySet.empty(self._capacity, _BYTES_PER_WORD * self._capacity)
+        self._counts = np.zeros(self._capacity, np.int64)
+
+    def add(self, distinct: WordCounts) -> None:
+        (data, offsets), counts = distinct
+        while len(counts):
+            numbers = add_keys(self._words, data, offsets)
+            self._counts[numbers] += counts[: len(numbers)]
+            offsets, counts = offsets[len(numbers) :], counts[len(numbers) :]
+            if len(counts):
+                kept = self.commonest(int(self._words.size[0]) // 2, 1)
+                self._clear()
+                self.add(kept)
+
+    def commonest(self, limit: int, least: int) -> WordCounts:
+        """Of words that are equally common, the one seen first comes first."""
+        frequent = np.flatnonzero(self._counts[: self._words.size[0]] >= least)
+        order = frequent[np.argsort(-self._counts[frequent], kind="stable")[:limit]]
+        return WordCounts(self._words.since(0).take(order), self._counts[order])
