@@ -22,11 +22,8 @@ def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
     sections: dict[str, dict[str, Any]] = {"train": {}, "config": {}}
     for key, value in settings.items():
         section, _, name = key.partition(".")
-        if (
-            section not in sections
-            or not name
-            or (section == "train" and name not in Train.model_fields)
-        ):
+        is_field = section == "train" and name in Train.model_fields
+        if not ((section == "config" and name) or is_field):
             raise CorpusforgeError(
                 f"unknown key {key}: set config.KEY of the model, or train.KEY, where KEY is one "
                 f"of {', '.join(Train.model_fields)}"

@@ -38,6 +38,7 @@ def bench(
     from corpusforge.bench.showing import print_table, save_plot
     from corpusforge.jobs.executors import count_workers
     from corpusforge.report.terminal import say
+    from corpusforge.report.wording import counted
 
     named = {
         "tokenizer": tokenizer,
@@ -49,7 +50,7 @@ def bench(
     overrides, results = options.parse_settings(settings, named), []
     for name in recipe or ["bert"]:
         for count in dict.fromkeys(map(count_workers, workers or [1, count_workers(None)])):
-            say(f"Measuring {name} with {count} worker{'s' * (count > 1)}")
+            say(f"Measuring {name} with {counted(count, 'worker')}")
             results.append(measure(name, inputs, overrides, count))
     if as_json:
         print(json.dumps([result._asdict() for result in results], indent=1))

@@ -1,6 +1,7 @@
 """What a trainer will be given: a batch, and the masks of a later epoch."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import cast
 
 import numpy as np
@@ -60,12 +61,9 @@ def _count_stuck(sample: Sample, rows: Int64s) -> tuple[int, int]:
     columns = [
         [cast(Lists, epoch[name]) for epoch in epochs] for name in names if name in epochs[0]
     ]
-    is_stuck = np.array(
-        [
-            all(len({lists.at(row).tobytes() for lists in column}) == 1 for column in columns)
-            for row in range(len(rows))
-        ]
-    )
+    is_stuck = np.ones(len(rows), np.bool_)
+    for column, row in product(columns, range(len(rows))):
+        is_stuck[row] &= len({lists.at(row).tobytes() for lists in column}) == 1
     free = sample.sums(sample.is_selectable, sample.ids)[: len(rows)]
     has_choice = free > (np.diff(columns[0][0].offsets) if sample.has_targets else 2)
     return int((is_stuck & has_choice).sum()), int(has_choice.sum())

@@ -75,19 +75,12 @@ def noise_findings(sample: Sample, least: float, most: float) -> Iterator[Findin
     yield Finding(
         "noise rate", judge(is_even), in_words(rates, ".1%"), promised, spread(rates), chart
     )
-    free, masked = (
-        sample.sums(sample.is_selectable, sample.ids),
-        np.diff(sample.columns["target_ids"].offsets),
-    )
+    free = sample.sums(sample.is_selectable, sample.ids)
+    masked = np.diff(sample.columns["target_ids"].offsets)
     # Of so many rows, one may stray further than a single draw would.
     faulty = np.abs(masked - rates * free) > 12 + 7 * np.sqrt(rates * (1 - rates) * free)
-    yield none_of(
-        "targets per row",
-        "each token is masked at its row's rate",
-        faulty,
-        sample.rows,
-        "too many or too few",
-    )
+    promised = "each token is masked at its row's rate"
+    yield none_of("targets per row", promised, faulty, sample.rows, "too many or too few")
 
 
 def _ranks(sample: Sample) -> Finding:

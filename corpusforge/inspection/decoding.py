@@ -83,11 +83,8 @@ def _sides(sample: Sample, row: int) -> list[DecodedSegment]:
     for name, column in ("input", "input_ids"), ("target", "decoder_ids"):
         if column in sample.columns:
             ids = sample.columns[column].at(row)
-            firsts = [
-                n
-                for n in range(len(ids))
-                if not (n and b"\x80" <= sample.spell(ids[n : n + 1]) < b"\xc0")
-            ]
+            texts = (sample.spell(ids[n : n + 1]) for n in range(len(ids)))
+            firsts = [n for n, text in enumerate(texts) if not (n and _continues_character(text))]
             tokens = [_plain_token(sample, ids[a:b], a) for a, b in pairwise([*firsts, len(ids)])]
             for before, token in pairwise(tokens):
                 token.space |= before.special or token.special
@@ -154,8 +151,7 @@ class _Row:
         return segments
 
     def _starts_character(self, position: int) -> bool:
-        continues = b"\x80" <= self._spelt[position] < b"\xc0"
-        return not (continues and self._is_known[position - 1])
+        return not (_continues_character(self._spelt[position]) and self._is_known[position - 1])
 
     def _token(self, start: int, stop: int) -> DecodedToken:
         text, mark = _text(b"".join(self._spelt[start:stop])), self._marks[start]
@@ -184,9 +180,8 @@ class _Row:
             token.shown = _text(self._sample.spell(shown)).strip(" ")
         if "target_ranks" in columns:
             token.rank = int(columns["target_ranks"][number])
-        if not (
-            select and self._sample.spec.corruption and self._sample.spec.corruption.uses_select
-        ):
+        corruption = self._sample.spec.corruption
+        if not (select and corruption and corruption.uses_select):
             token.opens = token.position - 1 not in self._targets
             return
         unit, follows = stored_units(select)[0], token.position - 1 in self._targets
@@ -197,6 +192,10 @@ class _Row:
         joins = CONTINUES[unit] | IN_ENTITY * (unit == "phrase" and "entity" in select.units)
         starts_unit = unit == "token" or self._marks[token.position] & (WORD | joins) == WORD
         token.opens = not follows or (starts_unit and not select.span)
+
+
+def _continues_character(data: bytes) -> bool:
+    return b"\x80" <= data < b"\xc0"
 
 
 def _text(data: bytes) -> str:

@@ -24,10 +24,8 @@ class _ParsedRow(NamedTuple):
 
 def denoising_findings(sample: Sample, spec: Denoising) -> Iterator[Finding]:
     read = [_read(sample, spec, row) for row in range(min(len(sample), _MOST_ROWS))]
-    faulty, promised = (
-        ~np.array([row.is_sound for row in read]),
-        "its input and target give its text",
-    )
+    faulty = ~np.array([row.is_sound for row in read])
+    promised = "its input and target give its text"
     yield none_of("reconstruction", promised, faulty, sample.rows[: len(read)], "wrong")
     lengths = np.diff(sample.columns["decoder_ids"].offsets)
     yield Finding("target length", "info", in_words(lengths, ","), values=spread(lengths))
@@ -90,6 +88,7 @@ def _noise(denoiser: Denoiser, rows: list[_ParsedRow], lone_parts: int) -> Findi
         found += f", in spans of {mean:.1f}"
         promised += f", in spans of {owed[0] / max(owed[1], 1):.1f} once rounded to a row"
         is_short = bool(noise.sum() < (1 - _SLACK) * owed[0])
-    found += "; special and unknown tokens leave no room for more" * is_short
+    if is_short:
+        found += "; special and unknown tokens leave no room for more"
     verdict = "look" if holds and is_short else judge(holds)
     return Finding(denoiser.name, verdict, found, promised, {"rate": rate, "mean_span": mean})

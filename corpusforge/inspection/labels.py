@@ -18,9 +18,8 @@ _SMALLEST_LEAF = 20
 
 
 def label_findings(sample: Sample) -> Iterator[Finding]:
-    if (spec := sample.spec.rows.classes) and (
-        classes := sample.manifest.classes[sample.task_name]
-    ):
+    spec = sample.spec.rows.classes
+    if spec and (classes := sample.manifest.classes[sample.task_name]):
         labels = sample.columns["label"].astype(np.int64)
         groups = np.array(spec.groups or [0] * len(classes))
         yield _balance(spec, classes, groups, labels)
@@ -55,7 +54,7 @@ def _balance(spec: Classes, classes: list[str], groups: Int64s, labels: Int64s) 
     return Finding(
         "classes",
         verdict,
-        found + ", ..." * (len(classes) > _CLASSES_NAMED),
+        f"{found}, ..." if len(classes) > _CLASSES_NAMED else found,
         promised,
         {"shares": dict(zip(classes, shares.tolist(), strict=True))},
         Chart("class", "rows", classes[:_MOST_BARS], shares[:_MOST_BARS].tolist(), expected),

@@ -103,7 +103,7 @@ class _Targets:
         check = none_of("targets per row", promised, faulty, sample.rows, "too many or too few")
         return replace(
             check,
-            found=in_words(counts, ",") + f"; {check.found}" * bool(faulty.any()),
+            found=in_words(counts, ",") + (f"; {check.found}" if faulty.any() else ""),
             values=check.values | spread(counts),
             chart=histogram("number of targets", counts, max(counts.max(), self._most.max())),
         )

@@ -24,10 +24,8 @@ _NOTABLE_UNKNOWN, _MOST_UNKNOWN = 0.05, 0.5
 
 def structure(sample: Sample) -> Finding:
     """All other findings rely on this one."""
-    fault, faulty = sample.rules.first_fault(sample.columns) or (
-        "",
-        np.zeros(len(sample), np.bool_),
-    )
+    sound = "", np.zeros(len(sample), np.bool_)
+    fault, faulty = sample.rules.first_fault(sample.columns) or sound
     promised = "columns agree; ids, positions and labels are in range"
     return none_of("structure", promised, faulty, sample.rows, fault)
 

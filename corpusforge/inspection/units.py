@@ -24,7 +24,8 @@ def unit_findings(sample: Sample) -> Iterator[Finding]:
         if (source := getattr(recipe.text, key)) and (unit in units or not recipe.tasks):
             count = int(np.count_nonzero(marks & bit))
             found = f"{count:,} in {len(marks):,} tokens"
-            found += f": {source} matches nothing in this text" * (not count)
+            if not count:
+                found += f": {source} matches nothing in this text"
             yield Finding(key, judge(count > 0), found, f"some, from text.{key}", {"count": count})
     if "word" in units or sample.spec.rows.holds_words:
         yield _word_boundaries(sample)

@@ -89,7 +89,7 @@ class RowValidator:
         """Each check may rely on those before it."""
         ids, spec = rows["input_ids"], self.spec
         lengths = np.diff(ids.offsets)
-        needed = [*_ALWAYS, *_NEEDED.get(spec.objective, ()), *["label"] * bool(self.classes)]
+        needed = [*_ALWAYS, *_NEEDED.get(spec.objective, ()), *(["label"] if self.classes else [])]
         for name in [*needed, *{"recurs"}.intersection(spec.labels)]:
             yield f"no column {name}", np.full(len(lengths), name not in rows)
         for name, column in rows.items():
@@ -114,30 +114,21 @@ class RowValidator:
         if "decoder_ids" in rows:
             yield "no target", np.diff(rows["decoder_ids"].offsets) == 0
         if "noise_rate" in rows:
-            yield (
-                "a noise_rate outside (0, 1]",
-                ~((rows["noise_rate"] > 0) & (rows["noise_rate"] <= 1)),
-            )
+            rates = rows["noise_rate"]
+            yield "a noise_rate outside (0, 1]", ~((rates > 0) & (rates <= 1))
         yield "an unknown document", _outside(rows["segment_documents"], self.documents)
         if self.classes:
             yield "an unknown label", (rows["label"] < 0) | (rows["label"] >= self.classes)
         if "recurs" in spec.labels:
-            yield (
-                "recurs that do not match its input_ids",
-                np.diff(rows["recurs"].offsets) != lengths,
-            )
+            flags = np.diff(rows["recurs"].offsets)
+            yield "recurs that do not match its input_ids", flags != lengths
         if "word_bytes" in rows:
-            spelt = np.diff(rows["word_bytes"].offsets)
-            yield (
-                "word_bytes that do not match its word_lengths",
-                sums(rows["word_lengths"]) != spelt,
-            )
+            differs = np.diff(rows["word_bytes"].offsets) != sums(rows["word_lengths"])
+            yield "word_bytes that do not match its word_lengths", differs
         if spec.objective == "permuted":
             ranked = Lists(np.isin(ids.values, [self.roles[role] for role in _RANKED]), ids.offsets)
-            yield (
-                "special_ranks that do not match its specials",
-                sums(ranked) != np.diff(rows["special_ranks"].offsets),
-            )
+            differs = sums(ranked) != np.diff(rows["special_ranks"].offsets)
+            yield "special_ranks that do not match its specials", differs
         if spec.corruption and "target_positions" in rows:
             yield from self._target_faults(rows["target_positions"], rows["target_ids"], lengths)
 

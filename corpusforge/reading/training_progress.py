@@ -40,11 +40,9 @@ class SharedNumbers:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Shared memory can only be handed to a process that is being started.
-        return (
-            (SharedNumbers, ((0,),), vars(self))
-            if get_spawning_popen()
-            else (SharedNumbers, (self.values,))
-        )
+        if get_spawning_popen():
+            return SharedNumbers, ((0,),), vars(self)
+        return SharedNumbers, (self.values,)
 
 
 class BatchCounter:

@@ -34,12 +34,8 @@ class CutRule(NamedTuple):
     def of(cls, classes: Array, cuts: Bools, leans: Bools, indents: Bools, lead: int = -1) -> Self:
         """Nothing is cut beside a code point that has no class, and `indents` is for ASCII."""
         classes, ascii_cuts = np.append(classes, len(cuts)), np.pad(cuts[:128, :128].T, (0, 128))
-        tables = (
-            np.pad(cuts, (0, 1)),
-            ascii_cuts.ravel(),
-            np.pad(leans, (0, 1)),
-            np.pad(indents, (0, 128)),
-        )
+        leans, indents = np.pad(leans, (0, 1)), np.pad(indents, (0, 128))
+        tables = np.pad(cuts, (0, 1)), ascii_cuts.ravel(), leans, indents
         in_words, stops = [code for code in range(128) if chr(code).isalnum()], list(b",.")
         ends_words = bool(cuts[in_words, 0x20].all())
         parts_stops = bool(cuts[np.ix_(in_words, stops)].all() and cuts[stops, 0x20].all())

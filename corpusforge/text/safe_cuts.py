@@ -11,7 +11,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from corpusforge.kernels.arrays import Array, Bools, Int32s, Int64s
+from corpusforge.kernels.arrays import Array, Bools, Int64s
 from corpusforge.text.characters import ATTACHED, LETTER, character_kinds
 from corpusforge.text.cuts import NO_CUTS, CutRule
 from corpusforge.text.steps.added import AddedTokens
@@ -135,9 +135,9 @@ def _safe_once_normalized(pipeline: Pipeline, classes: Int64s, examples: Int64s)
         else:
             return safe
     if isinstance(model := pipeline.model, Bpe) and model.neighbours:
-        is_joined = _pairs(classes, len(examples), *model.neighbours)[
-            np.ix_(classes[codes], classes[codes])
-        ]
+        (lefts, rights), merged = model.neighbours, np.zeros_like(is_clear)
+        merged[classes[lefts], classes[rights]] = True
+        is_joined = merged[np.ix_(classes[codes], classes[codes])]
         safe |= is_clear & ~is_joined & np.outer(model.is_spelt[codes], model.is_spelt[codes])
     return safe
 
@@ -155,12 +155,6 @@ def _clear_of(
         if token["lstrip"] or token["rstrip"]:
             is_crossed[white_space()[examples]] = True
     return ~is_crossed
-
-
-def _pairs(classes: Int64s, count: int, lefts: Int32s, rights: Int32s) -> Bools:
-    found = np.zeros((count, count), np.bool_)
-    found[classes[lefts], classes[rights]] = True
-    return found
 
 
 def _starts_word(codes: Int64s) -> Bools:

@@ -39,9 +39,8 @@ def decode_bytes(tokenizer: Tokenizer, ids: Array) -> bytes:
 def _is_byte_level(splitter: dict[str, Any] | None) -> bool:
     if splitter is None:
         return False
-    return splitter["type"] == "ByteLevel" or any(
-        map(_is_byte_level, splitter.get("pretokenizers", ()))
-    )
+    children = splitter.get("pretokenizers", ())
+    return splitter["type"] == "ByteLevel" or any(map(_is_byte_level, children))
 
 
 def _spell_bytes() -> Callable[[str], bytes]:

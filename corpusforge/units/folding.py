@@ -66,8 +66,9 @@ def _table(folding: Folding) -> tuple[Bools, Lists]:
         text = unicodedata.normalize("NFKD" if folding.compatibility else "NFD", text)
     if folding.case:
         text = text.lower().replace("ς", "σ")
-    if dropped := ["Mn"] * folding.accents + ["Cf"] * folding.invisibles:
-        text = "".join(c for c in text if unicodedata.category(c) not in dropped)
+    if folding.accents or folding.invisibles:
+        is_dropped = {"Mn": folding.accents, "Cf": folding.invisibles}
+        text = "".join(c for c in text if not is_dropped.get(unicodedata.category(c)))
     forms = text.split("\0")
     changes = np.array([old != new for old, new in zip(characters, forms, strict=True)])
     return changes, Lists(*Texts.from_strings(forms))

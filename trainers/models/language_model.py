@@ -60,7 +60,7 @@ class LanguageModel(Pretraining):
         labels = [] if self._is_decoder else sorted({name for s in specs for name in s.labels})
         self.prediction = _PREDICTIONS.get(blueprint.objective, MASKED)
         predicts = self._is_decoder or any(spec.corruption for spec in specs)
-        self.weights = dict.fromkeys([self.prediction] * predicts, 1.0)
+        self.weights = {self.prediction: 1.0} if predicts else {}
         self.weights |= dict.fromkeys([*labels, *blueprint.classes], 1.0)
         self._row_objectives = list(blueprint.classes)
         pairs = [name for name in blueprint.classes if name in blueprint.pairs]

@@ -36,7 +36,8 @@ class Classify(HeadTask[Labelled]):
     def make_items(self) -> list[Item]:
         first = self.examples[0]
         if self.setup.texts not in (None, len(first.texts)):
-            found, wanted = ("pairs", "single texts")[:: 1 if self.setup.texts == 1 else -1]
+            counts = len(first.texts), self.setup.texts
+            found, wanted = ("single texts" if n == 1 else "pairs" for n in counts)
             raise CorpusforgeError(
                 f"{first.place.file} holds {found}, and the training data {wanted}: name the "
                 "columns with --text-field"

@@ -152,7 +152,8 @@ def _adapt(model: SavedModel, lm_weight: float | None, join: Join | None) -> flo
         raise CorpusforgeError(
             f"{model.name} is no causal model with tied embeddings: leave out --lm-weight"
         )
-    return _LM_WEIGHT * predicts_tokens if lm_weight is None else lm_weight
+    usual = _LM_WEIGHT if predicts_tokens else 0.0
+    return usual if lm_weight is None else lm_weight
 
 
 def _sample(examples: list[Any], limit: int | None, seed: int) -> list[Any]:
@@ -201,7 +202,7 @@ def _micro_batch(model: SavedModel, items: list[Item], device: torch.device) -> 
 def _announce(task: HeadTask[Any], chosen: Train) -> None:
     counts = ", ".join(f"{name.replace('_', ' ')}: {n:,}" for name, n in task.counts.items() if n)
     if labels := task.setup.labels:
-        say(f"{len(labels):,} labels: {', '.join(labels[:20])}{', ...' * (len(labels) > 20)}")
+        say(f"{len(labels):,} labels: {', '.join(labels[:20])}{', ...' if labels[20:] else ''}")
     elif task.setup.task == "classify":
         say("The labels are scores.")
     say(

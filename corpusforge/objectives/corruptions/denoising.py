@@ -132,10 +132,8 @@ def _draw_spans(
         # T5's rows end in a span, so a lone one would never move. It is split if that fits.
         if ends_in_noise and parts == 1 and length - owed + 2 <= room:
             parts = min(2, owed, len(spans) - 1, length - owed)
-        if (
-            ends_in_noise and parts > 1 and parts == owed == length - owed
-        ):  # they could only alternate
-            parts -= 1
+        if ends_in_noise and parts > 1 and parts == owed == length - owed:
+            parts -= 1  # they could only alternate
         end, count, shown = length, 0, length
         if not ends_in_noise or parts == 1:
             end -= _draw_part(length - owed + 1, parts + 1, rng) - 1

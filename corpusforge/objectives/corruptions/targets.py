@@ -10,12 +10,7 @@ from corpusforge.kernels.bits import SPARE, list_flags
 from corpusforge.kernels.randomness import Rng, below, reseed, uniform
 from corpusforge.objectives.corruption import Draw, RowKeys, Rows
 from corpusforge.objectives.samplers import BARRED, CHOSEN
-from corpusforge.objectives.selection import (
-    Selection,
-    bar_tokens,
-    draw_budget,
-    select_tokens,
-)
+from corpusforge.objectives.selection import Selection, bar_tokens, draw_budget, select_tokens
 from corpusforge.objectives.specs import Fates
 from corpusforge.objectives.tokens import Selectable, TokenTable
 

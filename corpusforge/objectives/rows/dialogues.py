@@ -49,13 +49,10 @@ class Dialogue(RowBuilder):
         turn_offsets = _turn_offsets(window)
         rooms = np.full(len(turn_offsets) - 1, (length - 3) // 2)  # any two turns fit in a row
         turns = cut_chunks(window.marks, turn_offsets, rooms, 0.0, False, rng)
-        whole = (
-            np.cumsum(window.marks[turns.starts] & PARAGRAPH != 0) - 1
-        )  # the turn before cutting
+        whole = np.cumsum(window.marks[turns.starts] & PARAGRAPH != 0) - 1  # the uncut turn
         roles, sizes = window.turn_labels.values[whole].astype(np.int64), turns.stops - turns.starts
-        passages = np.repeat(np.arange(len(window.hashes)), np.diff(window.turn_labels.offsets))[
-            whole
-        ]
+        turn_counts = np.diff(window.turn_labels.offsets)
+        passages = np.repeat(np.arange(len(window.hashes)), turn_counts)[whole]
         firsts, lasts = _group_turns(sizes, passages, length - 1)
 
         members, offsets = ranges(firsts, lasts), offsets_of(lasts - firsts)

@@ -40,10 +40,7 @@ class Distance(RowBuilder):
         rooms = np.minimum(np.maximum(np.diff(window.offsets) // 4, _SENTENCE_TOKENS), half)
         chunks = cut_chunks(window.marks, window.offsets, rooms, 0.0, False, rng)
         passages, own = window.passages_at(chunks.starts), np.arange(len(chunks.starts))
-        first, last = (
-            np.searchsorted(passages, passages),
-            np.searchsorted(passages, passages, "right"),
-        )
+        first, last = passages.searchsorted(passages), passages.searchsorted(passages, "right")
         earlier, later = np.maximum(own - 1 - first, 0), np.maximum(last - own - 2, 0)
         drawn = (uniforms(rng, len(own)) * (earlier + later)).astype(np.int64)
         farther = np.where(drawn < earlier, first + drawn, own + 2 + drawn - earlier)

@@ -95,11 +95,8 @@ def _split(ids: Array, chunks: Chunks, token_bytes: Lists, lots: Array, leads: I
             wanted = int(lots[chunk, cut] * (characters + 1))
             while passed < wanted:  # no character is shorter than a byte, so this cannot overshoot
                 reached = place + wanted - passed
-                passed, place = (
-                    passed + _count_starts(data, place + 1, min(reached + 1, end)),
-                    reached,
-                )
-                passed += place == end
+                passed += _count_starts(data, place + 1, min(reached + 1, end)) + (reached == end)
+                place = reached
             offsets[3 * chunk + cut + 1] = place
         offsets[3 * chunk + 3] = end
     for spare in range(end, end + COPY_BYTES):

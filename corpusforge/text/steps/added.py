@@ -7,13 +7,7 @@ from corpusforge.kernels.arrays import Int32s
 from corpusforge.text.buffers import Texts
 from corpusforge.text.steps.pre_tokenizing import Component
 from corpusforge.text.steps.trie import Trie, build_trie, longest_piece
-from corpusforge.text.steps.word_buffer import (
-    DECLINED,
-    MISSING,
-    WordBuffer,
-    put_word,
-    word_at,
-)
+from corpusforge.text.steps.word_buffer import DECLINED, MISSING, WordBuffer, put_word, word_at
 
 
 class AddedTokens:

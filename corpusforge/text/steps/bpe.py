@@ -81,9 +81,8 @@ class Bpe:
 
         # For `safe_cuts`: characters that merges can join, and those that are always spelt alike.
         self.neighbours: tuple[Int32s, Int32s] | None = None
-        self.is_spelt = (symbols[0, :CODES] != MISSING) | (
-            bool(fallback) and MISSING not in fallback
-        )
+        has_all_bytes = bool(fallback) and MISSING not in fallback
+        self.is_spelt = (symbols[0, :CODES] != MISSING) | has_all_bytes
         if is_plain and not has_bytes and not np.isin(pairs, fallback).any():
             is_inside = np.repeat(np.isin(numbers, results), np.diff(offsets))
             is_inside[offsets[1:] - 1] = False

@@ -99,7 +99,7 @@ class Normalizer:
                     grabs |= _may_become(held, earlier, leans)
                     leans |= grabs & _may_join(component["content"], components[index + 1 :])
                     is_last = all(later["type"] == "Strip" for later in components[index + 1 :])
-                    self.replacements.append(component["content"] * is_last)
+                    self.replacements.append(component["content"] if is_last else "")
                 case {"type": "Strip"}:
                     stripped |= grabs | _may_become(white_space(), earlier, leans)
                 case {"type": kind} if kind not in {"Prepend", *_BY_CHARACTER, *_BY_CLUSTER}:
@@ -107,17 +107,13 @@ class Normalizer:
         if grabs[_SEPARATOR]:
             raise Unsupported("a Replace of so many characters")
         no_first = self.vanishes | stripped & self.treats_starts_apart
-        flags = (
-            LEANS * leans | GRABS * (grabs | stripped) | _NO_FIRST * no_first | _NO_LAST * stripped
-        )
-        return np.asarray(flags, np.uint8)
+        flags = LEANS * leans | GRABS * (grabs | stripped)
+        return np.asarray(flags | _NO_FIRST * no_first | _NO_LAST * stripped, np.uint8)
 
     def __call__(self, words: WordBuffer, texts: Texts) -> WordBuffer:
         clusters, size = _find_clusters(self.flags, self._outputs, words)
-        starts, stops = (
-            words.places[clusters[:, START], START],
-            words.places[clusters[:, STOP] - 1, STOP],
-        )
+        starts = words.places[clusters[:, START], START]
+        stops = words.places[clusters[:, STOP] - 1, STOP]
         numbers, strings = _distinct(texts, starts, stops)
         outputs, sources = self._ask(strings)
         size += int(np.diff(outputs.offsets)[numbers].sum())
@@ -265,20 +261,15 @@ def _rewrite(
         while position < stop:
             plain = min(stop, clusters[cluster, START]) if cluster < len(clusters) else stop
             for old in range(np.uint64(position), np.uint64(plain)):
-                code, low, high = (
-                    np.uint32(old_codes[old]),
-                    old_places[old, START],
-                    old_places[old, STOP],
-                )
+                code = np.uint32(old_codes[old])
+                low, high = old_places[old, START], old_places[old, STOP]
                 for new in range(singles.offsets[code], singles.offsets[code + 1]):
-                    count = put_character(
-                        codes, places, count, singles.codes[np.uint64(new)], low, high
-                    )
+                    written = singles.codes[np.uint64(new)]
+                    count = put_character(codes, places, count, written, low, high)
             position = plain
             if plain < stop:
-                for new in range(
-                    outputs.offsets[numbers[cluster]], outputs.offsets[numbers[cluster] + 1]
-                ):
+                number = numbers[cluster]
+                for new in range(outputs.offsets[number], outputs.offsets[number + 1]):
                     low = old_places[plain + sources[new, START], START]
                     high = old_places[plain + sources[new, STOP] - 1, STOP]
                     token = DECLINED if sources[new, START] >= sources[new, STOP] else token

@@ -161,10 +161,12 @@ class _Graph:
             seen.add(number)
             match self._nodes[number]:
                 case _Read(atom, then):
-                    following += [then] * (atom in (atoms or ()))
+                    if atoms and atom in atoms:
+                        following.append(then)
                 case _Peek(atom, is_wanted, passes_at_end, then):
                     passes = passes_at_end if atoms is None else (atom in atoms) == is_wanted
-                    waiting += [then] * passes
+                    if passes:
+                        waiting.append(then)
                 case choices:
                     waiting += choices[::-1]
         return tuple(dict.fromkeys(following)), bool(waiting)

@@ -53,7 +53,7 @@ class Pipeline:
             case "WordPiece", False:
                 self.model = read_wordpiece(tokenizer)
             case kind, _:
-                raise Unsupported(f"the model {kind}" + " on bytes" * has_bytes)
+                raise Unsupported(f"the model {kind}{' on bytes' if has_bytes else ''}")
 
     def encode(self, texts: Texts) -> Tokens:
         """As `Tokenizer.encode`, but a text with a token DECLINED is still to be tokenised."""

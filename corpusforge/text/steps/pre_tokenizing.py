@@ -190,9 +190,8 @@ def _add_prefix(words: WordBuffer, prefix: int, wanted: Bools) -> WordBuffer:
     codes, places = np.empty(size, np.int32), np.empty((size, 2), np.int32)
     for word in range(len(spans)):
         start, stop, first = np.uint64(spans[word, START]), np.uint64(spans[word, STOP]), count
-        put_character(
-            codes, places, count, prefix, old_places[start, START], old_places[start, STOP]
-        )
+        low, high = old_places[start, START], old_places[start, STOP]
+        put_character(codes, places, count, prefix, low, high)
         count += wanted[word]
         for old in range(start, stop):
             low, high = old_places[old, START], old_places[old, STOP]

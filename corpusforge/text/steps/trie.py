@@ -65,12 +65,8 @@ def _lay_out(
     """
     taken, queued, free, end = 0, 1, width, width
     while taken < queued:
-        node, depth, first, last = (
-            queue[taken, 0],
-            queue[taken, 1],
-            queue[taken, 2],
-            queue[taken, 3],
-        )
+        node, depth = queue[taken, 0], queue[taken, 1]
+        first, last = queue[taken, 2], queue[taken, 3]
         taken, children, least = taken + 1, queued, width
         for piece in range(first, last):
             if offsets[piece] + depth == offsets[piece + 1]:
