@@ -33,6 +33,40 @@ _BLANK = -1  # as a word's number: it is only white space
 _BYTES_PER_WORD = 16  # of room, on average
 
 
+class WordCounts(NamedTuple):
+    words: Texts
+    counts: Int64s
+
+
+class WordCounter:
+    """Exact until it holds `capacity` words. Then it forgets the rarer half, and goes on."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._clear()
+
+    def _clear(self) -> None:
+        self._words = KeySet.empty(self._capacity, _BYTES_PER_WORD * self._capacity)
+        self._counts = np.zeros(self._capacity, np.int64)
+
+    def add(self, distinct: WordCounts) -> None:
+        (data, offsets), counts = distinct
+        while len(counts):
+            numbers = add_keys(self._words, data, offsets)
+            self._counts[numbers] += counts[: len(numbers)]
+            offsets, counts = offsets[len(numbers) :], counts[len(numbers) :]
+            if len(counts):
+                kept = self.commonest(int(self._words.size[0]) // 2, 1)
+                self._clear()
+                self.add(kept)
+
+    def commonest(self, limit: int, least: int) -> WordCounts:
+        """Of words that are equally common, the one seen first comes first."""
+        frequent = np.flatnonzero(self._counts[: self._words.size[0]] >= least)
+        order = frequent[np.argsort(-self._counts[frequent], kind="stable")[:limit]]
+        return WordCounts(self._words.since(0).take(order), self._counts[order])
+
+
 class _WindowWords(NamedTuple):
     """A window's words. Word w is text numbers[w], and passage p has offsets[p]:offsets[p + 1]."""
 
@@ -176,37 +210,3 @@ def _spell_rows(entries: Lists, lengths: Bytes, token_bytes: Lists) -> Lists:
             end += lengths[word]
         offsets[row + 1] = end
     return Lists(data[:end], offsets)
-
-
-class WordCounts(NamedTuple):
-    words: Texts
-    counts: Int64s
-
-
-class WordCounter:
-    """Exact until it holds `capacity` words. Then it forgets the rarer half, and goes on."""
-
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._clear()
-
-    def _clear(self) -> None:
-        self._words = KeySet.empty(self._capacity, _BYTES_PER_WORD * self._capacity)
-        self._counts = np.zeros(self._capacity, np.int64)
-
-    def add(self, distinct: WordCounts) -> None:
-        (data, offsets), counts = distinct
-        while len(counts):
-            numbers = add_keys(self._words, data, offsets)
-            self._counts[numbers] += counts[: len(numbers)]
-            offsets, counts = offsets[len(numbers) :], counts[len(numbers) :]
-            if len(counts):
-                kept = self.commonest(int(self._words.size[0]) // 2, 1)
-                self._clear()
-                self.add(kept)
-
-    def commonest(self, limit: int, least: int) -> WordCounts:
-        """Of words that are equally common, the one seen first comes first."""
-        frequent = np.flatnonzero(self._counts[: self._words.size[0]] >= least)
-        order = frequent[np.argsort(-self._counts[frequent], kind="stable")[:limit]]
-        return WordCounts(self._words.since(0).take(order), self._counts[order])
