@@ -25,7 +25,7 @@ from corpusforge.version import __version__
 
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """The last of a repeated option wins, but who gives two text fields wants both."""
+        """Refuse a second --text-field, which would silently replace the first."""
         *_, given = self.make_parser(ctx).parse_args(list(args))
         if sum(option.name == "text_field" and not option.multiple for option in given) > 1:
             raise CorpusforgeError(

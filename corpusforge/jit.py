@@ -20,7 +20,10 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _Compiling(event.Listener):  # type: ignore[misc]
-    """Explains the wait, once, and spares it the collector. Loading from the cache is no event."""
+    """Tells the user once that kernels are compiling, and pauses the garbage collector for it.
+
+    Loading a kernel from the cache does not count as compiling.
+    """
 
     has_spoken, depth, was_collecting = False, 0, False  # numba's lock guards these
 

@@ -10,7 +10,10 @@ Count = Annotated[int, Field(ge=1)]
 
 
 class BadKey(ValueError):
-    """Its message has KEY in place of the dotted name, which only the whole recipe knows."""
+    """An error in one key of a section. Its message has KEY in place of the key's dotted name.
+
+    Only the whole recipe knows that name.
+    """
 
     def __init__(self, key: object, message: str) -> None:
         super().__init__(message)
@@ -32,7 +35,7 @@ class Section(BaseModel):
         return fields
 
     def idle_keys(self) -> dict[str, str]:
-        """The keys, dotted if need be, that the others leave without effect, and why."""
+        """Return the keys, dotted if need be, that the others leave without effect, and why."""
         return {}
 
 

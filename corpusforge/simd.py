@@ -1,4 +1,4 @@
-"""What kernels need of the processor, and numba has no word for."""
+"""The processor's instructions that kernels need and numba does not offer."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,7 @@ LANES = 16
 
 
 def _address(context: Any, builder: Any, kinds: Any, arguments: Any) -> Any:
-    """Of element arguments[1] of the contiguous array arguments[0], counted as if it were flat."""
+    """Return the address of flat element arguments[1] of the contiguous array arguments[0]."""
     array = context.make_array(kinds[0])(context, builder, arguments[0])
     return builder.gep(array.data, [arguments[1]])
 
@@ -24,14 +24,14 @@ def _load(builder: Any, address: Any, kind: Any) -> Any:
 
 
 def _spread(builder: Any, value: Any, kind: Any) -> Any:
-    """A vector that has this value in every lane."""
+    """Return a vector that has this value in every lane."""
     first = builder.insert_element(kind(None), value, cgutils.int32_t(0))
     return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, kind.count)(None))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def load_unaligned(typing_context: Any, data: Any, position: Any) -> Any:
-    """The eight bytes at data[position], as one number."""
+    """Return the eight bytes from data[position] on, as one number."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _load(builder, _address(context, builder, signature.args, arguments), ir.IntType(64))
@@ -67,7 +67,10 @@ def copy_from(typing_context: Any, address: Any, target: Any, place: Any, count:
 
 
 def _byte_test(test: Callable[..., Any]) -> Any:
-    """Of (data, position, two bytes): SCAN_BYTES bits, of which bit i tests data[position + i]."""
+    """Make a scan of 64 bytes from a test of one byte against two others.
+
+    The scan takes (data, position, one, other), and bit i of its result tests data[position + i].
+    """
 
     @intrinsic  # type: ignore[untyped-decorator]
     def scan(typing_context: Any, data: Any, position: Any, one: Any, other: Any) -> Any:
@@ -84,17 +87,19 @@ def _byte_test(test: Callable[..., Any]) -> Any:
 
 @_byte_test
 def bytes_within(builder: Any, byte: Any, low: Any, high: Any) -> Any:
+    """Set a bit for each of the 64 bytes that lies from `low` to `high`, both included."""
     return builder.icmp_unsigned("<=", builder.sub(byte, low), builder.sub(high, low))
 
 
 @_byte_test
 def bytes_equal(builder: Any, byte: Any, mask: Any, value: Any) -> Any:
+    """Set a bit for each of the 64 bytes for which `byte & mask == value`."""
     return builder.icmp_unsigned("==", builder.and_(byte, mask), value)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def least_ahead(typing_context: Any, values: Any, start: Any, count: Any) -> Any:
-    """The least of values[start + i] * LANES + i, for i below `count` and LANES.
+    """Return the least of values[start + i] * LANES + i, for i below `count` and LANES.
 
     It reads LANES int32 values, however few it uses.
     """

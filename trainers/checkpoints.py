@@ -17,7 +17,10 @@ FORMAT_VERSION = 1
 
 
 def save_checkpoint(path: Path, learner: Learner, progress: dict[str, Any]) -> None:
-    """Every process calls this, and the first one writes. `progress` is kept as JSON."""
+    """Save the model, the optimizer and `progress`, which is kept as JSON.
+
+    Every process calls this, and the first one writes.
+    """
     tensors = _model_state(learner)
     for index, moments in learner.optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{index}/{name}": value for name, value in moments.items()}
@@ -52,7 +55,7 @@ def load_checkpoint(path: Path, learner: Learner) -> dict[str, Any]:
 
 
 def flush_to_disk(path: Path) -> None:
-    """Without this, a power cut could keep the rename and lose the contents."""
+    """Force a file onto the disk, or a power cut could keep its rename and lose its contents."""
     with path.open("r+b") as stream:
         os.fsync(stream.fileno())
 
@@ -78,7 +81,10 @@ def _restore(file: Any, learner: Learner) -> None:
 
 
 def _with_one_albert_bias(state: dict[int, Any], learner: Learner) -> dict[int, Any]:
-    """Release 0.1.0 trained a released ALBERT's decoder bias as a parameter of its own."""
+    """Return an old checkpoint's optimizer state, renumbered for an ALBERT with one output bias.
+
+    Release 0.1.0 trained a released ALBERT's decoder bias as a parameter of its own.
+    """
     ids = [id(p) for group in learner.optimizer.param_groups for p in group["params"]]
     tied, before = (
         ids.index(id(learner.objectives.get_parameter(f"model.predictions.{name}")))
@@ -89,7 +95,7 @@ def _with_one_albert_bias(state: dict[int, Any], learner: Learner) -> dict[int, 
 
 
 def _model_state(learner: Learner) -> dict[str, Tensor]:
-    """Each tensor once, under the last of the names that share it."""
+    """Return each of the model's tensors once, under the last of the names that share it."""
     state = learner.objectives.state_dict(keep_vars=True)
     names = {id(tensor): name for name, tensor in state.items()}
     return {f"model/{name}": state[name].detach() for name in names.values()}

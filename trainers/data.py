@@ -20,7 +20,7 @@ _TAKEN = ("masked", "replaced", "capitalised", "recurs", "span_boundaries", "poo
 
 
 class Data:
-    """One part for each task of each folder."""
+    """The datasets of a run, and the objectives and classes that their tasks need."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Data:
         return LoadedBatches(sources, batch_size, steps=steps, seed=seed)
 
     def validation(self, batch_size: int, batches: int) -> "dict[str, Validation]":
-        """By name, for the folders that have such a split."""
+        """Return the validation batches of each folder that has that split, by its name."""
         sources = {}
         for data in self.datasets:
             held_out = {s.task for s in data.manifest.shards if s.split == "validation"}
@@ -90,6 +90,8 @@ class Data:
 
 
 class LoadedBatches:
+    """Yields a `Loader`'s batches as tensors, in the form that `Objectives` take."""
+
     def __init__(self, parts: dict[Dataset, Any], batch_size: int, **options: Any) -> None:
         self._parts = list(parts)
         model = self._parts[0].batcher.model
@@ -121,7 +123,7 @@ class LoadedBatches:
 
 
 class Validation:
-    """The same first batches of each part, every time."""
+    """Yields the same first batches of each task every time that it is read."""
 
     def __init__(self, parts: Sequence[LoadedBatches], batches: int) -> None:
         self._parts, self._batches = parts, batches
@@ -132,10 +134,10 @@ class Validation:
 
 
 def continual_share(task: int, tasks: int, progress: float) -> float:
-    """A task's share of the steps in ERNIE 2.0's schedule, at this fraction of the run.
+    """Return a task's share of the steps in ERNIE 2.0's schedule, at this fraction of the run.
 
-    Stage k brings in task k and revisits the earlier ones, and all tasks get the same total.
-    Four tasks of 50 steps take 20/10/10/10, 0/30/10/10, 0/0/40/10 and 0/0/0/50 in the stages.
+    Stage k brings in task k and revisits the earlier ones, and all tasks get the same total. Four
+    tasks of 50 steps take 20/10/10/10, 0/30/10/10, 0/0/40/10 and 0/0/0/50 in the stages.
     """
     clock = progress * tasks * (tasks + 1)  # in revisits; stage k is k of them and k + 2 new
     stage = min(int((int(4 * clock + 1) ** 0.5 - 1) / 2), tasks - 1)

@@ -23,7 +23,7 @@ _GRAPHS = 64  # each task of a mixture compiles its own, for each way to attend
 
 @dataclass(frozen=True)
 class Execution:
-    """How a step is computed. What is None suits the device: bf16 and compiled on a GPU."""
+    """Says how a step is computed. What is None suits the device: bf16 and compiled on a GPU."""
 
     micro_batch: int
     precision: Literal["bf16", "fp32"] | None = None
@@ -32,7 +32,7 @@ class Execution:
 
 
 def accelerator_for(finds_unused_parameters: bool = False) -> Accelerator:
-    """This process's device and rank. Under torchrun, the first call joins the others."""
+    """Return this process's device and rank. Under torchrun, the first call joins the others."""
     ddp = DistributedDataParallelKwargs(find_unused_parameters=finds_unused_parameters)
     on_cpu = not torch.accelerator.is_available()
     return Accelerator(cpu=on_cpu, mixed_precision="no", kwargs_handlers=[ddp])
@@ -47,7 +47,10 @@ def require_equal_shares(batch_size: int) -> None:
 
 
 def learning_rate_at(step: int, train: Train) -> float:
-    """The rate of a step, counted from 0. Neither the first nor the last is zero."""
+    """Return the learning rate of a step, counted from 0.
+
+    Neither the first nor the last is zero.
+    """
     warmup = round(train.warmup * train.steps)
     if step < warmup:
         return train.learning_rate * (step + 1) / warmup
@@ -57,7 +60,7 @@ def learning_rate_at(step: int, train: Train) -> float:
 
 
 class Learner:
-    """A model, its optimizer and its count of steps."""
+    """Trains and measures a model. It holds the optimizer and the count of steps."""
 
     def __init__(
         self, objectives: Objectives, train: Train, execution: Execution, seed: int = 0
@@ -115,17 +118,17 @@ class Learner:
         return sum(part.tokens for part in parts)
 
     def report(self) -> Metrics:
-        """The training metrics since the last call."""
+        """Return the training metrics since the last call."""
         self._require_finite(self._norms)
         tally, self._tally = self._tally, self._new_tally()
         return self._metrics(tally)
 
     def measure(self, batches: Iterable[Batch]) -> Metrics:
-        """The metrics of these batches and those of the other processes, which may have fewer."""
+        """Return the metrics of these batches and of the other processes', which may be fewer."""
         return self._metrics(self._tally_of(batches))
 
     def measure_sources(self, sources: Mapping[str, Iterable[Batch]]) -> Metrics:
-        """The pooled metrics, and each source's as "SOURCE: NAME/loss"."""
+        """Return the metrics of all the sources together, and each one's as "SOURCE: NAME/loss"."""
         tallies = {source: self._tally_of(batches) for source, batches in sources.items()}
         metrics = self._metrics(sum(tallies.values(), self._new_tally()))
         for source, tally in tallies.items():
@@ -134,7 +137,7 @@ class Learner:
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        """No dropout, no gradients, and nothing compiled."""
+        """Run the model without dropout, gradients or compiled code while this context lasts."""
         self.objectives.eval()
         with torch.no_grad(), self._autocast():
             yield
@@ -148,7 +151,10 @@ class Learner:
         return dict(recursively_apply(move, inputs))
 
     def _compile(self, backend: str) -> None:
-        """A failure is handled inside the module, so that DDP sees one call on every process."""
+        """Compile the model's forward pass for training, and go on uncompiled if that fails.
+
+        A failure is handled inside the module, so that DDP sees one call on every process.
+        """
         torch._dynamo.config.cache_size_limit = _GRAPHS
         if hasattr(config := torch._functorch.config, "force_non_lazy_backward_lowering"):
             config.force_non_lazy_backward_lowering = True  # or it could fail amid a backward pass
@@ -187,7 +193,10 @@ class Learner:
     def _feed(
         self, batch: Batch, parts: list[Prepared], memory: Tensor | None, step: int
     ) -> Iterator[Inputs]:
-        """Each micro-batch gets a seed of its own, so a checkpoint needs no random state."""
+        """Yield each micro-batch's inputs on the device, with its memory if its rows continue.
+
+        Each gets a seed of its own, so a checkpoint needs no random state.
+        """
         continues = self.objectives.continues(batch)
         first = self.accelerator.process_index * len(parts)
         for index, part in enumerate(parts):
@@ -209,7 +218,7 @@ class Learner:
         return on_device
 
     def _stack(self, output: Output) -> Tensor:
-        """(2, objectives): the losses and the correct counts."""
+        """Return each objective's summed loss and correct count, in the shape (2, objectives)."""
         absent = torch.zeros(2, device=self.device)
         sums = {
             name: torch.stack([loss, hits.float()]) for name, (loss, hits) in output.scores.items()
@@ -217,7 +226,7 @@ class Learner:
         return torch.stack([sums.get(name, absent) for name in self.objectives.weights], 1)
 
     def _new_tally(self) -> Tensor:
-        """(3, objectives): the losses, the correct counts and the counts."""
+        """Return zeros (3, objectives) in which to add up losses, correct targets and targets."""
         return torch.zeros(3, len(self._weights), device=self.device)
 
     def _add_up(self, tensor: Tensor) -> Tensor:
@@ -250,7 +259,7 @@ def _join_memories(outputs: Sequence[Output]) -> Tensor | None:
 
 
 def _adamw(objectives: Objectives, train: Train) -> torch.optim.AdamW:
-    """As in BERT, biases and norms do not decay."""
+    """Return the optimizer. As in BERT, biases and norms get no weight decay."""
     decaying, others = list[Tensor](), list[Tensor]()
     for name, parameter in objectives.named_parameters():
         if parameter.requires_grad:

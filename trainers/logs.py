@@ -18,7 +18,10 @@ _METRICS = "metrics.jsonl"
 
 
 class Logs:
-    """Starts from `history`, which drops whatever a stopped run logged after its checkpoint."""
+    """Writes a run's metrics as JSON Lines and as TensorBoard events.
+
+    It starts from `history`, which drops whatever a stopped run logged after its checkpoint.
+    """
 
     def __init__(self, folder: Path, history: Sequence[Entry]) -> None:
         self._folder = folder
@@ -54,7 +57,7 @@ def read_history(folder: Path) -> list[Entry]:
 
 
 def plot_losses(folder: Path, history: Sequence[Entry]) -> None:
-    """loss.png, with one panel for each objective."""
+    """Draw loss.png, with one panel for each objective."""
     names = list(dict.fromkeys(key for entry in history for key in entry if key.endswith("/loss")))
     columns = min(len(names), 3)
     rows = -(-len(names) // columns)

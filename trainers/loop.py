@@ -18,7 +18,7 @@ from corpusforge.trainers.runs import Run
 
 
 class Batches(Protocol):
-    """This process's rows of each batch. The state is JSON, and the same on every process."""
+    """Yields this process's rows of each batch. Its state is JSON, the same on every process."""
 
     def __iter__(self) -> Iterator[Batch]: ...
     def state_dict(self) -> dict[str, Any]: ...

@@ -23,7 +23,7 @@ class Prepared(NamedTuple):
 
 
 class Score(NamedTuple):
-    """Sums over one objective's targets."""
+    """The loss and the number of correct guesses, each summed over one objective's targets."""
 
     loss: Tensor
     correct: Tensor
@@ -42,11 +42,11 @@ class Objectives(nn.Module):
     uses_every_parameter = False  # in every batch, which spares DDP a search
 
     def takes_bf16(self) -> bool:
-        """Whether it runs under autocast, on the device where it now is."""
+        """Return whether the model runs in bf16 under autocast, on the device where it now is."""
         return True
 
     def split(self, batch: Batch, rows: int) -> Iterator[Batch]:
-        """Micro-batches of so many rows, which by default are each tensor's first dimension."""
+        """Yield micro-batches of so many rows, which by default are the first dimension."""
         for part in zip(*(column.split(rows) for column in batch.values()), strict=True):
             yield dict(zip(batch, part, strict=True))
 
@@ -55,7 +55,7 @@ class Objectives(nn.Module):
         raise NotImplementedError
 
     def continues(self, batch: Batch) -> bool:
-        """Whether each row goes on from the last batch's, and so gets it as inputs["memory"]."""
+        """Return whether the rows go on from the last batch's, and so get inputs["memory"]."""
         return False
 
     def forward(self, inputs: Inputs) -> Output:
@@ -72,7 +72,7 @@ def runs_in_bf16(model: Any, **arguments: Tensor) -> bool:
 
 
 class Targets(NamedTuple):
-    """Labels [-100 7 -100 4] are the places [1 3] with the labels [7 4]."""
+    """Holds only the labels that count: [-100 7 -100 4] has the places [1 3] and labels [7 4]."""
 
     places: Tensor
     labels: Tensor
@@ -85,14 +85,14 @@ class Targets(NamedTuple):
 
 
 def classify(logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Score:
-    """Cross-entropy of logits (N, C), in which each target counts by its weight."""
+    """Score logits (N, C) by cross-entropy and correct guesses, each target by its weight."""
     losses = functional.cross_entropy(logits.float(), labels, reduction="none")
     hits = logits.detach().max(-1).indices == labels
     return Score(*((each if weights is None else each * weights).sum() for each in (losses, hits)))
 
 
 def decode(states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Logits over the vocabulary, in half precision followed by a few impossible ids."""
+    """Return the logits over the vocabulary. Under autocast, a few impossible ids follow them."""
     extra = -len(weight) % 64  # tensor cores are slow on widths such as 30,522
     if extra and torch.is_autocast_enabled(states.device.type):
         bias = weight.new_zeros(len(weight)) if bias is None else bias

@@ -18,7 +18,7 @@ _CPU_TOKENS, _TOKENS_PER_GIB, _USUAL_IDS = 2048, 512, 2**16  # in a micro-batch 
 
 
 def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The keys under `train.`, and those under `config.`."""
+    """Return the settings under `train.` and those under `config.`, without their prefixes."""
     sections: dict[str, dict[str, Any]] = {"train": {}, "config": {}}
     for key, value in settings.items():
         section, _, name = key.partition(".")
@@ -33,7 +33,10 @@ def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
 
 
 def resolve(recipe: Recipe, objective: str, is_tiny: bool, chosen: Mapping[str, Any]) -> Train:
-    """A tiny model gets small batches and no dropout, which a CPU is slow to draw."""
+    """Return the recipe's training settings with the `chosen` ones in their place.
+
+    A tiny model gets small batches and no dropout, which a CPU is slow to draw.
+    """
     fields = recipe.train.model_dump()
     if is_tiny:
         rows = max(_TINY_TOKENS.get(objective, 2048) // recipe.max_length, 2)
@@ -50,7 +53,7 @@ def resolve(recipe: Recipe, objective: str, is_tiny: bool, chosen: Mapping[str, 
 
 
 def suited_rate(base_rate: float, width: int, continues: bool) -> float:
-    """The recipe's learning rate, scaled against the width. A trained model needs a gentler one."""
+    """Return the recipe's learning rate, scaled by the width, and lower for a trained model."""
     rate = min(base_rate, _CONTINUING_RATE) if continues else base_rate
     scale = 16 if width <= _TINY_WIDTH else _BASE_WIDTH / width
     return float(f"{min(rate * scale, max(rate, _HIGHEST_RATE)):.2g}")
@@ -63,7 +66,7 @@ def device_memory(device: torch.device) -> int:
 
 
 def micro_batch_for(config: Any, max_length: int, device: torch.device) -> int:
-    """A cautious guess at the rows that fit. A power of two tends to divide the batch."""
+    """Return a cautious guess at the rows that fit. As a power of two, it divides most batches."""
     tokens = (
         _TOKENS_PER_GIB * device_memory(device) / 2**30 if device.type == "cuda" else _CPU_TOKENS
     )

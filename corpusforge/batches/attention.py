@@ -31,7 +31,7 @@ verdicts: dict[tuple[Any, ...], bool] = {}  # of the kernel, for each shape of a
 
 
 class _Scope(NamedTuple):
-    """What the N tokens of a flat batch attend to, and how."""
+    """Says which of the N tokens of a flat batch each one attends to, and how."""
 
     bounds: Tensor  # of the sequences, from 0 to N
     longest: int  # or more
@@ -41,7 +41,7 @@ class _Scope(NamedTuple):
 
 
 def takes_varlen_attention(model: Any) -> bool:
-    """Whether its tokens meet in attention alone, which is of a kind that we can replace."""
+    """Return whether the model's tokens meet only in attention of a kind that we can replace."""
     config = model.config
     return bool(
         family_traits(config.model_type).takes_block_masks
@@ -67,7 +67,10 @@ def has_kernel(query: Tensor) -> bool:
 
 
 def _mask(**arguments: Any) -> Any:
-    """Only attention learns whether a batch without padding has bounds, so its mask is put off."""
+    """Return SDPA's mask, or for a batch without padding a function that makes it.
+
+    Only `_attend` learns whether such a batch has bounds, and so needs no mask.
+    """
     is_whole = arguments["q_length"] == arguments["kv_length"]
     make = partial(sdpa_mask, **arguments)
     return make if is_whole and arguments.get("attention_mask") is None else make()
@@ -76,6 +79,7 @@ def _mask(**arguments: Any) -> Any:
 def _attend(
     module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
 ) -> tuple[Tensor, None]:
+    """Attend within each sequence if the batch has their bounds, or else as stock SDPA does."""
     if (bounds := options.get("cu_seq_lens_q")) is None:
         mask = attention_mask() if callable(attention_mask) else attention_mask
         return sdpa_attention_forward(module, query, key, value, mask, **options)
@@ -101,7 +105,7 @@ def _attend(
 
 
 def _sdpa(*lines: Tensor, **options: Any) -> Tensor:
-    """Queries, keys and values are (B, T, heads, D), and so is the result."""
+    """Run torch's attention on queries, keys and values of the shape (B, T, heads, D)."""
     query, key, value = (part.transpose(1, 2) for part in lines)
     # With `enable_gqa`, a GPU in float32 would have only the kernel that keeps T × T scores.
     if (group := index(query.shape[1]) // index(key.shape[1])) > 1:
@@ -113,7 +117,10 @@ def _sdpa(*lines: Tensor, **options: Any) -> Tensor:
 
 
 def _flash(q: Tensor, k: Tensor, v: Tensor, scope: _Scope) -> Any:
-    """The operator under `varlen_attn`, which has no dropout and changes with each release."""
+    """Attend with the flash operator that lies under torch's `varlen_attn`.
+
+    That function itself has no dropout, and changes with each release.
+    """
     bounds, longest, (left, right), scale, dropout = scope
     is_causal = (left, right) == (_ALL, 0)
     arguments = q, k, v, bounds, bounds, longest, longest, dropout, is_causal, False
@@ -124,6 +131,7 @@ def _flash(q: Tensor, k: Tensor, v: Tensor, scope: _Scope) -> Any:
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _plain(q: Tensor, k: Tensor, v: Tensor, scope: _Scope) -> Any:
+    """Attend to one sequence at a time, and under a window to a block of queries at a time."""
     (left, right), lengths, mixed = scope.window, scope.bounds.diff().tolist(), []
     attend = partial(_sdpa, scale=scope.scale, dropout_p=scope.dropout)
     for query, key, value in zip(*(x[None].split(lengths, 1) for x in (q, k, v)), strict=True):
@@ -142,6 +150,7 @@ def _plain(q: Tensor, k: Tensor, v: Tensor, scope: _Scope) -> Any:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _is_sound(bounds: Tensor, *shape: Any) -> bool:
+    """Return whether the flash kernel agrees with plain attention. Each shape is checked once."""
     if shape not in verdicts:
         try:
             error = _error_of_kernel(bounds[: _CHECKED_SEQUENCES + 1], *shape)
@@ -157,7 +166,10 @@ def _is_sound(bounds: Tensor, *shape: Any) -> bool:
 
 
 def _error_of_kernel(bounds: Tensor, *shape: Any) -> float:
-    """Of outputs and gradients. Random values show faults that a new model's would hide."""
+    """Return the flash kernel's relative error, over its outputs and gradients.
+
+    It is measured on random values, which show faults that a new model's would hide.
+    """
     dtype, heads, key_heads, width, left, right = shape
     device, longest = bounds.device, int(bounds.diff().max())
     generator = torch.Generator(device).manual_seed(0)

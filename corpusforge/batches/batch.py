@@ -1,4 +1,4 @@
-"""What collators and loaders give."""
+"""The batch that collators and loaders give."""
 
 from collections import UserDict
 from collections.abc import Callable
@@ -13,10 +13,10 @@ _UNSET: Any = None
 
 @dataclass(eq=False, repr=False)
 class Batch(UserDict[str, Any]):
-    """The model's arguments. All else is an attribute, so that `model(**batch)` works.
+    """A mapping of the model's arguments. All else is an attribute, so `model(**batch)` works.
 
-    DDP would build a real dict again from its items, and so lose the attributes. Lightning would
-    do so with any mapping but a dataclass.
+    DDP would build a real dict again from its items, and so lose the attributes. Lightning would do
+    so with any mapping but a dataclass.
     """
 
     data: dict[str, Any] = field(default_factory=dict)
@@ -32,13 +32,16 @@ class Batch(UserDict[str, Any]):
     epochs: Int64s = _UNSET  # the epoch that its mask belongs to
 
     def to(self, device: Any, non_blocking: bool = True) -> Self:
-        """A copy on this device. Lightning and accelerate call this, and so keep the attributes."""
+        """Return a copy on this device.
+
+        Lightning and accelerate call this, so attributes survive.
+        """
         # A copy to the CPU that does not block could be read before it has arrived.
         non_blocking = non_blocking and str(device) != "cpu"
         return self.map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
 
     def map(self, function: Callable[[Any], Any]) -> Self:
-        """A copy with this function applied to each array or tensor."""
+        """Return a copy with this function applied to each array or tensor."""
         return replace(self, data=_map_arrays(self.data, function))
 
 
@@ -47,7 +50,7 @@ def is_label(name: str) -> bool:
 
 
 def filler_of(name: str, pad: int) -> int:
-    """What the array of this name holds where there is no token."""
+    """Return the value that pads the array of this name where there is no token."""
     if name in ("ranks", "target_positions"):
         return -1
     return pad if name == "input_ids" else IGNORED if is_label(name) else 0

@@ -1,4 +1,4 @@
-"""Rows to a batch that suits a model, or a refusal if it would misread them."""
+"""Turns rows into a batch that suits a model, or refuses if the model would misread them."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -40,6 +40,8 @@ class BatchOptions:
 
 
 class Batcher:
+    """Turns stored rows into batches for one model. It refuses options that cannot be right."""
+
     def __init__(self, contents: Contents, model: ModelTraits, options: BatchOptions) -> None:
         self.contents, self.model, self.options = contents, model, options
         ids = contents.special_ids
@@ -112,6 +114,7 @@ class Batcher:
         return batch
 
     def _keep_apart(self, batch: Batch, placement: Placement, sequences: Int64s) -> None:
+        """Add the positions, and the bounds or the mask, that keep the sequences apart."""
         model, first, width = self.model, self._first_position, placement.shape[1]
         batch["position_ids"] = positions = placement.place(count_within(sequences, first), first)
         is_causal = self.contents.objective == "causal"
@@ -136,6 +139,7 @@ class Batcher:
                 batch["attention_mask"] = {"full_attention": full, "sliding_attention": mask}
 
     def _problem_of_labels(self) -> str | None:
+        """Return why the model would misread these rows or their labels, or None."""
         model, contents = self.model, self.contents
         if model.objective not in (None, contents.objective, TAKEN_BY.get(contents.objective)):
             return (
@@ -151,7 +155,7 @@ class Batcher:
         return None
 
     def _problem_of_lines(self) -> str | None:
-        """Why the model could not tell apart the sequences that share a line."""
+        """Return why the model could not tell apart the sequences that share a line, or None."""
         model, options, ids = self.model, self.options, self.contents.special_ids
         if self._looks_ahead and self._needs_mask and not model.takes_block_masks:
             return f"{model.family} is not known to look ahead when told to: give another model="

@@ -11,7 +11,7 @@ BEGIN_SENTENCE, END_SENTENCE, BEGIN_WORD, END_WORD, NO_CHARACTER = range(256, 26
 
 
 def word_features(rows: Rows) -> dict[str, Array]:
-    """The ids of the words after and before each word."""
+    """Return ELMo's labels, which are the ids of the words after and before each word."""
     ids, offsets = rows["input_ids"]
     after, before = (np.roll(ids.astype(np.int32), shift) for shift in (-1, 1))
     after[offsets[1:] - 1] = before[offsets[:-1]] = IGNORED
@@ -19,7 +19,7 @@ def word_features(rows: Rows) -> dict[str, Array]:
 
 
 def spell_words(rows: Rows, placement: Placement) -> Int64s:
-    """Each word as 50 character ids."""
+    """Return each word of the batch as 50 character ids, with markers at its ends."""
     ids, sizes = rows["input_ids"].values, rows["word_lengths"].values.astype(np.int64)
     starts, spelled = placement.starts, np.full((*placement.shape, WORD_BYTES + 2), NO_CHARACTER)
     places = ranges(starts, starts + np.diff(placement.offsets)) * (WORD_BYTES + 2)

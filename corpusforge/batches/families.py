@@ -10,7 +10,7 @@ ANY_NUMBER = 256  # of token types, which are stored in a byte
 
 @dataclass(frozen=True)
 class ModelTraits:
-    """The defaults are those of a family that we do not know: it gets padded rows only."""
+    """Says what a model needs of its batches. By default it is unknown, and gets padded rows."""
 
     family: str = ""
     objective: Objective | None = None
@@ -31,7 +31,7 @@ class ModelTraits:
 
     @property
     def reads_bounds(self) -> bool:
-        """Whether its attention goes by `cu_seq_lens_q`."""
+        """Whether the model's attention takes the bounds of sequences from `cu_seq_lens_q`."""
         return any(kind in str(self.attention) for kind in ("flash", "varlen"))
 
 

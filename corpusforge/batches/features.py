@@ -1,4 +1,4 @@
-"""Stored columns as a model's arguments, still ragged. Export stops here."""
+"""Renames stored columns to a model's arguments, without padding them. Export stops here."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple, Self
@@ -27,7 +27,7 @@ SPAN_EDGES = ("span_left", "span_right")
 
 
 class Contents(NamedTuple):
-    """What the rows of some tasks hold."""
+    """Describes the rows of some tasks, as far as making their batches depends on it."""
 
     objective: Objective
     max_length: int
@@ -78,6 +78,8 @@ class Contents(NamedTuple):
 
 
 class Features(NamedTuple):
+    """A model's arguments for some rows, before they are padded or packed."""
+
     offsets: Int64s  # of the rows, among the tokens
     sequences: Int64s  # the same for what must be kept apart: rows, or their documents
     tokens: dict[str, TokenValues]  # a value for each token
@@ -86,6 +88,7 @@ class Features(NamedTuple):
 
 
 def features_of(rows: Rows, contents: Contents, model: ModelTraits, isolates: bool) -> Features:
+    """Return these rows as the model's arguments. With `isolates`, each document is a sequence."""
     ids, offsets = rows["input_ids"]
     sequences = offsets_of(rows["segment_lengths"].values) if isolates else offsets
     features = Features(offsets, sequences, {}, {}, {})
@@ -148,7 +151,10 @@ def _token_labels(rows: Rows, label: str, contents: Contents) -> Array:
 
 
 def _is_special(rows: Rows, contents: Contents) -> Array:
-    """A target is text, whatever stands in its place. So is a token that also serves to pad."""
+    """Return which tokens of the rows are special ones, such as [CLS] and [SEP].
+
+    A target is text, whatever stands in its place. So is a token that also serves to pad.
+    """
     ids, offsets = rows["input_ids"]
     specials = {n for role, n in contents.special_ids.items() if role not in ("pad", "mask")}
     is_special = np.zeros(len(ids), np.bool_)
@@ -161,7 +167,10 @@ def _is_special(rows: Rows, contents: Contents) -> Array:
 
 
 def loss_weights(rows: Rows, text_tokens: Array, placement: Placement) -> Array:
-    """1 / (the row's rate × the batch's text tokens) at each target. They add up to about 1."""
+    """Return the weight of each token in the loss of masked diffusion.
+
+    A target has 1 / (its row's rate × the batch's text tokens), so they add up to about 1.
+    """
     targets, text = rows["target_positions"], max(int(text_tokens.sum()), 1)
     weights, counts = np.zeros(placement.shape, np.float32), np.diff(targets.offsets)
     places = targets.values + np.repeat(placement.starts, counts)
@@ -170,7 +179,7 @@ def loss_weights(rows: Rows, text_tokens: Array, placement: Placement) -> Array:
 
 
 def _span_edges(targets: Lists, offsets: Int64s, sequences: Int64s) -> dict[str, Sparse]:
-    """At each target: the positions just outside its span, and its place inside."""
+    """Return, for each target, the positions just outside its span and its place inside."""
     left, right, within = _find_spans(targets, offsets, sequences)
     return {
         "span_left": Sparse(targets, left, are_positions=True),
@@ -181,7 +190,11 @@ def _span_edges(targets: Lists, offsets: Int64s, sequences: Int64s) -> dict[str,
 
 @kernel
 def _find_spans(targets: Lists, offsets: Int64s, sequences: Int64s) -> Int64s:
-    """Neither a span nor its edges leave their sequence."""
+    """Return three arrays by target: the position before its span, after it, and its place in it.
+
+    Neither a span nor its edges leave their sequence. In a row of eight tokens, the targets [2 3 7]
+    give [1 1 6], [4 4 7] and [0 1 0].
+    """
     edges, positions, sequence = np.empty((3, len(targets.values)), np.int64), targets.values, 0
     for row in range(len(offsets) - 1):
         first, end = targets.offsets[row], targets.offsets[row + 1]

@@ -1,4 +1,4 @@
-"""A model's traits, from the model itself, its config or its name."""
+"""Finds a model's traits from the model itself, its config or its name."""
 
 import os
 from dataclasses import replace
@@ -11,7 +11,7 @@ from corpusforge.objectives.specs import Objective
 
 
 def traits_of(model: Any) -> ModelTraits:
-    """Of a model, a module that holds one, a config, a family, a folder or a name on the Hub."""
+    """Return the traits of a model or its wrapper, a config, a family, a folder or a Hub name."""
     if isinstance(model, ModelTraits):
         return model
     if isinstance(model, str | os.PathLike):
@@ -34,12 +34,16 @@ def traits_of(model: Any) -> ModelTraits:
 
 
 def stock_model_in(model: Any) -> Any:
+    """Return the first model of `transformers` among this module and those inside it, or None."""
     modules = model.modules() if hasattr(model, "modules") else ()
     return next((module for module in modules if hasattr(type(module), "config_class")), None)
 
 
 def read_config(name: str, or_default: bool = False) -> Any:
-    """Of a folder or a model on the Hub. With `or_default`, a model type gives its default one."""
+    """Read the config of a folder or of a model on the Hub.
+
+    With `or_default`, the name of a model type, such as "bert", gives that type's default config.
+    """
     try:
         from transformers import CONFIG_MAPPING, AutoConfig
     except ImportError:

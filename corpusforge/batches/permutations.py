@@ -12,7 +12,9 @@ Floats = NDArray[np.float32]
 
 @kernel
 def perm_mask(ranks: Int64s, is_target: NDArray[np.bool_], lengths: Int64s, reuse: int) -> Floats:
-    """[b, i, j] is 1 where i cannot see j. The first `reuse` tokens see none of the later ones.
+    """Return XLNet's mask, in which [b, i, j] is 1 where token i of row b cannot see token j.
+
+    The first `reuse` tokens see none of the later ones.
 
     The order 3, 2, 4, 1 has ranks [3 1 0 2], and gives the rows 1000, 1101, 1111, 1001.
     """
@@ -33,7 +35,10 @@ def perm_mask(ranks: Int64s, is_target: NDArray[np.bool_], lengths: Int64s, reus
 def permutation_masks(
     ranks: Int64s, targets: Int64s, lengths: Int64s, reuse: int
 ) -> dict[str, Floats]:
-    """`target_mapping[b, p]` is one-hot at target p's position, or all zero."""
+    """Return XLNet's `perm_mask` and `target_mapping` for these ranks and target positions.
+
+    `target_mapping[b, p]` is one-hot at the position of target p, or all zero.
+    """
     rows, places = np.nonzero(targets >= 0)
     mapping = np.zeros((*targets.shape, ranks.shape[1]), np.float32)
     is_target = np.zeros(ranks.shape, np.bool_)

@@ -10,14 +10,17 @@ from corpusforge.kernels.arrays import Array, Int64s, Lists
 
 
 class RunLengths(NamedTuple):
-    """lengths [[1 2]], values [7 8] stand for the row [7 8 8]."""
+    """Holds each token's value in runs: lengths [[1 2]] and values [7 8] are the row [7 8 8]."""
 
     lengths: Lists
     values: Array
 
 
 class Sparse(NamedTuple):
-    """positions [[0 2]], values [7 8] stand for the row [7 f 8], where f is the filler."""
+    """Holds a value for some tokens. The others get the filler, f.
+
+    Positions [[0 2]] and values [7 8] stand for the row [7 f 8].
+    """
 
     positions: Lists
     values: Array
@@ -28,6 +31,8 @@ TokenValues = Array | RunLengths | Sparse
 
 
 class Placement(NamedTuple):
+    """Says where each row starts in the lines of a batch, which may hold several rows each."""
+
     offsets: Int64s  # of the rows, among the ragged values
     starts: Int64s  # of the rows, in the flattened lines
     shape: tuple[int, int]
@@ -35,13 +40,16 @@ class Placement(NamedTuple):
 
     @classmethod
     def padded(cls, offsets: Int64s, width: int = 0) -> Self:
-        """A line for each row."""
+        """Give each row a line of its own."""
         lines, width = len(offsets) - 1, width or int((offsets[1:] - offsets[:-1]).max())
         return cls(offsets, np.arange(lines) * width, (lines, width))
 
     @classmethod
     def packed(cls, offsets: Int64s, room: int) -> Self:
-        """First fit, longest first. If no two rows share a line, row r gets line r."""
+        """Pack the rows into lines by first fit, longest first.
+
+        If no two rows share a line, row r gets line r.
+        """
         lengths = np.diff(offsets)
         room = max(room, int(lengths.max()))
         lines, columns = _first_fit(lengths, np.argsort(-lengths, kind="stable"), room)
@@ -51,10 +59,14 @@ class Placement(NamedTuple):
 
     @classmethod
     def flat(cls, offsets: Int64s) -> Self:
+        """Put all the rows end to end in one line."""
         return cls(offsets, offsets[:-1], (1, int(offsets[-1])), is_flat=True)
 
     def place(self, values: TokenValues, filler: int) -> Int64s:
-        """Write each element once: offsets [0 2 3], values [1 2 3] -> [[1 2] [3 f]]"""
+        """Return the batch's lines, with these values in place and the filler elsewhere.
+
+        Padded, offsets [0 2 3] and values [1 2 3] give [[1 2] [3 f]].
+        """
         if self.is_flat and isinstance(values, np.ndarray):
             return values.astype(np.int64, copy=False)[None]
         lines = np.empty(self.shape, np.int64)
@@ -72,12 +84,12 @@ class Placement(NamedTuple):
 
 
 def spread(values: TokenValues, offsets: Int64s, filler: int) -> Int64s:
-    """A value for each token, without padding."""
+    """Return one value for each token, without padding."""
     return Placement.flat(offsets).place(values, filler).ravel()
 
 
 def row_runs(offsets: Int64s, values: Array) -> RunLengths:
-    """Each row's value, at all its tokens."""
+    """Return runs that repeat each row's value at all its tokens."""
     return RunLengths(Lists(offsets[1:] - offsets[:-1], np.arange(len(offsets))), values)
 
 
@@ -115,6 +127,10 @@ def _repeat(
     filler: int,
     lines: Int64s,
 ) -> None:
+    """Write each row's runs into the flattened `lines` from its start, and the filler between.
+
+    Lengths [[1 2] [2]], values [7 8 9] and starts [0 4] give [7 8 8 f 9 9 f f].
+    """
     end = 0
     for row in order:
         _fill(lines[end : starts[row]], filler)
@@ -137,6 +153,7 @@ def _scatter(
 
 @kernel
 def _first_fit(lengths: Int64s, order: Int64s, room: int) -> tuple[Int64s, Int64s]:
+    """Return each row's line and column, if each in turn takes the first line that has room."""
     lines, columns, used = np.empty_like(order), np.empty_like(order), np.zeros_like(order)
     for row in order:
         line = 0
@@ -149,7 +166,7 @@ def _first_fit(lengths: Int64s, order: Int64s, room: int) -> tuple[Int64s, Int64
 
 @kernel
 def count_within(offsets: Int64s, first: int) -> Int64s:
-    """offsets [0 2 5], first 0 -> [0 1 0 1 2]"""
+    """Number the tokens of each sequence from `first`: offsets [0 2 5] give [0 1 0 1 2] from 0."""
     positions = np.empty(offsets[-1], np.int64)
     for sequence in range(len(offsets) - 1):
         own = positions[offsets[sequence] : offsets[sequence + 1]]
@@ -159,7 +176,9 @@ def count_within(offsets: Int64s, first: int) -> Int64s:
 
 
 def block_mask(positions: Int64s, first: int, reach: int, is_causal: bool) -> NDArray[np.float32]:
-    """(B, 1, T, T): 0 where i may see j, else -inf. A sequence starts at each position `first`.
+    """Return an attention mask (B, 1, T, T) that is 0 where token i may see j, and else -inf.
+
+    A sequence starts wherever the position is `first`.
 
     Booleans would be smaller, but eager attention adds the mask to its scores, whatever its type.
     """

@@ -33,7 +33,7 @@ _KEEP_VALUES = {
 
 
 class _Guarded(Tensor):
-    """It keeps its class while it is moved or reshaped. What is computed from it is plain."""
+    """A tensor that keeps its class when moved or reshaped. What is computed from it is plain."""
 
     @classmethod
     @_disable_dynamo  # compiled graphs take only plain tensors
@@ -53,7 +53,7 @@ class _Guarded(Tensor):
 
 
 class GeneratorLabels(_Guarded):
-    """ELECTRA's discriminator would make floats of the ids, and train on them."""
+    """Labels that refuse to become floats, which ELECTRA's discriminator would then train on."""
 
     @staticmethod
     def call(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -63,7 +63,7 @@ class GeneratorLabels(_Guarded):
 
 
 class FillerLabels(_Guarded):
-    """The mean loss of no labels would be NaN. Their sum is 0."""
+    """The labels of a batch that has no target. Their loss is 0, where a mean would be NaN."""
 
     @staticmethod
     def call(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -73,7 +73,7 @@ class FillerLabels(_Guarded):
 
 
 class WeightedLabels(_Guarded):
-    """A stock model would give each target of masked diffusion the same weight."""
+    """Labels of masked diffusion, which refuse a loss that would weigh all targets the same."""
 
     @staticmethod
     def call(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -86,14 +86,17 @@ class WeightedLabels(_Guarded):
 
 
 def weighted_loss(logits: Tensor, labels: Tensor, loss_weights: Tensor) -> Tensor:
-    """The loss of a batch of masked diffusion."""
+    """Return the loss of a batch of masked diffusion, with each target weighted."""
     labels, is_target = labels.as_subclass(Tensor), labels != IGNORED
     losses = cross_entropy(logits[is_target].float(), labels[is_target], reduction="none")
     return (losses * loss_weights[is_target]).sum()
 
 
 def tensor_maker(pin_memory: bool = False) -> Callable[[Batch, ModelTraits, bool], Batch]:
-    """What it gives may run in any thread, which would otherwise start up GPU 0."""
+    """Return a function that turns a batch of arrays into tensors, in any thread.
+
+    The GPU for pinning is chosen here, since a new thread would start up GPU 0.
+    """
     device = torch.cuda.current_device() if pin_memory and torch.cuda.is_available() else None
 
     def tensors_of(batch: Batch, model: ModelTraits, is_filler: bool) -> Batch:

@@ -106,7 +106,7 @@ def parse_labels(pairs: list[str] | None) -> dict[str, str]:
 
 
 def print_results(results: dict[str, Any], as_json: bool) -> None:
-    """The table leaves out counts of nothing."""
+    """Print the results as JSON, or as a table that leaves out counts of zero."""
     from corpusforge.report.terminal import print_rows
 
     if as_json:

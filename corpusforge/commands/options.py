@@ -43,7 +43,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def parse_settings(pairs: list[str] | None, named: dict[str, Any]) -> dict[str, Any]:
-    """The recipe's overrides: `--set` pairs, then the `named` options that were given."""
+    """Return the recipe's overrides: the `--set` pairs, then those of `named` that are set."""
     from corpusforge.recipes.files import parse_setting
 
     settings = {}

@@ -33,7 +33,10 @@ def _datatrove_index(bounds: Int64s, first: int) -> bytes:
 
 
 def _olmo_index(bounds: Int64s, first: int) -> bytes:
-    """Start, end, id, source and line. A gzip file may be many, end to end."""
+    """Return gzipped CSV with each document's start, end, id, source and line.
+
+    These can be appended to each other, since a gzip file may have many members.
+    """
     numbers = np.arange(first, first + len(bounds) - 1)
     fields = np.column_stack([bounds[:-1], bounds[1:], numbers, numbers]).ravel().tolist()
     return gzip.compress(b"%d,%d,%d,-,%d\n" * len(numbers) % tuple(fields), 1, mtime=0)
@@ -52,6 +55,8 @@ def _nanogpt_metadata(path: Path, vocabulary: Vocabulary, width: int, tokens: in
 
 
 class FlatLayout(NamedTuple):
+    """Holds all in which one flat format differs from the others."""
+
     name: str  # of a file
     widths: tuple[int, ...] = (2, 4)  # bytes of an id: the first that holds the vocabulary
     file_tokens: int = 10**9  # a file ends with the document that reaches this
@@ -85,7 +90,7 @@ LAYOUTS = {
 def write_flat(
     output: Path, format: str, folders: Sequence[Folder], vocabulary: Vocabulary
 ) -> tuple[dict[str, int], int]:
-    """Returns each split's tokens, by a pattern for its files, and the bytes of an id."""
+    """Write the folders' documents. Return the tokens by file pattern, and the bytes of an id."""
     layout, counts = LAYOUTS[format], dict[str, int]()
     if not (width := next((n for n in layout.widths if vocabulary.size <= 256**n), None)):
         raise CorpusforgeError(
@@ -109,7 +114,10 @@ def write_flat(
 
 
 def _number_files(chunks: Iterator[Lists], file_tokens: int) -> Iterator[tuple[int, Lists]]:
-    """The documents, with the number of their file. Offsets count from the start of that."""
+    """Yield chunks of documents, each with the number of the file that it goes to.
+
+    Their offsets count from the start of that file.
+    """
     number = written = ahead = 0
     waiting = deque[Lists]()
     for chunk in chain(chunks, [None]):
@@ -130,6 +138,7 @@ def _number_files(chunks: Iterator[Lists], file_tokens: int) -> Iterator[tuple[i
 
 
 def _write_file(path: Path, layout: FlatLayout, width: int, chunks: Iterator[Lists]) -> int:
+    """Write one token file and its index, and return the number of its tokens."""
     path.parent.mkdir(exist_ok=True)
     tokens = count = 0
     with ExitStack() as stack:

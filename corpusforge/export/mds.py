@@ -21,7 +21,7 @@ _NUMBERS = {np.dtype("<i8"): "int", np.dtype("<f4"): "float32"}
 
 
 def write_mds(folder: Path, chunks: Iterable[Columns]) -> int:
-    """One shard for each chunk. Returns the number of samples."""
+    """Write one shard for each chunk, and return the number of samples."""
     folder.mkdir(parents=True)
     shards: list[dict[str, Any]] = []
     for number, chunk in enumerate(chunks):
@@ -57,7 +57,7 @@ def _describe(columns: Columns) -> dict[str, Any]:
 
 
 def _encode(columns: Columns) -> Lists:
-    """The bytes of each sample."""
+    """Return the bytes of each sample."""
     sizes, fields = [], []
     for column in columns.values():
         if isinstance(column, Lists):

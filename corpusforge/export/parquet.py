@@ -18,7 +18,7 @@ _GROUPS_PER_FILE = 64
 
 
 def write_parquet(folder: Path, samples: Samples) -> int:
-    """Returns the number of samples."""
+    """Write the samples, padded, into a new folder, and return their number."""
     folder.mkdir(parents=True)
     widths, count = samples.widths(), 0
     groups = (group for chunk in samples for group in _groups(chunk, *widths, samples.pad))

@@ -23,7 +23,10 @@ _OF_MASKS = ("labels", *SPAN_EDGES, "span_offsets", "noise_rate")
 
 
 def open_rows(folder: Folder, split: str) -> Dataset:
-    """No samples share a line, so it does not matter whether the model could tell them apart."""
+    """Open a split's rows for export.
+
+    No samples share a line, so it does not matter whether the model could tell them apart.
+    """
     model = family_traits(folder.manifest.recipe.model)
     model = replace(model, takes_block_masks=True, counts_from_pad=False)
     options = BatchOptions(compact=True, model=model)
@@ -31,14 +34,14 @@ def open_rows(folder: Folder, split: str) -> Dataset:
 
 
 def chunks_of(data: Dataset) -> Iterator[dict[str, Any]]:
-    """The stored rows, many at a time."""
+    """Yield the stored rows in order, about CHUNK_TOKENS tokens at a time."""
     size = max(CHUNK_TOKENS // data.recipe.max_length, 1)
     for first in range(0, len(data), size):
         yield data.rows(np.arange(first, min(first + size, len(data))))
 
 
 class Samples:
-    """Chunks of samples. Documents that must not see each other become samples of their own."""
+    """Yields samples in chunks. Documents that must not see each other are samples of their own."""
 
     def __init__(self, data: Dataset, unmasked: bool) -> None:
         self._data, self.pad = data, data.batcher.pad
@@ -48,7 +51,7 @@ class Samples:
         return map(self._columns, chunks_of(self._data))
 
     def widths(self) -> tuple[int, dict[str, int]]:
-        """The most tokens in a sample, and the most values in each column of another length."""
+        """Return the most tokens in a sample, and the width of each column of another length."""
         data = self._data
         if self._unmasked:
             return data.recipe.source_length, {}

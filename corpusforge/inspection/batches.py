@@ -1,4 +1,4 @@
-"""What a trainer will be given: a batch, and the masks of a later epoch."""
+"""Checks what a trainer will be given: a batch, and the masks of a later epoch."""
 
 from collections.abc import Iterator
 from itertools import product

@@ -10,7 +10,7 @@ _SURPRISE = log(1e6)  # one side of a bound is passed by chance at most once in 
 
 
 def could_be(count: float, total: int, share: float) -> bool:
-    """Whether `total` draws with these odds could give `count`, by Chernoff's bound."""
+    """Return whether `total` draws with these odds could give `count`, by Chernoff's bound."""
     surprise = 0.0
     for seen, expected in (count, total * share), (total - count, total * (1 - share)):
         if seen > 0:
@@ -19,17 +19,17 @@ def could_be(count: float, total: int, share: float) -> bool:
 
 
 def could_be_alike(ours: Array, theirs: Array) -> bool:
-    """The sign test: whether each of these pairs could be two draws of one thing."""
+    """Return whether each pair of values could be two draws of one thing, by the sign test."""
     return could_be(int((ours > theirs).sum()), int((ours != theirs).sum()), 0.5)
 
 
 def most_to_expect(mean: float) -> float:
-    """Of rare events with this mean count, by Bernstein's bound."""
+    """Return the highest likely count of rare events with this mean, by Bernstein's bound."""
     return mean + 2 * _SURPRISE / 3 + sqrt(2 * _SURPRISE * mean)
 
 
 def accuracy_margin(class_sizes: Array) -> float:
-    """How far above chance a blind guess's balanced accuracy could be, by Hoeffding's bound.
+    """Return how far above chance blind guessing could score, by Hoeffding's bound.
 
     Two rows count as one, since pairs are made in couples that share a label and a length.
     """

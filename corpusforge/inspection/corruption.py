@@ -1,4 +1,4 @@
-"""What the model sees in place of the targets."""
+"""Checks what the model sees in place of the targets."""
 
 from collections.abc import Iterator
 
@@ -64,7 +64,7 @@ def _shares(sample: Sample, odds: Fates, fates: Int64s, true: Array) -> Finding:
 
 
 def noise_findings(sample: Sample, least: float, most: float) -> Iterator[Finding]:
-    """For rows that each draw their rate."""
+    """Check that rows draw their masking rates evenly, and are masked at those rates."""
     rates = sample.columns["noise_rate"].astype(np.float64)
     tenths = ((rates - least) / max(most - least, 1e-9) * _RATE_BINS).astype(np.int64)
     counts = np.bincount(np.clip(tenths, 0, _RATE_BINS - 1), minlength=_RATE_BINS)
@@ -84,7 +84,10 @@ def noise_findings(sample: Sample, least: float, most: float) -> Iterator[Findin
 
 
 def _ranks(sample: Sample) -> Finding:
-    """Two targets of one rank could not see each other, and a gap would mean a lost one."""
+    """Check that the ranks in each half of an XLNet row are 0, 1, 2, ... in some order.
+
+    Two targets of one rank could not see each other, and a gap would mean a lost one.
+    """
     roles, columns = sample.manifest.special_ids, sample.columns
     specials = np.flatnonzero(np.isin(sample.ids.values, [roles["sep"], roles["cls"]]))
     rows = np.concatenate([owners(columns["target_ranks"]), owners(columns["special_ranks"])])

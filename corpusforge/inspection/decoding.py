@@ -1,4 +1,4 @@
-"""Stored rows as text again, with what happened to each token."""
+"""Turns stored rows into text again, with what happened to each token."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -19,7 +19,7 @@ from corpusforge.text.token_bytes import read_token_bytes
 
 @dataclass
 class DecodedToken:
-    """One token, or as many as it takes to end on a whole character."""
+    """The text of one token, or of as many as it takes to end on a whole character."""
 
     text: str
     position: int
@@ -57,7 +57,7 @@ class DecodedRow:
 
 
 def decode(sample: Sample, count: int) -> list[DecodedRow]:
-    """The first rows of the sample, with its classes in turn."""
+    """Decode `count` rows of the sample, taking a row of each class in turn."""
     classes = sample.manifest.classes[sample.task_name]
     labels = sample.columns["label"] if classes else np.zeros(len(sample), np.int64)
     targets = sample.columns.get("decoder_ids") or sample.columns.get("target_ids")
@@ -78,7 +78,7 @@ def decode(sample: Sample, count: int) -> list[DecodedRow]:
 
 
 def _sides(sample: Sample, row: int) -> list[DecodedSegment]:
-    """What the model reads and writes, where that does not line up with the text."""
+    """Return a row's input and target as two segments, where they differ in form from its text."""
     document, sides = int(sample.columns["segment_documents"].at(row)[0]), []
     for name, column in ("input", "input_ids"), ("target", "decoder_ids"):
         if column in sample.columns:
@@ -127,7 +127,10 @@ class _Row:
         ]
 
     def segments(self) -> list[DecodedSegment]:
-        """The part of an XLNet row that goes into memory is shown as segments of its own."""
+        """Return the row's segments.
+
+        The part of an XLNet row that goes into memory gets its own.
+        """
         columns, reuse = self._columns, self._sample.reuse
         names = self._sample.spec.rows.segment_names
         stored = offsets_of(columns["segment_lengths"])
@@ -199,5 +202,5 @@ def _continues_character(data: bytes) -> bool:
 
 
 def _text(data: bytes) -> str:
-    """Bytes of a character that a row's edge cut, or that a random token holds, show as escapes."""
+    """Decode UTF-8, and show as escapes the bytes of any character that is not whole."""
     return data.decode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""Rows for an encoder and a decoder: the two must give the text back, at the promised rates."""
+"""Checks that an encoder's input and a decoder's target give the text, at the promised rates."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -71,7 +71,10 @@ def _read(sample: Sample, spec: Denoising, row: int) -> _ParsedRow:
 
 
 def _noise(denoiser: Denoiser, rows: list[_ParsedRow], lone_parts: int) -> Finding:
-    """A row's only span may have been split into `lone_parts`, so that it can move."""
+    """Check that these rows hide as many tokens, in as many spans, as their denoiser promises.
+
+    A row's only span may have been split into `lone_parts`, so that it can move.
+    """
     noise = np.array([sum(map(len, row.spans)) for row in rows])
     lengths, spans = np.array([row.length for row in rows]), sum(len(row.spans) for row in rows)
     rate, mean = float(noise.sum() / lengths.sum()), float(noise.sum() / max(spans, 1))

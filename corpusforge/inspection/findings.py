@@ -15,7 +15,7 @@ _BINS = 24
 
 @dataclass(frozen=True)
 class Chart:
-    """Bars whose heights are shares of `of`."""
+    """A bar chart, whose heights are shares of what `of` names, such as rows."""
 
     axis: str
     of: str
@@ -39,7 +39,10 @@ def judge(holds: bool | np.bool_) -> Verdict:
 
 
 def none_of(name: str, promised: str, faulty: Bools, rows: Array, fault: str) -> Finding:
-    """A promise that every row must keep. `rows` has their numbers."""
+    """Return the finding for a promise that every row must keep, given which rows are `faulty`.
+
+    `rows` has their numbers, and `fault` says what is wrong with such a row.
+    """
     culprits = np.sort(rows[faulty])[:10].tolist()
     values = {"rows": len(rows), "faulty_rows": int(faulty.sum()), "first_faulty": culprits}
     found = f"true of {counted(len(rows), 'row')}"
@@ -49,7 +52,7 @@ def none_of(name: str, promised: str, faulty: Bools, rows: Array, fault: str) ->
 
 
 def spread(values: Array) -> dict[str, float]:
-    """The mean and quantiles of one value for each row."""
+    """Return the mean and some quantiles of these values."""
     quantiles = np.quantile(values, [0, 0.05, 0.5, 0.95, 1], method="nearest").tolist()
     names = ("min", "p5", "median", "p95", "max")
     return {"mean": float(values.mean()), **dict(zip(names, quantiles, strict=True))}
@@ -61,7 +64,7 @@ def in_words(values: Array, style: str) -> str:
 
 
 def histogram(axis: str, values: Array, top: int, suffix: str = "") -> Chart:
-    """Of one whole number from 0 to `top` for each row. The last bar ends at `top`."""
+    """Chart one whole number from 0 to `top` for each row. The last bar ends at `top`."""
     width = -(-(top + 1) // _BINS)
     highs = np.arange(top, -1, -width)[::-1]
     counts = np.bincount(np.searchsorted(highs, np.minimum(values, top)), minlength=len(highs))

@@ -1,4 +1,4 @@
-"""Fill-in-the-middle rows: their parts, put back in order, must be their documents' text."""
+"""Checks that the parts of fill-in-the-middle rows, put in order, are their documents' text."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The rows' classes: how many of each, and whether anything but the text gives them away."""
+"""Checks the rows' classes: how many of each, and whether anything but the text gives them away."""
 
 from collections.abc import Iterator
 
@@ -62,6 +62,7 @@ def _balance(spec: Classes, classes: list[str], groups: Int64s, labels: Int64s) 
 
 
 def _giveaway(sample: Sample, spec: Classes, name: str, labels: Int64s, wanted: Bools) -> Finding:
+    """Check that the labels of the `wanted` rows cannot be guessed from their lengths."""
     _, labels, sizes = np.unique(labels[wanted], return_inverse=True, return_counts=True)
     accuracy = held_out_accuracy(_lengths(sample)[wanted], labels)
     chance = 1 / len(sizes)
@@ -80,7 +81,7 @@ def _giveaway(sample: Sample, spec: Classes, name: str, labels: Int64s, wanted: 
 
 
 def _lengths(sample: Sample) -> Array:
-    """For each row, all that a model could tell without reading it."""
+    """Return, for each row, the lengths that a model could tell without reading it."""
     segments: Lists = sample.columns["segment_lengths"]
     sizes, firsts = segments.values.astype(np.int64), segments.offsets[:-1]
     first, last = sizes[firsts], sizes[segments.offsets[1:] - 1]
@@ -95,7 +96,7 @@ def _lengths(sample: Sample) -> Array:
 
 
 def is_mixed(sources: Lists) -> Bools:
-    """Which lists hold more than one value."""
+    """Return which lists hold more than one distinct value."""
     rows = owners(sources)
     differs = sources.values != sources.values[sources.offsets[rows]]
     return np.bincount(rows[differs], minlength=len(sources.offsets) - 1) > 0
@@ -110,7 +111,10 @@ def _partners(sample: Sample, foreign: int | None, classes: list[str], labels: I
 
 
 def held_out_accuracy(features: Array, labels: Int64s) -> float:
-    """The mean over classes 0, 1, ... of the share guessed right, each half from the other."""
+    """Return the balanced accuracy of a small decision tree that guesses labels 0, 1, ...
+
+    Each half of the rows is guessed by a tree that has learnt from the other half.
+    """
     sizes = np.bincount(labels)
     weights, guesses = 1 / sizes[labels], np.zeros_like(labels)
     halves = np.arange(0, len(labels), 2), np.arange(1, len(labels), 2)
@@ -129,7 +133,7 @@ def held_out_accuracy(features: Array, labels: Int64s) -> float:
 
 
 def _best_cut(features: Array, votes: Array) -> tuple[int, int] | None:
-    """The feature and the value up to which it goes left, with the least Gini impurity."""
+    """Return the feature and threshold that split the rows with the least Gini impurity, if any."""
     best, highest = None, 0.0
     for feature, values in enumerate(features.T):
         order = np.argsort(values)

@@ -1,4 +1,4 @@
-"""Passages of validation that are also in training: near-copies, quotations and boilerplate."""
+"""Finds passages of validation that are also in training: near-copies, quotations, boilerplate."""
 
 import numpy as np
 
@@ -13,7 +13,10 @@ _NOTABLE = 0.05
 
 
 def shared_passages(validation: Sample, train: Sample) -> Finding:
-    """The builder promises nothing here, so this never fails."""
+    """Report the share of validation's runs of 16 tokens that the training sample has too.
+
+    A build promises nothing here, so this never fails.
+    """
     (asked, is_passage), (known, is_known) = _hash_passages(validation), _hash_passages(train)
     known = np.sort(known[is_known])
     is_shared = is_passage & (
@@ -37,7 +40,7 @@ def shared_passages(validation: Sample, train: Sample) -> Finding:
 
 
 def _hash_passages(sample: Sample) -> tuple[UInt64s, Bools]:
-    """For the passage from each token on: its hash, and whether it is all text of one row."""
+    """Return the hash of the 16 tokens from each token on, and whether they are text of one row."""
     hashes, is_text = sample.true_ids.astype(np.uint64), sample.is_known_text.copy()
     is_text[sample.ids.offsets[1:] - 1] = False
     for doubling in range(_DOUBLINGS):

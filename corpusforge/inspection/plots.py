@@ -43,7 +43,10 @@ def bar_chart(chart: Chart) -> str:
 
 
 def _axis(chart: Chart, about: str, middles: list[float], step: float) -> Iterator[str]:
-    """A range is named by its upper end. Crowded numbers are thinned out, and names slanted."""
+    """Yield the labels under the bars, of which a range shows only its upper end.
+
+    Crowded numbers are thinned out, and crowded names are slanted.
+    """
     ticks = [label.rpartition("–")[2] for label in chart.labels]
     stride = ceil(_LETTER * (max(map(len, ticks)) + 1.5) / step)
     if stride > 1 and chart.axis == "class":

@@ -1,4 +1,4 @@
-"""Which tokens are targets. The rules are stated again here, so that no kernel judges itself."""
+"""Checks which tokens are targets. The rules are stated again, so that no kernel judges itself."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,12 +28,15 @@ _POSITION_BINS = 16
 
 
 def stored_units(select: Select) -> list[Unit]:
-    """The units of the stored masks, finest first. Later stages are drawn as they are read."""
+    """Return the units of the stored masks, finest first.
+
+    Later stages are drawn as they are read.
+    """
     return select.stages[:1] if select.stages else [u for u in UNITS if u in select.units]
 
 
 def run_starts(positions: Lists) -> Bools:
-    """Which targets follow no other: positions [3 4 9] -> [1 0 1]"""
+    """Return which targets start a run of neighbours: positions [3 4 9] give [1 0 1]."""
     gaps = np.diff(positions.values.astype(np.int64), prepend=-2) != 1
     return np.asarray(gaps | (np.diff(owners(positions), prepend=-1) != 0))
 
@@ -61,7 +64,7 @@ class _Targets:
         self._fewest, self._most = self._budgets()
 
     def _budgets(self) -> list[Int64s]:
-        """The least and the greatest budget that each row may have had."""
+        """Return the least and the greatest budget that each row may have had."""
         sample, select = self._sample, self._select
         free = sample.sums(sample.is_selectable, sample.ids)
         exact = select.rates[0] * free
@@ -74,7 +77,10 @@ class _Targets:
         return [np.minimum(np.maximum(bound, 1), limit).astype(np.int64) for bound in bounds]
 
     def _cut(self, units: list[Unit]) -> tuple[Int64s, Int64s, Int64s, Int64s]:
-        """The smallest stretches that hold these units whole: starts, rows, sizes and targets."""
+        """Cut the rows into the smallest ranges that hold these units whole.
+
+        Return each range's start, its row, and its counts of selectable tokens and of targets.
+        """
         sample, joins = self._sample, sum(CONTINUES[unit] for unit in units)
         opens = (self._marks & (WORD | joins) == WORD) | (units == ["token"])
         row_starts = sample.ids.offsets[:-1]
@@ -87,7 +93,7 @@ class _Targets:
         return starts, np.searchsorted(row_starts, starts, "right") - 1, sizes, taken
 
     def count(self) -> Finding:
-        """A row may fall short only if no unit is left that would fit."""
+        """Check each row's number of targets. It may fall short only if no other unit would fit."""
         sample, select, counts = self._sample, self._select, self._counts
         faulty = (counts < 1) | (counts > self._most)
         if (lacking := self._fewest - counts).max() > 0:
@@ -142,7 +148,10 @@ class _Targets:
         )
 
     def spans(self) -> Finding:
-        """Spans touch, and are cut by budgets and edges, so they are not as long as drawn."""
+        """Check the lengths of the spans against those of a fresh draw.
+
+        Spans touch, and are cut by budgets and edges, so they are not as long as the recipe says.
+        """
         sample, span = self._sample, self._select.span
         unit = self.units[0] if len(self.units) == 1 else "word"
         opens = (self._marks & (WORD | CONTINUES[unit]) == WORD) | (unit == "token")
@@ -173,7 +182,10 @@ class _Targets:
         return Finding("span length", verdict, found, promised, values, chart)
 
     def levels(self, promised: dict[Unit, float]) -> Iterator[Finding]:
-        """A share that the text cannot fill is passed on, so this never fails."""
+        """Report the share of the targets that each kind of unit gave.
+
+        A share that the text cannot fill is passed on, so this never fails.
+        """
         numbers = self._sample.columns["target_units"].values
         counts = {unit: int((numbers == UNITS.index(unit)).sum()) for unit in reversed(UNITS)}
         shares = {unit: count / max(len(numbers), 1) for unit, count in counts.items()}
@@ -212,7 +224,9 @@ class _Targets:
         return none_of("whole units", promised, split, sample.rows, "split")
 
     def _rows_split_by_a_level(self, starts: Int64s, is_short: Bools) -> Int64s:
-        """A level takes its units whole, and words and tokens keep out of phrases and entities.
+        """Return the rows in which a level took only part of a unit.
+
+        A level takes its units whole, and words and tokens keep out of phrases and entities.
 
         So an entity may be taken from inside a phrase, but no phrase takes half an entity.
         """

@@ -1,4 +1,4 @@
-"""What every row has, whatever its objective: columns that agree, a length, and known tokens."""
+"""Checks what every row has, whatever its objective: columns that agree, a length, known tokens."""
 
 from math import ceil
 
@@ -23,7 +23,7 @@ _NOTABLE_UNKNOWN, _MOST_UNKNOWN = 0.05, 0.5
 
 
 def structure(sample: Sample) -> Finding:
-    """All other findings rely on this one."""
+    """Check that the columns of each row agree. All other findings rely on this one."""
     sound = "", np.zeros(len(sample), np.bool_)
     fault, faulty = sample.rules.first_fault(sample.columns) or sound
     promised = "columns agree; ids, positions and labels are in range"

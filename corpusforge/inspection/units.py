@@ -1,4 +1,4 @@
-"""Whether the text has the words, phrases and entities that the recipe counts on."""
+"""Checks that the text has the words, phrases and entities that the recipe counts on."""
 
 import re
 from collections.abc import Iterator
@@ -32,7 +32,10 @@ def unit_findings(sample: Sample) -> Iterator[Finding]:
 
 
 def _word_boundaries(sample: Sample) -> Finding:
-    """Where a script has no spaces and nothing segments it, each token counts as a word."""
+    """Check how much of the text is in a script without spaces that nothing segments.
+
+    There, each token counts as a word.
+    """
     segmenter = sample.recipe.text.segmenter
     if sample.spec.rows.holds_words:
         data = sample.columns["word_bytes"].values[: 4 * _TOKENS_READ].tobytes()

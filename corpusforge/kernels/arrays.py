@@ -16,7 +16,7 @@ UInt64s = NDArray[np.uint64]
 
 
 class Lists(NamedTuple):
-    """List i is values[offsets[i]:offsets[i + 1]]."""
+    """Holds many lists in two flat arrays. List i is values[offsets[i]:offsets[i + 1]]."""
 
     values: Array
     offsets: Array
@@ -29,20 +29,23 @@ Columns = dict[str, Array | Lists]
 
 
 def offsets_of(lengths: Array | list[int]) -> Int64s:
-    """[2 0 3] -> [0 2 2 5]"""
+    """Return where lists of these lengths start, and their end: [2 0 3] gives [0 2 2 5]."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
 
 
 def ranges(starts: Array, stops: Array) -> Int64s:
-    """The ranges, one after another: starts [5 0], stops [7 3] -> [5 6 0 1 2]"""
+    """Return these ranges end to end: starts [5 0] and stops [7 3] give [5 6 0 1 2]."""
     offsets = offsets_of(stops - starts)
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts)
 
 
 def enlarged(array: Array, length: int) -> Array:
-    """This array if it is so long, or else a copy with room to spare, free until it is used."""
+    """Return the array if it has `length` entries, or else a copy with room to spare.
+
+    The spare room takes no memory until it is written.
+    """
     if length <= len(array):
         return array
     larger = np.empty((4 * length, *array.shape[1:]), array.dtype)
@@ -77,7 +80,7 @@ def to_arrow(column: Array | Lists) -> pa.Array:
 
 
 def view_numbers(array: pa.Array) -> Array:
-    """A read-only view of an Arrow array of numbers."""
+    """Return a read-only view of an Arrow array of numbers."""
     dtype = np.dtype("float32" if array.type == pa.float32() else str(array.type))
     data = array.buffers()[1] or b""
     return np.frombuffer(data, dtype, len(array), array.offset * dtype.itemsize)

@@ -1,4 +1,4 @@
-"""Listing many positions at once, with no branch on each."""
+"""Lists the positions of matching bytes, 64 at a time and with no branch on each."""
 
 import numpy as np
 
@@ -13,14 +13,14 @@ _PLACES = np.argsort(-_BITS, kind="stable").astype(np.uint8)  # by byte: of its 
 
 @kernel
 def places_with(marks: Bytes, mark: int) -> Int64s:
-    """`np.flatnonzero(marks & mark)`, for one bit."""
+    """Return the positions of the marks that have this one bit, as `np.flatnonzero` would."""
     places = np.empty(count_equal(marks, 0, len(marks), mark, mark) + SPARE, np.int64)
     return places[: list_equal(marks, 0, len(marks), mark, mark, places)]
 
 
 @inline
 def count_equal(data: Bytes, start: int, stop: int, mask: int, value: int) -> int:
-    """How many of data[start:stop] have this `value` under the `mask`."""
+    """Count the bytes of data[start:stop] for which `byte & mask == value`."""
     count = 0
     for first in range(start, stop, SCAN_BYTES):
         count += count_ones(bits_equal(data, first, stop, mask, value))
@@ -29,7 +29,7 @@ def count_equal(data: Bytes, start: int, stop: int, mask: int, value: int) -> in
 
 @inline
 def list_equal(data: Bytes, start: int, stop: int, mask: int, value: int, places: Array) -> int:
-    """As `count_equal`, and put their positions in `places`."""
+    """Write into `places` the positions that `count_equal` counts, and return their number."""
     count = 0
     for first in range(start, stop, SCAN_BYTES):
         count = list_bits(bits_equal(data, first, stop, mask, value), first, places, count)
@@ -40,7 +40,10 @@ def list_equal(data: Bytes, start: int, stop: int, mask: int, value: int, places
 def list_flags(
     flags: Bytes, length: int, least: int, origin: int, positions: Array, count: int
 ) -> int:
-    """As `list_bits`, for each of flags[:length] that is at least `least`."""
+    """Append `origin` plus the index of each of flags[:length] that is at least `least`.
+
+    They go after positions[:count], and the new count is returned.
+    """
     for block in range(0, length, SCAN_BYTES):
         bits = bytes_within(flags, block, least, 0xFF) & low_bits(length - block)
         count = list_bits(bits, origin + block, positions, count)
@@ -59,7 +62,10 @@ def list_bits(bits: np.uint64, origin: int, positions: Array, count: int) -> int
 
 @inline
 def bits_equal(data: Bytes, first: int, stop: int, mask: int, value: int) -> np.uint64:
-    """`bytes_equal` up to `stop`, for data without padding."""
+    """Return a bit for each of up to 64 bytes from `first`, set if `byte & mask == value`.
+
+    Bits from `stop` on are clear. Unlike `bytes_equal`, it never reads past the end of `data`.
+    """
     if first + SCAN_BYTES <= len(data):
         return np.uint64(bytes_equal(data, first, mask, value) & low_bits(stop - first))
     bits = np.uint64(0)
@@ -71,5 +77,5 @@ def bits_equal(data: Bytes, first: int, stop: int, mask: int, value: int) -> np.
 
 @inline
 def low_bits(count: int) -> np.uint64:
-    """The lowest `count` of 64 bits, or all of them."""
+    """Return a number whose lowest `count` bits are set, or all 64 if `count` is larger."""
     return ~np.uint64(0) if count >= 64 else (np.uint64(1) << np.uint64(count)) - np.uint64(1)

@@ -1,4 +1,4 @@
-"""Copying runs and counting values, without the int64 for each element that numpy would need."""
+"""Copies runs and counts values, without the int64 for each element that numpy would need."""
 
 from collections.abc import Sequence
 
@@ -10,14 +10,20 @@ from corpusforge.simd import copy_from
 
 
 def gather(values: Array, starts: Int64s, lengths: Int64s) -> Array:
-    """values [a b c d], starts [2 0], lengths [2 1] -> [c d a]"""
+    """Return these runs of `values` end to end.
+
+    Values [a b c d], starts [2 0] and lengths [2 1] give [c d a].
+    """
     return gather_from([values], 0, starts, lengths)
 
 
 def gather_from(
     arrays: Sequence[Array], owners: Int64s | int, starts: Int64s, lengths: Int64s
 ) -> Array:
-    """As `gather`, with run r taken from arrays[owners[r]]. They are flat, and of one type."""
+    """Return runs end to end, with run r from arrays[owners[r]].
+
+    Arrays are flat and of one type.
+    """
     arrays = list(map(np.ascontiguousarray, arrays))
     gathered, width = np.empty(lengths.sum(), arrays[0].dtype), np.int64(arrays[0].itemsize)
     origins = np.array([array.ctypes.data for array in arrays], np.int64)
@@ -35,7 +41,7 @@ def _copy_runs(addresses: Int64s, sizes: Int64s, out: Bytes) -> None:
 
 @kernel
 def count_values(values: Array, size: int) -> Int64s:
-    """`np.bincount` of unsigned values below `size`."""
+    """Return how often each value occurs, as `np.bincount` does, for unsigned ones below `size`."""
     counts = np.zeros(size, np.int64)
     for index in range(len(values)):
         counts[values[index]] += 1

@@ -1,1 +1,1 @@
-"""From a window of tokens to examples. This package knows arrays, and nothing of files."""
+"""Turns a window of tokens into examples. This package knows arrays, and nothing of files."""

@@ -16,7 +16,7 @@ Counted = TypeVar("Counted")
 
 
 class CorpusView(Protocol):
-    """The training text, before any row is made."""
+    """The training text as `RowBuilder.fit` sees it, before any row is made."""
 
     @property
     def tokenizer(self) -> Tokenizer: ...
@@ -28,7 +28,7 @@ class CorpusView(Protocol):
 
 
 class Fit(NamedTuple):
-    """What a row builder has learnt from the corpus."""
+    """Holds what a row builder has learnt from the corpus."""
 
     state: Any = None  # picklable; `build` finds it in its context
     classes: tuple[str, ...] = ()  # if the text decides them
@@ -37,19 +37,20 @@ class Fit(NamedTuple):
 
 
 class RowBuilder(Kind):
-    """How documents become rows. Its fields are the keys of a recipe's `rows`."""
+    """Turns documents into rows. Its fields are the keys of a recipe's `rows`."""
 
     def spec(self, max_length: int) -> RowSpec:
-        """What it promises of rows of this length. Raises ValueError if it cannot make them."""
+        """Return what it promises of rows of this length, or raise ValueError if it cannot."""
         return RowSpec()
 
     def bind(self, tokenizer: Tokenizer, max_length: int) -> Self:
-        """With any keys that follow from the tokenizer. Raises ValueError if that will not do."""
+        """Return a copy with the keys that follow from the tokenizer, or raise ValueError."""
         return self
 
     def fit(self, corpus: CorpusView) -> Fit:
+        """Learn from the whole training text what `build` needs, such as a vocabulary."""
         return Fit()
 
     @abstractmethod
     def build(self, window: Window, context: Context, rng: Rng) -> Draft:
-        """The rows of one window, in any order. All randomness must come from `rng`."""
+        """Return the rows of one window, in any order. All randomness must come from `rng`."""

@@ -1,4 +1,4 @@
-"""Cutting passages into chunks of whole sentences, and finding places to split a chunk."""
+"""Cuts passages into chunks of whole sentences, and finds places to split a chunk."""
 
 from typing import NamedTuple, Self
 
@@ -24,25 +24,25 @@ class Chunks(NamedTuple):
 
 @inline
 def _telling(level: int) -> int:
-    """The marks that must equal `level` at a cut."""
+    """Return the bits of a mark that must equal `level` where a cut of that level is allowed."""
     return 0 if level == TOKEN else level | IN_PHRASE | IN_ENTITY
 
 
 @inline
 def can_cut(marks: Bytes, position: int, level: int) -> bool:
-    """Whether a sentence or word starts here, outside any phrase or entity."""
+    """Return whether a sentence or word (by `level`) starts here, outside any phrase or entity."""
     return bool(marks[np.uint64(position)] & _telling(level) == level)
 
 
 @inline
 def _cuts_in(marks: Bytes, first: int, stop: int, level: int) -> np.uint64:
-    """`can_cut` as a bit for each of up to SCAN_BYTES positions."""
+    """Return a bit for each of up to 64 positions from `first`, set where `can_cut` holds."""
     return bits_equal(marks, first, stop, _telling(level), level)
 
 
 @inline
 def last_cut(marks: Bytes, start: int, limit: int, level: int) -> int:
-    """The last cut in (start, limit], or `start`."""
+    """Return the last cut of this level in (start, limit], or `start` if there is none."""
     while limit > start:
         first = max(start + 1, limit + 1 - SCAN_BYTES)
         bits = _cuts_in(marks, first, limit + 1, level)
@@ -54,7 +54,7 @@ def last_cut(marks: Bytes, start: int, limit: int, level: int) -> int:
 
 @inline
 def next_cut(marks: Bytes, start: int, stop: int, level: int) -> int:
-    """The first cut in (start, stop), or `stop`."""
+    """Return the first cut of this level in (start, stop), or `stop` if there is none."""
     for first in range(start + 1, stop, SCAN_BYTES):
         bits = _cuts_in(marks, first, stop, level)
         if bits:
@@ -64,6 +64,7 @@ def next_cut(marks: Bytes, start: int, stop: int, level: int) -> int:
 
 @inline
 def cut_inside_sentence(marks: Bytes, start: int, limit: int) -> int:
+    """Return the last start of a word in (start, limit], or `limit` if there is none."""
     cut = last_cut(marks, start, limit, WORD)
     return cut if cut > start else limit
 
@@ -91,6 +92,11 @@ def cut_chunks(
 
 @inline
 def _chunk_end(marks: Bytes, start: int, stop: int, aim: int, room: int, for_pairs: bool) -> int:
+    """Return where a chunk from `start` ends: at a sentence if it can, near `aim`, within `room`.
+
+    With four sentences of two tokens, and an aim and room of 7, it ends at 6. With `for_pairs` it
+    ends at 4, so that the next chunk has two sentences as well.
+    """
     if stop - start <= aim:
         return stop
     limit = start + room
@@ -117,7 +123,7 @@ def _chunk_end(marks: Bytes, start: int, stop: int, aim: int, room: int, for_pai
 
 @kernel
 def draw_splits(marks: Bytes, chunks: Chunks, rng: Rng) -> Int64s:
-    """A random sentence start inside each chunk; without one a word's, or else any token."""
+    """Draw a sentence start inside each chunk, or failing that a word's start, or any token."""
     splits = np.empty(len(chunks.starts), np.int64)
     for chunk in range(len(splits)):
         start, stop = chunks.starts[chunk], chunks.stops[chunk]
@@ -132,7 +138,7 @@ def draw_splits(marks: Bytes, chunks: Chunks, rng: Rng) -> Int64s:
 
 @inline
 def _nth_cut(marks: Bytes, start: int, stop: int, level: int, number: int) -> int:
-    """Counted from 0, among those in (start, stop)."""
+    """Return the cut of this number, counted from 0, among those in (start, stop)."""
     for first in range(start + 1, stop, SCAN_BYTES):
         bits = _cuts_in(marks, first, stop, level)
         if number < count_ones(bits):
@@ -145,5 +151,5 @@ def _nth_cut(marks: Bytes, start: int, stop: int, level: int, number: int) -> in
 
 @inline
 def list_cuts(marks: Bytes, start: int, stop: int, level: int, cuts: Int64s) -> int:
-    """Put those in (start, stop) in `cuts`, and count them."""
+    """Write the cuts of this level in (start, stop) into `cuts`, and return their number."""
     return list_equal(marks, start + 1, stop, _telling(level), level, cuts)

@@ -17,7 +17,7 @@ Rows = dict[str, Any]  # columns, by name
 
 
 class RowKeys(NamedTuple):
-    """What each row's randomness follows from."""
+    """The three numbers of each row from which all its randomness follows."""
 
     shards: Int64s  # the key of its shard
     rows: Int64s  # its number there
@@ -25,7 +25,7 @@ class RowKeys(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """All that one call of `Corruption.apply` may depend on, beside its rows."""
+    """Holds all that one call of `Corruption.apply` may depend on, beside its rows."""
 
     keys: RowKeys
     wanted: Bools  # by row; the others belong to tasks without targets
@@ -34,35 +34,35 @@ class Draw(NamedTuple):
     reuse: int
 
     def generator(self, row: int) -> np.random.Generator:
-        """Random numbers of this row and epoch alone."""
+        """Return a generator whose numbers depend on this row and epoch alone."""
         return np.random.default_rng([int(key[row]) for key in self.keys])
 
 
 class Corruption(Kind):
-    """What the model sees and what it predicts. Its fields are the keys of a recipe's `corrupt`."""
+    """Decides what the model sees and predicts. Its fields are the keys of a recipe's `corrupt`."""
 
     def spec(self, max_length: int) -> CorruptionSpec:
-        """What it promises of rows of this length. Raises ValueError if it cannot make them."""
+        """Return what it promises of rows of this length, or raise ValueError if it cannot."""
         return CorruptionSpec()
 
     def source_length(self, max_length: int) -> int:
-        """How long a row may be beforehand, so that it is at most `max_length` afterwards."""
+        """Return how long a clean row may be, so that it fits `max_length` once corrupted."""
         return max_length
 
     def bind(self, tokenizer: Tokenizer, max_length: int) -> Self:
-        """With any keys that follow from the tokenizer. Raises ValueError if that will not do."""
+        """Return a copy with the keys that follow from the tokenizer, or raise ValueError."""
         return self
 
     @abstractmethod
     def apply(self, rows: Rows, tokens: TokenTable, draw: Draw) -> Rows:
-        """The columns to add or replace. It may also change `rows["input_ids"]` in place.
+        """Return the columns to add or replace. It may also change `rows["input_ids"]` in place.
 
         If writing `target_ids` back would not undo it, it adds the clean rows as `original_ids`.
         """
 
 
 class Corrupter:
-    """A corruption, with all that stays the same from one batch to the next."""
+    """Applies a corruption, and keeps all that stays the same from one batch to the next."""
 
     def __init__(
         self,

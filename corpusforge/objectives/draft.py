@@ -19,7 +19,10 @@ NONE = -1  # no special token on this side of a segment
 
 @dataclass(frozen=True)
 class Draft:
-    """Row r is segments offsets[r]:offsets[r + 1]. A segment lies within one passage."""
+    """Describes rows as segments, each a range of tokens within one passage of a window.
+
+    Row r is the segments offsets[r]:offsets[r + 1].
+    """
 
     window: Window
     offsets: Int64s
@@ -40,7 +43,10 @@ class Draft:
         segments: tuple[Int64s, Int64s, Int64s],
         labels: Int64s | None = None,
     ) -> Self:
-        """[CLS] first [SEP] second [SEP] ..., of types 0, 1, ..., from offsets, starts, stops."""
+        """Return rows of the form [CLS] first [SEP] second [SEP] ..., with types 0, 1, ...
+
+        `segments` holds their offsets by row, their starts and their stops.
+        """
         offsets, starts, stops = segments
         types = np.arange(len(starts)) - np.repeat(offsets[:-1], np.diff(offsets))
         openers = np.where(types == 0, context.roles["cls"], NONE)
@@ -51,13 +57,16 @@ class Draft:
     def of_pairs(
         cls, window: Window, context: Context, bounds: list[Int64s], labels: Int64s
     ) -> Self:
-        """[CLS] A [SEP] B [SEP], where `bounds` is A's starts and stops, then B's."""
+        """Return rows [CLS] A [SEP] B [SEP]. `bounds` is A's starts and stops, and then B's."""
         starts, stops = np.column_stack(bounds[::2]).ravel(), np.column_stack(bounds[1::2]).ravel()
         segments = 2 * np.arange(len(labels) + 1), starts, stops
         return cls.framed(window, context, segments, labels).as_pairs(context)
 
     def as_pairs(self, context: Context) -> Self:
-        """`framed` rows in the tokenizer's form of a pair, which leaves `context.room_in`."""
+        """Return `framed` rows with the separators and token types of the tokenizer's pairs.
+
+        The builder must have kept their text within `context.room_in`.
+        """
         second = context.roles["sep"] if context.pair.doubles_sep else NONE
         openers = np.where(self.types > 0, second, self.openers)
         return replace(self, openers=openers, types=self.types * context.pair.has_types)
@@ -66,7 +75,7 @@ class Draft:
         return len(self.offsets) - 1
 
     def fault(self, max_length: int) -> str | None:
-        """What would make the kernels, which check nothing, read outside the window."""
+        """Return what is wrong with these rows, or None. The kernels themselves check no bounds."""
         by_segment = self.starts, self.stops, self.openers, self.closers, self.types
         if any(np.shape(values) != (self.offsets[-1],) for values in by_segment):
             return "arrays that have not one entry for each segment"
@@ -100,12 +109,15 @@ class Draft:
         )
 
     def segment_lengths(self) -> Int64s:
-        """With their special tokens."""
+        """Return the number of tokens in each segment, counting its special tokens."""
         specials = (self.openers != NONE).astype(np.int64) + (self.closers != NONE)
         return np.asarray(self.stops - self.starts + specials)
 
     def lay_out(self, values: Array, special: int | None = None) -> Lists:
-        """A value for each token of each row. Special tokens get `special`, or else their id."""
+        """Copy each row's part of `values`, which has an entry for each token of the window.
+
+        A special token gets the value `special`, or by default its own id.
+        """
         edges = [
             tokens if special is None else np.where(tokens == NONE, NONE, special)
             for tokens in (self.openers, self.closers)
@@ -117,19 +129,22 @@ class Draft:
         return Lists(laid_out, positions[self.offsets])
 
     def marks(self) -> Lists:
-        """The rows' marks. A special token is a word, and no word goes on across one."""
+        """Return the rows' marks. A special token is a word, and no word goes on across one."""
         marks = self.lay_out(self.window.marks, WORD)
         firsts = offsets_of(self.segment_lengths())[:-1] + (self.openers != NONE)
         marks.values[firsts[self.stops > self.starts]] |= WORD
         return marks
 
     def rows_with(self, wanted: Bools, skip_first: bool = False) -> Bools:
-        """Which rows hold a token whose id is wanted, perhaps not counting segments' first."""
+        """Return which rows hold a wanted id.
+
+        With `skip_first`, no segment's first token counts.
+        """
         starts = self.starts + (skip_first & (self.openers == NONE))
         return _rows_with(self.window.ids, self.offsets, starts, self.stops, wanted)
 
     def covered_tokens(self) -> int:
-        """How many tokens of the window are in at least one row."""
+        """Return how many tokens of the window are in at least one row."""
         starts, reach = np.sort(self.starts), np.sort(self.stops)  # the same union, sorted faster
         return int((reach - np.maximum(starts, np.concatenate([[0], reach])[:-1])).sum())
 

@@ -9,7 +9,7 @@ from corpusforge.objectives.draft import Draft
 
 
 def recurring(draft: Draft, vocabulary_size: int) -> Bytes:
-    """1 for each token of the rows that also occurs in its passage outside its own segment."""
+    """Return 1 for each token of the rows that also occurs in its passage outside its segment."""
     window, passages = draft.window, draft.window.passages_at(draft.starts)
     lengths = draft.segment_lengths()
     places = offsets_of(lengths)[:-1] + (draft.openers >= 0)

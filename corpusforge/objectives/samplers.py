@@ -1,4 +1,4 @@
-"""Drawing units, or spans of them, from one row. Each sampler says how many tokens it took."""
+"""Draws units, or spans of them, from one row. Each sampler says how many tokens it took."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ Odds = NDArray[np.float64]  # that a span has at most 1, 2, ... units
 
 
 class Level(NamedTuple):
-    """One kind of unit."""
+    """Describes one kind of unit, such as a word or an entity, by the marks of its tokens."""
 
     chosen: int  # the state of its targets; single tokens have CHOSEN itself
     joins: int  # a word with one of these marks belongs to the unit before it
@@ -29,7 +29,10 @@ class Level(NamedTuple):
 def take_units(
     level: Level, marks: Bytes, state: Bytes, share: float, left: int, order: Int32s, rng: Rng
 ) -> tuple[int, bool]:
-    """Take `share` tokens on average, and never more than `left`. Also: did the units run out?
+    """Choose random whole units: `share` tokens on average, and never more than `left`.
+
+    Return the tokens taken, and whether the units ran out. Of words of 2, 1 and 3 tokens, a share
+    of 3 takes the first two or the last.
 
     Random positions nearly always find enough words or tokens, which is quicker than listing them.
     """
@@ -69,8 +72,12 @@ def take_units(
 def take_spans(
     level: Level, odds: Odds, may_overlap: bool, marks: Bytes, state: Bytes, left: int, rng: Rng
 ) -> int:
-    """Start spans at random units. One that reaches its segment's end goes on at the segment's
-    start, or the first units would be chosen far less often than the others."""
+    """Choose spans that start at random units, up to `left` tokens. Return the tokens taken.
+
+    A span that reaches its segment's end goes on at the segment's start, or the first units would
+    be chosen far less often than the others. In a segment of six tokens, a span of three that
+    starts at 4 takes 4, 5 and 0.
+    """
     taken = 0
     for _ in range(2 * len(marks)):
         if taken == left:
@@ -100,7 +107,11 @@ def take_spans(
 def take_spaced_spans(
     level: Level, odds: Odds, rate: float, marks: Bytes, state: Bytes, left: int, rng: Rng
 ) -> int:
-    """XLNet's walk: each span of n units lies at random among n / rate tokens of context."""
+    """Choose spans from left to right as XLNet does, and return the tokens taken.
+
+    Each span of n units lies at random among n / rate tokens of context. At a rate of 0.25, spans
+    of one token take one of the tokens 0 to 3, then one of 5 to 8, and so on.
+    """
     taken = position = 0
     while taken < left:
         length = draw_span_length(odds, rng)
@@ -178,7 +189,7 @@ def _list_units(level: Level, marks: Bytes, order: Int32s) -> int:
 
 @inline
 def _measure_unit(level: Level, marks: Bytes, state: Bytes, start: int) -> tuple[int, int, int]:
-    """Where the unit stops, its free tokens, and all its marks together."""
+    """Return where the unit at `start` stops, its count of free tokens, and its marks ORed."""
     at = np.uint64(start)  # an unsigned index spares numba's check for a negative one
     stop, free, held = start + 1, int(state[at] == FREE), np.int64(marks[at])
     while stop < len(marks) and not _starts_unit(level, marks, stop):

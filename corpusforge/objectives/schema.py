@@ -55,7 +55,7 @@ _NEEDED = {
 
 
 def conform(rows: Rows, vocabulary_size: int, longest: int) -> dict[str, Any]:
-    """The columns in their stored types."""
+    """Return the columns in the types in which they are stored."""
     widths = {"id": vocabulary_size - 1, "position": longest}
     conformed: dict[str, Any] = {}
     for name, column in rows.items():
@@ -72,7 +72,7 @@ def conform(rows: Rows, vocabulary_size: int, longest: int) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class RowValidator:
-    """What holds for every sound row of one task."""
+    """Checks rows against what holds for every sound row of one task."""
 
     spec: Spec
     max_length: int
@@ -83,10 +83,14 @@ class RowValidator:
     documents: int = 2**63 - 1
 
     def first_fault(self, rows: Rows) -> tuple[str, Bools] | None:
+        """Return the first fault that any row has, and which rows have it, or else None."""
         return next(((fault, has) for fault, has in self._faults(rows) if has.any()), None)
 
     def _faults(self, rows: Rows) -> Faults:
-        """Each check may rely on those before it."""
+        """Yield each possible fault with the rows that have it.
+
+        A check may rely on earlier ones.
+        """
         ids, spec = rows["input_ids"], self.spec
         lengths = np.diff(ids.offsets)
         needed = [*_ALWAYS, *_NEEDED.get(spec.objective, ()), *(["label"] if self.classes else [])]
@@ -143,7 +147,7 @@ class RowValidator:
 
 
 def token_faults(ids: Lists, marks: Lists) -> Faults:
-    """These hold for the documents of a corpus too."""
+    """Yield the faults of marks that do not suit their ids, in rows or in a corpus's documents."""
     lengths = np.diff(ids.offsets)
     yield "marks that do not match its tokens", np.diff(marks.offsets) != lengths
     first_marks = np.append(marks.values, np.uint8(0))[marks.offsets[:-1]]
@@ -155,7 +159,7 @@ def sums(lists: Lists) -> Array:
 
 
 def holding(lists: Lists, flags: Bools) -> Bools:
-    """Which lists have a flagged value."""
+    """Return which lists have a flagged value."""
     return np.diff(np.searchsorted(np.flatnonzero(flags), lists.offsets)) > 0
 
 
@@ -164,7 +168,7 @@ def _outside(lists: Lists, limit: int) -> Bools:
 
 
 def _rows_in(column: Array | Lists) -> int:
-    """-1 for offsets that do not describe their values."""
+    """Return the number of rows in a column, or -1 if its offsets do not describe its values."""
     if not isinstance(column, Lists):
         return len(column)
     is_sound = (np.diff(column.offsets, prepend=0, append=len(column.values)) >= 0).all()

@@ -48,7 +48,7 @@ _CONTINUES = {"token": 0, "word": 0, "phrase": IN_PHRASE, "entity": IN_ENTITY}
 
 
 class Span(Section):
-    """How many neighbouring units are selected together."""
+    """The `select.span` section of a recipe: how many neighbouring units are selected together."""
 
     lengths: Literal["inverse", "geometric"]
     longest: Annotated[int, Field(ge=1, le=1000)]
@@ -75,7 +75,7 @@ class Phase(Section):
 
 
 class Select(Section):
-    """Which tokens become targets."""
+    """The `select` section of a recipe: which tokens become targets."""
 
     unit: Unit | None = None
     shares: dict[Unit, Share] | None = None
@@ -110,12 +110,12 @@ class Select(Section):
 
     @property
     def stage_count(self) -> int:
-        """A phase is a stage that changes the rate, not the unit."""
+        """The number of stages. A phase counts as a stage that changes the rate, not the unit."""
         return len(self.stages or self.phases or ()) or 1
 
     @property
     def rates(self) -> list[float]:
-        """By stage. Stored and validation masks have the first."""
+        """The masking rate of each stage. Stored and validation masks have the first."""
         return [phase.rate for phase in self.phases or ()] or [self.rate] * self.stage_count
 
     def stage_at(self, step: int, steps: int) -> int:
@@ -127,7 +127,7 @@ class Select(Section):
 
 
 class Spanning(NamedTuple):
-    """`Span` for kernels."""
+    """A recipe's `Span` in the form that kernels take."""
 
     layout: int
     odds: Odds
@@ -138,7 +138,7 @@ class Spanning(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """`Select` for kernels. The arrays have one entry for each level, the coarsest first."""
+    """A recipe's `Select` in the form that kernels take. Arrays are by level, coarsest first."""
 
     rate: float
     rounding: int
@@ -180,13 +180,16 @@ class Selection(NamedTuple):
         )
 
     def at_rate(self, rate: float | None) -> Self:
-        """The cap was chosen for the recipe's rate, and would defeat another."""
+        """Return this selection at another rate, without the cap, which would defeat it."""
         return self if rate is None else self._replace(rate=float(rate), cap=_NO_CAP)
 
 
 @inline
 def bar_tokens(ids: Array, selectable: Selectable, state: Bytes) -> int:
-    """Start a row's `state`, and count its free tokens. SCAN_BYTES after `state` are read."""
+    """Set each token's `state` to FREE or BARRED, and return the number of free ones.
+
+    Up to SCAN_BYTES bytes after `state` are read.
+    """
     low, high, free = np.int32(selectable.low), np.int32(selectable.high), len(ids)
     for position in range(len(ids)):
         token = np.int32(ids[position])
@@ -203,6 +206,7 @@ def bar_tokens(ids: Array, selectable: Selectable, state: Bytes) -> int:
 
 @inline
 def draw_budget(selection: Selection, length: int, free: int, rng: Rng) -> int:
+    """Return how many targets a row gets, given its length and its number of free tokens."""
     if selection.rounding == _NEAREST:
         budget = int(np.rint(selection.rate * length))
     elif selection.rounding == _UNBIASED:
@@ -216,7 +220,11 @@ def draw_budget(selection: Selection, length: int, free: int, rng: Rng) -> int:
 def select_tokens(
     selection: Selection, marks: Bytes, state: Bytes, budget: int, order: Int32s, rng: Rng
 ) -> int:
-    """Choose up to `budget` free tokens, and say how many. `order` is room to work in."""
+    """Mark up to `budget` free tokens as chosen in `state`, and return how many.
+
+    `order` is room to work in. Of whole words of 1 and 5 tokens, a budget of 3 takes the first. The
+    second is longer than the budget, so it gives two of its tokens.
+    """
     left, levels, owed = budget, len(selection.units), 0.0
     left -= _take_any_spans(selection, selection.spanning, marks, state, left, rng)
     # A second sweep offers what is left to every level, since the last may run out of units.

@@ -27,7 +27,7 @@ SIDES = "A", "B"  # as segment names
 
 
 class Classes(Section):
-    """The values of the column `label`. Tuples have an entry for each."""
+    """Describes the values of the column `label`. Each tuple has an entry for each class."""
 
     names: tuple[str, ...] = ()  # none: `fit` finds them
     odds: tuple[float, ...] | None = None  # within a class's group; None: the text decides
@@ -39,19 +39,22 @@ class Classes(Section):
 
     @property
     def is_binary(self) -> bool:
-        """True text is class 0 and altered text class 1, which is what NSP and SOP heads expect."""
+        """Whether the classes are true text (0) and altered text (1) at set odds, as in NSP."""
         return self.odds is not None and len(self.odds) == 2
 
 
 class Infilling(Section):
-    """The spec's `special_tokens` open the prefix, suffix and middle. A fourth ends the middle."""
+    """The promised share of texts that are filled in the middle, and of those in SPM order.
+
+    The spec's `special_tokens` open the prefix, suffix and middle. A fourth ends the middle.
+    """
 
     rate: float
     spm_rate: float
 
 
 class RowSpec(Section):
-    """What a row builder needs and promises."""
+    """Says what a row builder needs, and what it promises of its rows."""
 
     roles: tuple[Role, ...] = ("cls", "sep")  # the special tokens that the tokenizer must have
     uses_frame: bool = False  # its documents lie in `context.frame`, whatever roles that takes
@@ -99,10 +102,11 @@ class Denoiser(Section):
         return f"{kind} at {self.rate * 100:g}%"
 
     def noise_in(self, length: int) -> int:
+        """Return how many tokens of a row of this length are hidden."""
         return min(max(round(self.rate * length), 1), length - 1)
 
     def spans_in(self, length: int) -> int:
-        """Each has a sentinel, and a kept token before it."""
+        """Return how many spans a row of this length has. Each needs a kept token before it."""
         noise = self.noise_in(length)
         if self.mean_span is None or not noise:
             return 0
@@ -115,7 +119,7 @@ class Denoising(Section):
     ends_in_noise: bool
 
     def source_length(self, max_length: int) -> int:
-        """The longest row whose input fits, with its marker and end token, under any denoiser."""
+        """Return the longest row whose input fits, with marker and end, under any denoiser."""
         has_spans = any(denoiser.mean_span for denoiser in self.denoisers)
 
         def longest(denoiser: Denoiser) -> int:
@@ -133,7 +137,7 @@ class Denoising(Section):
 
 
 class CorruptionSpec(Section):
-    """What a corruption needs and promises."""
+    """Says what a corruption needs, and what it promises of its targets."""
 
     objective: Objective = "masked"
     roles: tuple[Role, ...] = ("mask",)
@@ -147,7 +151,7 @@ class CorruptionSpec(Section):
 
 
 class Spec(NamedTuple):
-    """All that is promised of one task's rows."""
+    """Holds all that is promised of one task's rows."""
 
     rows: RowSpec
     corruption: CorruptionSpec | None
@@ -167,5 +171,5 @@ class Spec(NamedTuple):
 
     @property
     def model_objective(self) -> Objective:
-        """That of the stock models which take these rows."""
+        """The objective of the stock models that take these rows."""
         return TAKEN_BY.get(self.objective, self.objective)

@@ -11,7 +11,7 @@ _REPLACEMENT_SLOTS = 1 << 20  # how finely frequencies are followed
 
 
 class Selectable(NamedTuple):
-    """Which ids may be targets."""
+    """Says which ids may be targets."""
 
     by_id: Bools
     low: int  # all ids from low to high are selectable, which spares most tokens the look-up
@@ -25,7 +25,10 @@ class Selectable(NamedTuple):
 
 
 class TokenTable:
-    """`weights` says how often each id is drawn as a random token."""
+    """Holds a vocabulary's special ids, the ids that may be targets, and the random replacements.
+
+    `weights` says how often each id is drawn as a random token.
+    """
 
     def __init__(self, roles: Mapping[str, int], selectable: Bools, weights: Int64s) -> None:
         self.roles, self.selectable, self.weights = roles, Selectable.of(selectable), weights

@@ -12,7 +12,7 @@ from corpusforge.text.pairs import PairForm
 
 
 class Window(NamedTuple):
-    """Passages in random order. A passage is a document, or a stretch of a very long one."""
+    """Holds passages in random order. A passage is a document, or a part of a very long one."""
 
     ids: Array  # 16 or 32 bits, as the corpus has them
     marks: Bytes
@@ -24,6 +24,7 @@ class Window(NamedTuple):
     turn_labels: Lists  # by passage: one for each PARAGRAPH mark of a dialogue or pair
 
     def passages_at(self, positions: Array) -> Int64s:
+        """Return the passage that holds each of these tokens."""
         flat = np.ravel(positions).astype(np.int64, copy=False)
         return _last_up_to(self.offsets, flat).reshape(np.shape(positions))[()]
 
@@ -34,7 +35,10 @@ class Window(NamedTuple):
 
 @kernel
 def _last_up_to(offsets: Int64s, positions: Int64s) -> Int64s:
-    """`np.searchsorted(..., "right") - 1` without branches, which are slow in random order."""
+    """Return the index of the last offset that is at most each position.
+
+    Unlike `np.searchsorted` it has no branches, which are slow for positions in random order.
+    """
     places, width = np.full(len(positions), -1, np.int64), len(offsets) + 1
     while width > 1:
         half, width = width // 2, width - width // 2
@@ -44,7 +48,7 @@ def _last_up_to(offsets: Int64s, positions: Int64s) -> Int64s:
 
 
 class Context(NamedTuple):
-    """What a row builder is told beside its window."""
+    """Holds what a row builder is told beside its window."""
 
     max_length: int  # of a row, with its special tokens
     roles: Mapping[str, int]  # the ids of those
@@ -53,5 +57,5 @@ class Context(NamedTuple):
     frame: Frame = Frame()
 
     def room_in(self, parts: int) -> int:
-        """For text, in a row of so many parts that is framed as the tokenizer frames a pair."""
+        """Return the tokens of text that fit in a row of so many parts, framed as a pair is."""
         return self.max_length - 1 - parts - self.pair.doubles_sep * (parts - 1)

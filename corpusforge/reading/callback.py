@@ -38,7 +38,7 @@ class ProgressCallback(TrainerCallback):
         self._progress.set_step(state.global_step, state.max_steps)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """An evaluation on part of the training rows must not count as training."""
+        """Forget the batches collated since the last step: they were evaluated, not trained on."""
         self._progress.batches.collated = self._collated
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -58,7 +58,9 @@ def attach_to_model(data: Any, model: Any, args: Any) -> None:
 
 
 def _count_own_targets(model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Trainer adds up the losses of a step's batches and processes, and counts all their targets.
+    """Before a forward pass, tell the model this batch's count of targets in place of the step's.
+
+    Trainer adds up the losses of a step's batches and processes, and counts all their targets.
 
     Some models divide by that, and BERT and many others take their own mean. Told the batch's own
     count, all give the mean, which `_weigh_loss` then gives its share.
@@ -82,6 +84,7 @@ def _count_own_targets(model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 
 def _weigh_loss(model: Any, args: Any, kwargs: dict[str, Any], output: Any) -> Any:
+    """After a forward pass, scale the batch's mean loss by its share of the step's targets."""
     is_tuple = isinstance(output, tuple)
     if _WEIGHTED in kwargs:
         loss = weighted_loss(output[0] if is_tuple else output["logits"], *kwargs[_WEIGHTED])

@@ -48,7 +48,7 @@ class Example(MutableMapping[str, Any]):
 
 
 def as_columns(rows: Sequence[Mapping[str, Any]], stored: Columns, manifest: Manifest) -> Columns:
-    """Rows that may have been edited, in the types of `stored`."""
+    """Join rows that may have been edited into columns of the types of `stored`, and check them."""
     for row in rows:
         if odd := min(stored.keys() ^ row.keys(), default=None):
             raise CorpusforgeError(

@@ -15,7 +15,7 @@ _GOLDEN, _SILVER = (math.sqrt(5) - 1) / 2, math.sqrt(2) - 1
 
 
 class EpochMixer:
-    """Each epoch reads every stream once. A batch comes from the one that is furthest behind."""
+    """Reads every stream once in each epoch. A batch comes from the one that is furthest behind."""
 
     def __init__(self, streams: Sequence[RowStream], batch_size: int, drop_last: bool) -> None:
         sizes = np.array([stream.size for stream in streams])
@@ -34,7 +34,10 @@ class EpochMixer:
 
 
 class WeightedMixer:
-    """Streams go round at their own pace. Only those of one kind share a batch."""
+    """Mixes streams by weight, each repeating at its own pace.
+
+    A batch has only one kind of them.
+    """
 
     def __init__(self, streams: Sequence[RowStream], kinds: Int64s, batch_size: int) -> None:
         self._streams, self._kinds, self._machines = streams, kinds, streams[0].machines

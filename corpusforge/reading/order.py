@@ -17,7 +17,7 @@ _ROUNDS = 8
 
 
 class Order:
-    """Orders the items (rows, or runs of rows) of shards of these sizes. No key: as stored."""
+    """Shuffles the items (rows, or runs of rows) of shards of these sizes, unless `key` is None."""
 
     def __init__(self, sizes: Int64s, key: int | None, machines: int = 1) -> None:
         self._sizes, self._firsts, self._key = sizes, offsets_of(sizes), key
@@ -28,7 +28,7 @@ class Order:
         return int(self._firsts[-1])
 
     def items(self, places: Int64s, epoch: int) -> Int64s:
-        """The items at these places of an epoch."""
+        """Return the items at these places of an epoch."""
         places = self._in_stretches(places)
         if self._key is None:
             return places
@@ -36,7 +36,7 @@ class Order:
         return _locate(places, bounds, firsts, derive_key(self._key, epoch))
 
     def next_group(self, place: int, epoch: int) -> list[int]:
-        """The shards that this place's machine reads next in the epoch."""
+        """Return the shards that this place's machine reads next in the epoch."""
         shards, bounds, _ = self._shards_in(epoch)
         last = place + (len(self) - 1 - place) // self._machines * self._machines
         now, end = bounds.searchsorted(self._in_stretches(np.array([place, last])), "right") - 1
@@ -51,7 +51,7 @@ class Order:
         return np.asarray(turns * length + np.minimum(turns, longer) + offsets)
 
     def _shards_in(self, epoch: int) -> tuple[Int64s, Int64s, Int64s]:
-        """The shards in order, the places where they begin, and their first items."""
+        """Return the shards in order, the places where they begin, and their first items."""
         if self._last is None or self._last[0] != epoch:
             shards = np.arange(len(self._sizes))
             if self._key is not None:
@@ -62,7 +62,10 @@ class Order:
 
 @kernel
 def _locate(places: Int64s, bounds: Int64s, firsts: Int64s, key: int) -> Int64s:
-    """The epoch's shard s has the places bounds[s]:bounds[s + 1], and items from firsts[s] on."""
+    """Return the item at each of these places of an epoch.
+
+    The epoch's shard s has the places bounds[s]:bounds[s + 1], and items from firsts[s] on.
+    """
     items = np.empty(len(places), np.int64)
     for index, place in enumerate(places):
         shard = (np.searchsorted(bounds, place, "right") - 1) // GROUP_SHARDS * GROUP_SHARDS
@@ -76,7 +79,10 @@ def _locate(places: Int64s, bounds: Int64s, firsts: Int64s, key: int) -> Int64s:
 
 @inline
 def _permute(index: int, count: int, key: int) -> int:
-    """A bijection of range(count): a Feistel network, applied until it lands in the range."""
+    """Return where `index` goes in the permutation of range(count) that `key` chooses.
+
+    It is a Feistel network, applied again until the result lands in the range.
+    """
     bits = 2
     while 1 << 2 * bits < count:
         bits += 1

@@ -16,7 +16,10 @@ STREAM, ROW, EPOCH = range(3)
 
 
 class PlanPosition(NamedTuple):
-    """Steps are planned a chunk at a time: a bucket, a run, or just one."""
+    """Says how far a plan has got, which is all that resuming it needs.
+
+    Steps are planned a chunk at a time: a bucket, a run, or just one.
+    """
 
     step: int
     cursors: tuple[int, ...]  # where that step's chunk starts in each stream
@@ -29,6 +32,8 @@ class Step(NamedTuple):
 
 
 class Plan:
+    """Works out the stream, row and epoch of each row of each step."""
+
     def __init__(
         self,
         streams: Sequence[RowStream],
@@ -63,7 +68,7 @@ class Plan:
                 yield Step(step, picks, place)
 
     def skip(self, place: PlanPosition, epoch: int) -> PlanPosition:
-        """The start of this epoch, or `place` if that is later."""
+        """Return the start of this epoch, or `place` if that is later."""
         stop, cursors = epoch * self.epoch_steps, np.array(place.cursors)
         if place.step >= stop:
             return place
@@ -80,7 +85,7 @@ class Plan:
         return first, min(first + size, first - first % self.epoch_steps + self.epoch_steps)
 
     def _draw(self, cursors: Int64s, step: int) -> Picks:
-        """One batch of items. This moves the cursors on."""
+        """Return the items of one batch, and move the cursors past them."""
         counts, parts = self.mixer.counts(cursors, step), []
         for index in counts.nonzero()[0].tolist():
             taken = self._streams[index].take(
@@ -94,7 +99,7 @@ class Plan:
         return picks
 
     def _bucket(self, draws: list[Picks], first: int) -> list[Picks]:
-        """The same rows in batches of the same kinds and sizes, each of similar lengths."""
+        """Return the same rows in batches of the same kinds and sizes, each of similar lengths."""
         assert self._seed is not None
         kinds = self._kinds[[draw[0, STREAM] for draw in draws]]
         shuffled, dealt = permutation(generator(self._seed, "buckets", first), len(draws)), {}

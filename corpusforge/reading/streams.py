@@ -20,7 +20,7 @@ Sources = Source | Sequence[Source] | Mapping[Any, float | Callable[[int], float
 
 
 class RowStream:
-    """Its items are runs of rows for XLNet, and otherwise single rows."""
+    """The endless, shuffled items of one task of one dataset: runs of rows for XLNet, else rows."""
 
     def __init__(
         self, source: Dataset, task: str, weight: Schedule, seed: int | None, machines: int
@@ -39,13 +39,13 @@ class RowStream:
         self.items_per_token = self.size / source.tokens
 
     def read_for(self, machines: range) -> None:
-        """This rank's rows are those of these machines."""
+        """Record which machines this rank reads for, so that only their shards are fetched."""
         if len(machines) != len(self._own):
             self.data = self.data.part(self.task, SHARDS_IN_USE * len(machines))
         self._own = machines
 
     def take(self, start: int, count: int, epoch_size: int) -> tuple[Int64s, Int64s]:
-        """The first row and the epoch of each item, where one ends after `epoch_size` of them."""
+        """Return the first row and the epoch of `count` items, in epochs of `epoch_size` items."""
         epochs, places = np.divmod(np.arange(start, start + count), epoch_size)
         items = [
             self._order.items(places[epochs == epoch], epoch)
@@ -67,7 +67,10 @@ def open_streams(
     machines: int,
     temperature: float | None,
 ) -> list[RowStream]:
-    """Sources that come without weights are mixed by their tokens to the power `temperature`."""
+    """Open a stream for each task of each source.
+
+    Sources that come without weights are mixed by their tokens to the power `temperature`.
+    """
     names: list[Any] = list(sources) if isinstance(sources, Mapping | list | tuple) else [sources]
     if not names or not all(isinstance(name, str | os.PathLike | Dataset) for name in names):
         raise CorpusforgeError(

@@ -20,7 +20,7 @@ def value_at(schedule: Number | Callable[[int], Number], step: int) -> Number:
 
 
 class MaskState(NamedTuple):
-    """All that a row's mask depends on, besides the row."""
+    """Holds all that a row's mask depends on, besides the row itself."""
 
     epoch: int = 0
     stage: int = 0
@@ -28,7 +28,7 @@ class MaskState(NamedTuple):
 
 
 class SharedNumbers:
-    """Numbers in shared memory: a plain attribute would not reach persistent workers."""
+    """Holds numbers in shared memory, as a plain attribute would not reach persistent workers."""
 
     def __init__(self, values: Any) -> None:
         self.raw = sharedctypes.RawArray(ctypes.c_double, len(values))
@@ -68,7 +68,10 @@ class BatchCounter:
 
 
 class TrainingProgress:
-    """The moment of a dataset. Until someone sets the epoch, a row that comes again begins one."""
+    """Keeps a dataset's epoch, stage and rate, for all the processes that read it.
+
+    Until someone sets the epoch, a row that is read again begins a new one.
+    """
 
     def __init__(
         self, rows: int, rate: Schedule | None, stage_at: Callable[[int, int], int]
@@ -102,7 +105,9 @@ class TrainingProgress:
             self._state.values[2], self._told.values[1] = value_at(self._rate, step), True
 
     def note(self, rows: Int64s) -> None:
-        """Each slot holds the first of its rows to be read in the epoch, as epoch × all + row.
+        """Record that these rows were read, and begin a new epoch if one was read in this epoch.
+
+        Each slot holds the first of its rows to be read in the epoch, as epoch × all + row.
 
         That notices a new epoch of any subset or share of the rows, in any order.
         """
@@ -116,12 +121,12 @@ class TrainingProgress:
         seen[slots[is_free]] = epoch * self._rows + rows[is_free]
 
     def begin(self, step: int, steps: int, batches_per_step: int) -> None:
-        """The next batch is the first of this step. No steps: the run is over."""
+        """Record that the next batch is the first of this step. No `steps` ends the run."""
         self._run.values[:] = steps, batches_per_step
         self.batches.begin(step * batches_per_step)
 
     def due(self, read_at: MaskState, worker: int, workers: int) -> MaskState:
-        """The moment of the step that this worker's next batch belongs to."""
+        """Return the mask state of the step that this worker's next batch belongs to."""
         steps, batches_per_step = map(int, self._run.values)
         if not steps:
             return read_at

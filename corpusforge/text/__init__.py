@@ -1,1 +1,1 @@
-"""Documents to token ids and marks."""
+"""Turns documents into token ids and marks."""

@@ -19,7 +19,10 @@ _LOW_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
 class Texts(NamedTuple):
-    """Text i is data[offsets[i]:offsets[i + 1]]. Offsets start at 0 and `data` is padded."""
+    """Holds many texts in one buffer of UTF-8. Text i is data[offsets[i]:offsets[i + 1]].
+
+    Offsets start at 0, and `data` has PADDING spare bytes.
+    """
 
     data: Bytes
     offsets: Int64s
@@ -47,17 +50,17 @@ class Texts(NamedTuple):
         return self.spans(self.offsets[indices], self.offsets[indices + 1])
 
     def spans(self, starts: Array, stops: Array) -> Self:
-        """A text for each of these ranges of bytes."""
+        """Return a text for each of these ranges of bytes."""
         lengths = (stops - starts).astype(np.int64)
         return self.join([gather(self.data, starts.astype(np.int64), lengths)], lengths)
 
     def between(self, first: int, last: int) -> Self:
-        """Texts first:last, without a copy."""
+        """Return the texts first:last, without a copy."""
         offsets = self.offsets[first : last + 1]
         return type(self)(self.data[offsets[0] : offsets[-1] + PADDING], offsets - offsets[0])
 
     def groups(self, size: int) -> Iterator[tuple[int, int]]:
-        """Ranges of the texts, each of about `size` bytes, or more if its last text is long."""
+        """Return ranges of the texts, each of about `size` bytes, or more if its last is long."""
         firsts = np.searchsorted(self.offsets, np.arange(0, self.offsets[-1], size))
         return pairwise(np.unique([0, *firsts, len(self.offsets) - 1]).tolist())
 
@@ -84,13 +87,13 @@ class Tokens(NamedTuple):
         return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def offsets_in(self, texts: Texts) -> Int64s:
-        """Text i has tokens result[i]:result[i + 1]."""
+        """Return where each text's tokens start: text i has the tokens result[i]:result[i + 1]."""
         return _count_before(self.starts, texts.offsets)
 
 
 @kernel
 def _count_before(starts: Int32s, positions: Int64s) -> Int64s:
-    """`np.searchsorted` for ascending positions, in one pass."""
+    """Return how many `starts` lie before each of the ascending `positions`, in one pass."""
     counts, count, index = np.empty(len(positions), np.int64), np.uint64(0), np.uint64(0)
     while index < len(positions):
         is_before = count < len(starts) and starts[count] < positions[index]
@@ -101,19 +104,26 @@ def _count_before(starts: Int32s, positions: Int64s) -> Int64s:
 
 @inline
 def eight_bytes(data: Bytes, start: int, stop: int) -> np.uint64:
-    """The first eight bytes of the non-empty data[start:stop], little-endian, zero-filled."""
+    """Return the first eight bytes of non-empty data[start:stop], little-endian, zero-filled."""
     loaded: np.uint64 = load_unaligned(data, start)
     return loaded & _LOW_BYTES[min(np.uint64(stop - start), np.uint64(8))]  # type: ignore[no-any-return]
 
 
 def hash_texts(texts: Texts) -> UInt64s:
-    """A 64-bit hash of each text. It decides the validation split, so it must never change."""
+    """Return a 64-bit hash of each text.
+
+    It decides the validation split, so it must never change.
+    """
     return _hash_abreast(texts, np.argsort(np.diff(texts.offsets)))
 
 
 @kernel
 def _hash_abreast(texts: Texts, order: Int64s) -> UInt64s:
-    """Each step waits for the last, so texts of about one length take their steps in turn."""
+    """Hash each text, eight bytes at a step. `order` sorts the texts by length.
+
+    The hash of "abcdefghi" is mix(mix(mix(9) ^ "abcdefgh") ^ "i"), with the bytes read as
+    little-endian numbers. Each step waits for the last, so eight texts take their steps in turn.
+    """
     data, offsets = texts
     hashes = np.empty(len(order), np.uint64)
     starts, states = np.empty(_ABREAST, np.int64), np.empty(_ABREAST, np.uint64)

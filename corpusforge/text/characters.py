@@ -60,7 +60,7 @@ _UNSPACED_RANGES = [
 
 @cache
 def character_kinds() -> Kinds:
-    """The bits above, for every code point."""
+    """Return the kind of every code point, as the bits above."""
     kinds = np.full(0x110000, LETTER, np.uint16)
     # Later planes hold only Han, private use, and the tags and selectors of plane 14.
     categories = map(unicodedata.category, map(chr, range(0x20000)))
@@ -82,6 +82,7 @@ def kind_at(data: Bytes, position: int, kinds: Kinds) -> int:
 
 @inline
 def code_at(data: Bytes, position: int) -> int:
+    """Return the code point of the character that starts at this byte."""
     at, one = np.uint64(position), np.uint64(1)  # unsigned, to spare numba's check for negatives
     code = int(np.int64(data[at]))
     if code >= 0x80:
@@ -95,14 +96,14 @@ def code_at(data: Bytes, position: int) -> int:
 
 @inline
 def after(data: Bytes, position: int) -> int:
-    """Where the next character starts."""
+    """Return where the next character starts."""
     lead = data[np.uint64(position)]
     return position + 1 + int(lead >= 0xC0) + int(lead >= 0xE0) + int(lead >= 0xF0)
 
 
 @inline
 def before(data: Bytes, position: int) -> int:
-    """Where the previous character starts."""
+    """Return where the previous character starts."""
     position -= 1
     while data[np.uint64(position)] & 0xC0 == 0x80:
         position -= 1
@@ -111,7 +112,7 @@ def before(data: Bytes, position: int) -> int:
 
 @inline
 def skip(data: Bytes, position: int, stop: int, kind: int, kinds: Kinds) -> int:
-    """The first position from here whose character is not of this kind, or `stop`."""
+    """Return the first position from here whose character is not of this kind, or `stop`."""
     while position < stop and kind_at(data, position, kinds) & kind:
         position = after(data, position)
     return position

@@ -33,7 +33,7 @@ _UNKNOWN = "\U0010ffff unknown \uffff"
 
 
 def count_rounds(text_bytes: int) -> int:
-    """How many rounds of excerpts a build of so much text has time for."""
+    """Return how many rounds of excerpts a build of so much text has time for."""
     return _ROUNDS + text_bytes // _BYTES_PER_ROUND
 
 
@@ -46,7 +46,7 @@ def take_probes(encoder: Encoder, texts: Texts, rounds: int) -> list[Probe]:
 
 @without_collection()  # one pass over a large vocabulary would cost more than the whole check
 def find_difference(tokenizer: Tokenizer, probes: Sequence[Probe]) -> str | None:
-    """The first excerpt to which the library gives other ids."""
+    """Return the first excerpt to which the library gives other ids, or None."""
     for first in range(0, len(probes), _PROBES_TOGETHER):
         some = probes[first : first + _PROBES_TOGETHER]
         expected = _ids_by_few_pieces(tokenizer, [excerpt for excerpt, _ in some])
@@ -67,7 +67,7 @@ def _probes(encoder: Encoder, excerpts: list[str]) -> list[Probe]:
 
 
 def _excerpts(texts: Texts, each: int) -> Iterator[str]:
-    """The texts' most unusual starts, ends and characters, and spaced places: `each` of each."""
+    """Yield `each` excerpts at the most unusual starts, ends and characters, and at even steps."""
     (data, offsets), size = texts, int(texts.offsets[-1])
     searched = data[: min(size, _SEARCHED * each)]
     firsts, lasts = offsets[offsets < size], offsets[offsets > 0] - 1
@@ -87,14 +87,14 @@ def _excerpts(texts: Texts, each: int) -> Iterator[str]:
 
 
 def _rarest(values: Bytes, most: int) -> Int64s:
-    """Where each of the rarest values first stands."""
+    """Return where each of the `most` rarest values first occurs."""
     counts, find = np.bincount(values), values.tobytes().find
     order = np.argsort(counts, kind="stable")
     return np.array([find(value) for value in order[counts[order] > 0][:most].tolist()], np.int64)
 
 
 def _ids_by_few_pieces(tokenizer: Tokenizer, excerpts: list[str]) -> list[list[int]]:
-    """The library's ids, from only those pieces that are part of a word of these excerpts."""
+    """Return the library's ids, from a vocabulary of only the pieces that these excerpts hold."""
     spec, specials, joined = tokenizer.spec, tokenizer.vocabulary.specials, "".join(excerpts)
     added = [
         token | {"special": False}
@@ -126,7 +126,10 @@ def _possible_pieces(model: Model, words: set[str]) -> set[str]:
 
 
 def _pruned(tokenizer: Tokenizer, wanted: set[str]) -> tuple[Model, dict[str, int]]:
-    """The model with no other pieces and an unknown token that no text spells; and their ids."""
+    """Return the model with only the wanted pieces, and the ids that those had.
+
+    It also gets an unknown token that no text spells.
+    """
     model = tokenizer.spec["model"]
     vocabulary = model["vocab"]
     if model["type"] == "Unigram":

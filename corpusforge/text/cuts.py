@@ -1,4 +1,4 @@
-"""Cutting text into the pre-tokens that the word table looks up."""
+"""Cuts text into pre-tokens: short runs, such as words, that can be tokenised on their own."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Self
@@ -17,7 +17,7 @@ _SLICE_BYTES = 5 << 20  # a whole task, as a rule: the tables are in the cache f
 
 
 class CutRule(NamedTuple):
-    """Whether to cut between two characters: never inside a word, nor after a lone space."""
+    """Says whether text may be cut between two characters: never in a word, or after one space."""
 
     classes: NDArray[np.uint16]  # by code point, the last for all later ones; ASCII's are its codes
     cuts: Bools  # by two classes
@@ -32,7 +32,10 @@ class CutRule(NamedTuple):
 
     @classmethod
     def of(cls, classes: Array, cuts: Bools, leans: Bools, indents: Bools, lead: int = -1) -> Self:
-        """Nothing is cut beside a code point that has no class, and `indents` is for ASCII."""
+        """Make the rule's tables.
+
+        `indents` covers ASCII, and a code point with no class has no cut.
+        """
         classes, ascii_cuts = np.append(classes, len(cuts)), np.pad(cuts[:128, :128].T, (0, 128))
         leans, indents = np.pad(leans, (0, 1)), np.pad(indents, (0, 128))
         tables = np.pad(cuts, (0, 1)), ascii_cuts.ravel(), leans, indents
@@ -47,7 +50,7 @@ NO_CUTS = CutRule.of(np.arange(128), np.outer(_NONE, _NONE), _NONE, _NONE)
 
 
 def cut_slices(texts: Texts, rule: CutRule) -> Iterator[Int32s]:
-    """Ascending positions that cut the texts into pre-tokens, from 0 to the end of the last text.
+    """Yield the ascending positions that cut the texts into pre-tokens, from 0 to their end.
 
     They come a slice of the text at a time, and each run repeats the last of the one before.
     """
@@ -62,7 +65,7 @@ def cut_slices(texts: Texts, rule: CutRule) -> Iterator[Int32s]:
 
 @kernel
 def _cut(rule: CutRule, texts: Texts, text: int, start: int, stop: int) -> Int32s:
-    """After one spare entry, the cuts after `start` and up to `stop`, from this text on."""
+    """Return one spare entry, and then the cuts in (start, stop], which begin in this text."""
     data, offsets = texts
     cuts, count = np.empty(min(stop, offsets[-1]) - start + 1 + SPARE, np.int32), 1
     while text + 1 < len(offsets) and offsets[text] < stop:
@@ -77,7 +80,11 @@ def _cut(rule: CutRule, texts: Texts, text: int, start: int, stop: int) -> Int32
 
 @inline
 def _cuts_in(rule: CutRule, data: Bytes, block: int, limit: int, end: int) -> np.uint64:
-    """A bit for each cut in a block of bytes, up to `limit`, in a text that goes on to `end`."""
+    """Return a bit for each of the 64 bytes from `block` that a cut precedes, short of `limit`.
+
+    The text goes on to `end`. BERT's rule cuts "Hi, you" before the bytes 2 and 3, so the block
+    from byte 1 gives 0b110. The commonest cuts are found at once, and the others by `_is_cut`.
+    """
     after_word, one = _letters_and_digits(data, block - 1), np.uint64(1)
     spaces = bytes_within(data, block, 0x20, 0x20) & bytes_within(data, block + 1, 0, 0x7F)
     indents = spaces & ~bytes_within(data, block + 1, 0x20, 0x20) & low_bits(end - 1 - block)

@@ -1,4 +1,4 @@
-"""Documents in, ids and marks out."""
+"""Turns documents into ids and marks."""
 
 import threading
 from collections.abc import Callable
@@ -26,6 +26,8 @@ Annotate = Callable[[Records, PreTokens, Tokens, Bytes], None]  # adds units to 
 
 
 class EncodedDocuments(NamedTuple):
+    """The ids and marks of some documents, end to end, with a hash of each document."""
+
     ids: Array  # of the vocabulary's type
     marks: Bytes
     offsets: Int64s  # document d has tokens offsets[d]:offsets[d + 1]
@@ -36,7 +38,7 @@ class EncodedDocuments(NamedTuple):
 
 
 class Encoder:
-    """Safe to share among threads: each gets a word table of its own."""
+    """Tokenises and marks documents. Threads may share it, as each gets its own word table."""
 
     def __init__(self, tokenizer: Tokenizer, options: Text, cut_text: bool = True) -> None:
         self.tokenizer, self._options = tokenizer, options
@@ -66,7 +68,10 @@ class Encoder:
     def encode_records(
         self, records: Records, annotate: Annotate | None = None, room: int = ANY_ROOM
     ) -> EncodedDocuments:
-        """Text without a cut is refused if it needs more than `room` bytes of memory."""
+        """Tokenise and mark these records, and let `annotate` add phrases and entities.
+
+        Text without a cut is refused if it needs more than `room` bytes of memory.
+        """
         texts = records.texts
         ids, marks, offsets, lost = self._mark(records, annotate, room)
         turn_labels = Lists(np.empty(0, np.uint8), np.zeros_like(offsets))
@@ -85,7 +90,7 @@ class Encoder:
     def _mark(
         self, records: Records, annotate: Annotate | None, room: int
     ) -> tuple[Array, Bytes, Int64s, int]:
-        """The ids, their marks, each text's offset, and the lost characters."""
+        """Return the ids, their marks, each text's offset, and the number of lost characters."""
         texts = records.texts
         kinds = character_kinds()
         sentences = find_sentences(texts, kinds, self._options.sentences == "lines")

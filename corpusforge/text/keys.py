@@ -39,7 +39,7 @@ class KeySet(NamedTuple):
         return len(self.heads) - 1
 
     def enlarged(self) -> Self:
-        """With the same keys under the same numbers, and more room."""
+        """Return a set with more room, and the same keys under the same numbers."""
         larger = self.empty(_GROWTH * self.room, _GROWTH * (len(self.data) - PADDING))
         add_keys(larger, *self.texts)
         return larger
@@ -50,20 +50,26 @@ class KeySet(NamedTuple):
         return Texts(self.data, self.offsets[: self.size[0] + 1])  # type: ignore[arg-type]
 
     def since(self, first: int) -> Texts:
-        """The keys from number `first` on."""
+        """Return the keys from number `first` on."""
         offsets = self.offsets[first : self.size[0] + 1]
         return Texts.join([self.data[offsets[0] : offsets[-1]]], np.diff(offsets))
 
 
 @inline
 def _head_of(data: Bytes, start: int, stop: int) -> Head:
-    """The first fifteen bytes and the length, which are the whole of nearly every key."""
+    """Pack a key's first fifteen bytes and its length into two numbers, its head.
+
+    For nearly every key, comparing heads is enough.
+    """
     return _trim(load_unaligned(data, start), load_unaligned(data, start + 8), stop - start)
 
 
 @inline
 def _trim(first: np.uint64, second: np.uint64, length: int) -> Head:
-    """The head, from sixteen bytes. Two shifts make each mask, since one cannot move 64 bits."""
+    """Make a key's head from sixteen bytes that start with it.
+
+    Each half of the first mask is shifted in apart, since one shift cannot move 64 bits.
+    """
     ones, half = ~np.uint64(0), np.uint64(4 * min(length, 8))
     more = np.uint64(8 * min(max(length - 8, 0), _HEAD_BYTES - 8))
     told = np.uint64(min(length, 0xFF)) << np.uint64(56)
@@ -108,7 +114,7 @@ def _has_tail(keys: KeySet, key: int, data: Bytes, start: int, stop: int) -> boo
 
 @inline
 def _slot_of(keys: KeySet, data: Bytes, start: int, stop: int) -> np.uint64:
-    """The slot that holds the key data[start:stop], or the free slot where it belongs."""
+    """Return the slot that holds the key data[start:stop], or the free slot where it belongs."""
     head = _head_of(data, start, stop)
     slot = np.uint64(_first_slot(keys, head, data, start, stop))
     while keys.slots[slot]:
@@ -123,15 +129,15 @@ def _slot_of(keys: KeySet, data: Bytes, start: int, stop: int) -> np.uint64:
 
 @inline
 def find_key(keys: KeySet, data: Bytes, start: int, stop: int) -> int:
-    """The number of the key data[start:stop], or -1."""
+    """Return the number of the key data[start:stop], or -1."""
     return int(keys.slots[_slot_of(keys, data, start, stop)] - 1)
 
 
 @kernel
 def add_keys(keys: KeySet, data: Bytes, cuts: Array) -> Int32s:
-    """The number of each piece data[cuts[i]:cuts[i + 1]], adding the new ones.
+    """Return the number of each key data[cuts[i]:cuts[i + 1]], and add those that are new.
 
-    The result is shorter than the list of pieces if the set fills up.
+    If the set fills up, the result stops before the first key that did not fit.
     """
     numbers = np.empty(len(cuts) - 1, np.int32)
     heads, missed = np.empty((2, _BATCH), np.uint64), np.empty(_BATCH + SPARE, np.int32)
@@ -150,7 +156,10 @@ def add_keys(keys: KeySet, data: Bytes, cuts: Array) -> Int32s:
 def add_keys_growing(
     keys: KeySet, data: Bytes, cuts: Array, most_keys: int
 ) -> tuple[KeySet, Int32s]:
-    """As `add_keys`, with a set that grows until it has room for `most_keys`."""
+    """Add keys as `add_keys` does, enlarging the set up to `most_keys`.
+
+    Return it and the numbers.
+    """
     numbers = add_keys(keys, data, cuts)
     while len(numbers) < len(cuts) - 1 and keys.room < most_keys:
         keys = keys.enlarged()
@@ -159,7 +168,7 @@ def add_keys_growing(
 
 
 def number_distinct(texts: Texts) -> tuple[KeySet, Int32s]:
-    """The set of the non-empty `texts`, and the number of each in it."""
+    """Return the set of the non-empty `texts`, and the number of each in it."""
     most = len(texts.offsets)
     keys = KeySet.empty(min(most, FIRST_ROOM), int(texts.offsets[-1]))
     return add_keys_growing(keys, texts.data, texts.offsets, most)
@@ -169,8 +178,9 @@ def number_distinct(texts: Texts) -> tuple[KeySet, Int32s]:
 def _guess(
     keys: KeySet, data: Bytes, cuts: Array, numbers: Int32s, heads: UInt64s, doubts: Bytes
 ) -> None:
-    """Give each piece the key in its first slot. Flag those for which that may be wrong.
+    """Give each string the number of the key in its first slot, and flag any that may be wrong.
 
+    If the set holds only "the", then "the" gets the number 0 and no doubt, and "cat" gets a doubt.
     Each loop fetches what the next one reads, or is vectorised, and none has a branch.
     """
     firsts, seconds = heads[0], heads[1]
@@ -195,7 +205,7 @@ def _guess(
 
 @inline
 def _add_key(keys: KeySet, data: Bytes, start: int, stop: int) -> int:
-    """Its number, or -1 if there is no room."""
+    """Add the key data[start:stop] if it is new. Return its number, or -1 if there is no room."""
     slot = _slot_of(keys, data, start, stop)
     if keys.slots[slot] == 0:
         key = keys.size[0]

@@ -46,7 +46,7 @@ def require_room(pre_tokens: Texts, tokenizer: Tokenizer, cost: int, room: int) 
 
 
 def _parts(data: memoryview) -> Iterator[str]:
-    """The text, but for a character at each seam."""
+    """Decode the text in short parts, dropping any character that a seam cuts."""
     return (str(data[at : at + _SHORT], "utf-8", "ignore") for at in range(0, len(data), _SHORT))
 
 

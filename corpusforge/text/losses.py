@@ -1,4 +1,4 @@
-"""Counting the characters that become the unknown token, or get no token at all."""
+"""Counts the characters that become the unknown token, or get no token at all."""
 
 import json
 from contextlib import suppress
@@ -21,14 +21,14 @@ _UNKNOWN = "<no token for this>"
 
 
 def count_lost(tokenizer: Tokenizer, texts: Texts, tokens: Tokens, offsets: Int64s) -> Int32s:
-    """For each text, which has tokens offsets[t]:offsets[t + 1]."""
+    """Return the number of lost characters in each text. Text t has tokens from offsets[t] on."""
     unknown = tokenizer.vocabulary.roles.get("unk", -1)
     return _count(texts, tokens, offsets, unknown, _needs_token(tokenizer))
 
 
 @lru_cache(maxsize=8)
 def with_unknown_token(tokenizer: Tokenizer) -> Tokenizer | None:
-    """For a BPE that drops what it cannot spell: one that gives an unknown token there instead.
+    """Return a BPE that gives an unknown token where this one drops a character, or else None.
 
     The library shifts the spans after a dropped character, so they do not show which it was.
     """
@@ -50,7 +50,7 @@ def with_unknown_token(tokenizer: Tokenizer) -> Tokenizer | None:
 
 @lru_cache(maxsize=8)
 def _needs_token(tokenizer: Tokenizer) -> Bools:
-    """By code point: whether it is lost if no token's span covers it."""
+    """Return, for each code point, whether it is lost if no token's span covers it."""
     needs = character_kinds() & (SPACE | ATTACHED) == 0
     for step in flatten(tokenizer.spec["normalizer"], "normalizers"):
         if step["type"] == "Replace" and step["content"].strip():
@@ -63,6 +63,11 @@ def _needs_token(tokenizer: Tokenizer) -> Bools:
 def _count(
     texts: Texts, tokens: Tokens, token_offsets: Int64s, unknown: int, needs: Bools
 ) -> Int32s:
+    """Count each text's characters that an unknown token covers, or that need a token and lack one.
+
+    "a☃ b" loses one character, whether the snowman becomes the unknown token or is dropped. The
+    space needs no token.
+    """
     data, offsets = texts
     counts = np.empty(len(offsets) - 1, np.int32)
     for text in range(len(counts)):

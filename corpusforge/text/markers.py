@@ -1,4 +1,4 @@
-"""Counting where text spells a special token, such as a chat marker, that is read as plain text."""
+"""Counts where text spells a special token, such as a chat marker, that is read as plain text."""
 
 from functools import lru_cache
 
@@ -15,7 +15,10 @@ _ANGLE, _SQUARE = b"<["
 
 
 def count_markers(tokenizer: Tokenizer, texts: Texts) -> dict[str, int]:
-    """Of those in brackets, as nearly all are. One that is not found is left out."""
+    """Return how often the texts spell each special token, for those that they spell at all.
+
+    Only tokens that start with < or [ are sought, as nearly all do.
+    """
     names, spelt, openings = _markers_of(tokenizer)
     counts = _count(texts, spelt, openings)
     return {names[index]: int(counts[index]) for index in np.flatnonzero(counts)}
@@ -31,6 +34,10 @@ def _markers_of(tokenizer: Tokenizer) -> tuple[list[str], Texts, Bools]:
 
 @kernel
 def _count(texts: Texts, markers: Texts, openings: Bools) -> Int64s:
+    """Count each of the sorted `markers` in the texts. `openings` flags their first two bytes.
+
+    The markers "</s>" and "<s>" give [1 2] in "<s>a</s><s>".
+    """
     data, size = texts.data, texts.offsets[-1]
     counts = np.zeros(len(markers.offsets) - 1, np.int64)
     for block in range(0, size, SCAN_BYTES):
@@ -51,7 +58,7 @@ def _count(texts: Texts, markers: Texts, openings: Bools) -> Int64s:
 
 @inline
 def _compare(data: Bytes, position: int, markers: Texts, marker: int) -> int:
-    """Zero if the marker is at `position`, else which sorts first. The padding matches none."""
+    """Return 0 if the marker is at `position`, -1 if the text there sorts before it, and else 1."""
     for index in range(markers.offsets[marker], markers.offsets[marker + 1]):
         if data[position] != markers.data[index]:
             return -1 if data[position] < markers.data[index] else 1

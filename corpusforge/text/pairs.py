@@ -5,14 +5,17 @@ from typing import Any, NamedTuple
 
 
 class PairForm(NamedTuple):
-    """The defaults are BERT's: [CLS] A [SEP] B [SEP], where B has token type 1."""
+    """Says how a pair is framed. The default is BERT's [CLS] A [SEP] B [SEP], with B of type 1."""
 
     doubles_sep: bool = False  # <s> A </s></s> B </s>
     has_types: bool = True
 
 
 def pair_form(processor: Mapping[str, Any] | None, has_types: bool | None = None) -> PairForm:
-    """Of a post-processor. A template that does not put specials all around says nothing."""
+    """Return the form that a tokenizer's post-processor gives a pair.
+
+    A template that does not put special tokens all around the pair gets the default.
+    """
     form = PairForm()
     match processor:
         case {"type": "Sequence", "processors": steps}:

@@ -9,7 +9,10 @@ from corpusforge.text.buffers import Texts
 
 
 class PreTokens(NamedTuple):
-    """Pre-token p is bytes cuts[p]:cuts[p + 1], which are distinct[numbers[p]]."""
+    """Holds text cut into pre-tokens, each numbered among the distinct ones. No cut is in a word.
+
+    Pre-token p is the bytes cuts[p]:cuts[p + 1], which equal the text numbers[p] of `distinct`.
+    """
 
     cuts: Int32s
     numbers: Int32s
@@ -18,13 +21,13 @@ class PreTokens(NamedTuple):
 
     @classmethod
     def of(cls, texts: Texts) -> Self:
-        """Each text as a pre-token, with a number of its own."""
+        """Make each whole text a pre-token, with a number of its own."""
         numbers = np.arange(len(texts.offsets) - 1, dtype=np.int32)
         return cls(texts.offsets.astype(np.int32), numbers, texts, {})
 
     @classmethod
     def join(cls, parts: list[Self], texts: Texts) -> Self:
-        """From those of each chunk of these texts."""
+        """Join the pre-tokens of the consecutive chunks of these texts."""
         if len(parts) <= 1:
             return parts[0] if parts else cls.of(texts)
         cuts = np.concatenate([parts[0].cuts[:1], *(part.cuts[1:] for part in parts)])
@@ -42,7 +45,10 @@ class PreTokens(NamedTuple):
         return cls(cuts, numbers, Texts.join(chunks, np.concatenate(lengths)), {})
 
     def parted_as(self, texts: Texts) -> tuple[Int32s, Int32s, Texts]:
-        """Cuts and numbers by which no word is in two `texts`, and the new pre-tokens."""
+        """Cut again wherever one of these `texts` starts, unless it follows white space.
+
+        Return the cuts, the numbers, and the new pre-tokens, which are numbered after `distinct`.
+        """
         cuts, numbers, starts = self.cuts, self.numbers, texts.offsets[1:-1].astype(np.int32)
         starts = starts[~np.isin(texts.data[starts - 1], list(b"\n "))]
         starts = starts[cuts[cuts.searchsorted(starts)] != starts]

@@ -9,7 +9,10 @@ from corpusforge.text.buffers import Texts
 
 
 class Spans(NamedTuple):
-    """Span s is bytes starts[s]:stops[s] of a `Texts`, inside one text. Any order; may overlap."""
+    """Holds ranges of the bytes of a `Texts`, each inside one text.
+
+    They may overlap, in any order.
+    """
 
     starts: Int64s
     stops: Int64s
@@ -17,7 +20,10 @@ class Spans(NamedTuple):
 
 @dataclass(frozen=True)
 class Records:
-    """Documents. Each is one text, or with `turns` a run of texts that are tokenised apart."""
+    """Holds documents.
+
+    Each is one text, or with `turns` a run of texts that are tokenised apart.
+    """
 
     texts: Texts
     # One uint8 for each text, grouped by document: a turn's role, or a pair's grade twice.

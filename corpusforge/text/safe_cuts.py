@@ -1,8 +1,8 @@
-"""Between which characters text can be cut, whatever stands around them: proved from the file.
+"""Proves from a tokenizer's file between which characters any text can be cut.
 
 A cut is safe if no step reaches across it until one splits there, or until a BPE model with no
-merge across it. It must also start a word, so that a pre-token has the same marks anywhere.
-A table here is indexed by the class of the character before a cut, and of the one after.
+merge across it. It must also start a word, so that a pre-token has the same marks anywhere. A table
+here is indexed by the class of the character before a cut, and of the one after.
 """
 
 from collections.abc import Iterator
@@ -28,6 +28,7 @@ _REWRITE_SPACES = "Metaspace", "ByteLevel"
 
 @lru_cache(maxsize=8)
 def derive_cut_rule(pipeline: Pipeline) -> CutRule:
+    """Return the rule that cuts text only where this tokenizer's ids cannot change."""
     if not (pipeline.steps or pipeline.model):
         return NO_CUTS
     has_lead = _treats_starts_apart(pipeline)
@@ -69,7 +70,9 @@ def derive_cut_rule(pipeline: Pipeline) -> CutRule:
 
 
 def _indents(pipeline: Pipeline) -> Bools:
-    """By ASCII character: whether a step splits two spaces before it, as in `\\s+(?!\\S)`.
+    r"""Return, for each ASCII character, whether a step splits two spaces that come before it.
+
+    GPT-2's `\s+(?!\S)` does so.
 
     Without this cut, each indent of code would be new before each word.
     """
@@ -104,7 +107,7 @@ def _character_steps(pipeline: Pipeline) -> Iterator[Step]:
 
 
 def _features(pipeline: Pipeline) -> Iterator[Array]:
-    """All that the proof tells characters apart by."""
+    """Yield each property, by code point, by which the proof tells characters apart."""
     yield from (_ASCII, white_space(), character_kinds()[:CODES] & (LETTER | ATTACHED))
     for step in _character_steps(pipeline):
         if isinstance(step, Split):
@@ -120,6 +123,7 @@ def _features(pipeline: Pipeline) -> Iterator[Array]:
 
 
 def _safe_once_normalized(pipeline: Pipeline, classes: Int64s, examples: Int64s) -> Bools:
+    """Return which cuts of normalised text the pre-tokenizers and the model allow."""
     is_clear = np.ones((len(examples), len(examples)), np.bool_)  # no step has reached across
     safe, codes, has_split = ~is_clear, examples, False
     for step in pipeline.steps:
@@ -145,7 +149,7 @@ def _safe_once_normalized(pipeline: Pipeline, classes: Int64s, examples: Int64s)
 def _clear_of(
     added: AddedTokens | None, classes: Int64s, examples: Int64s, has_lead: bool
 ) -> Bools:
-    """Where no added token reaches across, nor looks across, nor makes a new start of the text."""
+    """Return the cuts that no added token reaches across, looks across, or makes a text's start."""
     is_crossed = np.zeros((len(examples), len(examples)), np.bool_)
     for content, token in added.tokens.items() if added else ():
         own = classes.take(codes_of(content), mode="clip")
@@ -158,7 +162,10 @@ def _clear_of(
 
 
 def _starts_word(codes: Int64s) -> Bools:
-    """As `mark_words` sees it. A space belongs to the word after it."""
+    """Return, for each two of these characters, whether `mark_words` starts a word between them.
+
+    A space belongs to the word after it.
+    """
     kinds = character_kinds()[codes]
     continues = np.outer(kinds & (LETTER | ATTACHED) > 0, kinds & LETTER > 0)
     return np.asarray(np.outer(codes != SPACE, kinds & ATTACHED == 0) & ~continues)

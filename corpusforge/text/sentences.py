@@ -1,4 +1,4 @@
-"""Where sentences and paragraphs start, by rule. It looks at text only, never at tokens."""
+"""Finds where sentences and paragraphs start, by rule. It looks at text only, never at tokens."""
 
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ _WRAPPED_LINE_COLUMNS = (50, 100)
 
 
 def _word_list(words: str) -> UInt64s:
-    """Words of up to eight bytes, packed as `_is_listed` reads them."""
+    """Pack these words of up to eight bytes into numbers, as `_is_listed` reads them."""
     packed = [int.from_bytes(word.encode(), "little") for word in words.split()]
     return np.array(packed, np.uint64) | _CASE_BITS
 
@@ -75,7 +75,10 @@ class Starts(NamedTuple):
 
 @kernel
 def find_sentences(texts: Texts, kinds: Kinds, by_line: bool) -> Starts:
-    """Find the first character of each sentence. `by_line` takes each line for one sentence."""
+    r"""Find the first character of each sentence. `by_line` takes each line for one sentence.
+
+    In "Dr. Li came. We left.\nBye." it finds a sentence at byte 13, and a paragraph at byte 22.
+    """
     data, offsets = texts
     positions = np.empty(offsets[-1] // 2 + 1, np.int32)
     marks = np.empty(len(positions), np.uint8)
@@ -118,7 +121,10 @@ def find_sentences(texts: Texts, kinds: Kinds, by_line: bool) -> Starts:
 
 @inline
 def _find(data: Bytes, position: int, stop: int, kind: int, kinds: Kinds) -> int:
-    """The first character of this kind, which is one of stops or line breaks, or else `stop`."""
+    """Return the position of the next stop or line break of this `kind`, or else `stop`.
+
+    A period before an ASCII letter does not count, so in "a.b c. D" the first stop is at 5.
+    """
     while position < stop:
         letters = bytes_within(data, position + 1, 0x41, 0x5A)
         letters |= bytes_within(data, position + 1, 0x5F, 0x7A)
@@ -141,7 +147,7 @@ def _find(data: Bytes, position: int, stop: int, kind: int, kinds: Kinds) -> int
 
 @inline
 def _skip_blanks(data: Bytes, position: int, stop: int) -> int:
-    """Much of an indent at once."""
+    """Return the position after up to 64 bytes of ASCII white space, such as an indent."""
     blanks = bytes_within(data, position, 0x09, 0x0D) | bytes_within(data, position, 0x20, 0x20)
     return int(min(position + trailing_zeros(~blanks), stop))
 
@@ -169,7 +175,7 @@ def _count_line_breaks(data: Bytes, position: int, stop: int, kinds: Kinds) -> i
 
 @inline
 def _was_parted(data: Bytes, end: int, gap: int, following: int, kinds: Kinds) -> bool:
-    """Whether wrapping took a closing quote or bracket from the 。 at `end` to the next line."""
+    """Return whether wrapping parted the stop at `end` from its closing quote or bracket."""
     return (
         data[following] >= 0xE2
         and kind_at(data, end, kinds) & FULL_STOP != 0
@@ -180,7 +186,10 @@ def _was_parted(data: Bytes, end: int, gap: int, following: int, kinds: Kinds) -
 
 @inline
 def _is_wrapped(data: Bytes, line_start: int, line_stop: int, following: int, kinds: Kinds) -> bool:
-    """Whether a line break with no sentence's end before it falls inside hard-wrapped prose."""
+    r"""Return whether a line break that follows no sentence's end is inside hard-wrapped prose.
+
+    It is in "It was the\nbest", which goes on in lower case, and not in "Chapter 1\nIt".
+    """
     narrowest, widest = _WRAPPED_LINE_COLUMNS
     columns, block, last = 0, line_start, line_stop
     while block < line_stop and columns <= widest:
@@ -211,7 +220,11 @@ def _is_wide(data: Bytes, position: int) -> bool:
 def _ends_sentence(
     data: Bytes, first: int, end: int, closers: int, gap: int, start: int, last: int, kinds: Kinds
 ) -> bool:
-    """Whether the marks at end:closers part two sentences, the second beginning at `start`."""
+    """Return whether the stops at end:closers part two sentences, the second being at `start`.
+
+    They do in `Go! We`, and not in `"Go!" he said`. The text is first:last, closing quotes and
+    brackets are closers:gap, and white space is gap:start.
+    """
     if end == closers:
         return False
     following = kind_at(data, start, kinds)
@@ -239,7 +252,7 @@ def _ends_sentence(
 
 @inline
 def _is_particle(data: Bytes, start: int, last: int) -> bool:
-    """As in 「船が出た。」と彼は言った。"""
+    """Return whether a Japanese particle continues the sentence, as in 「出た。」と言った。"""
     code = code_at(data, start)
     if code == _TO and _is_listed(data, start + 3, min(start + 9, last), _WORDS_AFTER_TO):
         return False
@@ -248,7 +261,7 @@ def _is_particle(data: Bytes, start: int, last: int) -> bool:
 
 @inline
 def _opens_verse_number(data: Bytes, mark: int, start: int, last: int, kinds: Kinds) -> bool:
-    """As the first danda does in ॥१॥ and ॥ २.४७ ॥."""
+    """Return whether the danda at `mark` opens a verse's number, as in ॥१॥ and ॥ २.४७ ॥."""
     if code_at(data, mark) not in _DANDAS:
         return False
     stop = skip(data, start, last, DIGIT, kinds)
@@ -260,7 +273,10 @@ def _opens_verse_number(data: Bytes, mark: int, start: int, last: int, kinds: Ki
 
 @inline
 def _wide_period_ends_sentence(data: Bytes, end: int, stands_apart: bool, kinds: Kinds) -> bool:
-    """Between other characters it is a decimal point, or parts a name, as in 约翰．史密斯."""
+    """Return whether the full-width period at `end` ends a sentence.
+
+    Between other characters it is a decimal point, or parts a name, as in 约翰．史密斯.
+    """
     previous = before(data, end)
     kind, is_hiragana = kind_at(data, previous, kinds), 0x3041 <= code_at(data, previous) <= 0x3096
     return is_hiragana or kind & CLOSER != 0 or (stands_apart and not kind & DIGIT)
@@ -270,7 +286,10 @@ def _wide_period_ends_sentence(data: Bytes, end: int, stands_apart: bool, kinds:
 def _period_ends_sentence(
     data: Bytes, first: int, end: int, start: int, last: int, kinds: Kinds
 ) -> bool:
-    """Whether the lone period at `end` is more than part of an abbreviation or a list's number."""
+    """Return whether the lone period at `end` is more than part of an abbreviation or number.
+
+    A sentence ends in "left. We" and in "U.S. The", but not in "Dr. Li" or in "U.S. Army".
+    """
     following = kind_at(data, start, kinds)
     word = end
     if end >= first + SCAN_BYTES:  # most words, without a branch for each letter

@@ -50,7 +50,7 @@ Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str)
 
 
 class Text(Section):
-    """How documents become ids and marks."""
+    """The recipe's keys for how documents become ids and marks."""
 
     sentences: Literal["rule", "lines"] = "rule"
     max_unknown: Share = 0.2

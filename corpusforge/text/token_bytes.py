@@ -18,7 +18,7 @@ BYTE_ALPHABET = [chr(0x100 + _HIDDEN.index(b) if b in _HIDDEN else b) for b in r
 
 @lru_cache(maxsize=8)
 def read_token_bytes(tokenizer: Tokenizer) -> Lists:
-    """By id, as the tokenizer normalised it, with a space where a word is known to start or end."""
+    """Return the bytes of each id, as normalised, with a space where a word starts or ends."""
     spec, model = tokenizer.spec, tokenizer.spec["model"]
     pieces = model["vocab"]
     ids = {p: i for i, (p, _) in enumerate(pieces)} if model["type"] == "Unigram" else pieces
@@ -32,6 +32,7 @@ def read_token_bytes(tokenizer: Tokenizer) -> Lists:
 
 
 def decode_bytes(tokenizer: Tokenizer, ids: Array) -> bytes:
+    """Return the bytes of these tokens, end to end."""
     values, offsets = read_token_bytes(tokenizer)
     return gather(values, offsets[ids], offsets[1:][ids] - offsets[ids]).tobytes()
 

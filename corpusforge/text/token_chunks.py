@@ -1,4 +1,4 @@
-"""What the word table knows of its words, and a chunk of text as it gives it."""
+"""The tokens that the word table keeps for its words, and a chunk of text as it looks that up."""
 
 from itertools import starmap
 from typing import NamedTuple, Self
@@ -38,7 +38,10 @@ class WordTokens(NamedTuple):
 
 
 class TokenChunk(NamedTuple):
-    """Pre-token p is bytes cuts[p]:cuts[p + 1] and tokens offsets[p]:offsets[p + 1]."""
+    """The tokens of a run of consecutive pre-tokens, as the word table gives them.
+
+    Pre-token p is the bytes cuts[p]:cuts[p + 1], and the tokens offsets[p]:offsets[p + 1].
+    """
 
     cuts: Int32s
     words: Int32s  # by pre-token
@@ -53,7 +56,7 @@ class TokenChunk(NamedTuple):
         return cls(cuts, words, table, *_copy_tokens(words, table, int(cuts[-1] - cuts[0]) // 2))
 
     def tokens_before(self, positions: Int64s) -> Int32s:
-        """For positions that are cuts."""
+        """Return how many of the chunk's tokens come before each position, which must be a cut."""
         return self.offsets[np.searchsorted(self.cuts[:-1], positions.astype(np.int32))]
 
     def tokens(self) -> Tokens:
@@ -62,13 +65,13 @@ class TokenChunk(NamedTuple):
 
 @inline
 def _digest_room(table: WordTokens) -> int:
-    """How many tokens a digest holds."""
+    """Return how many tokens a digest holds."""
     return int(_COUNT // (table.ids.itemsize + 1))
 
 
 @inline
 def span_of(table: WordTokens, word: int, index: int) -> tuple[int, int]:
-    """Of a word's token, in bytes from the start of the pre-token."""
+    """Return the start and stop of a word's token, in bytes from the start of the word."""
     outline, at = table.outlines[np.uint64(word)], np.uint64(index)
     if outline[0] != _IN_ROWS:
         return int(np.int64(outline[at])), int(np.int64(outline[at + np.uint64(_OUTLINED)]))
@@ -87,7 +90,11 @@ def write_words(
     marks: Bytes,
     lost: Int32s,
 ) -> None:
-    """Store the tokens of `words`, which have these `numbers`, from `first_row` on."""
+    """Store the tokens of `words`, which have these `numbers`, from `first_row` on.
+
+    If " undo" has the ids [7 9] at its bytes 1:3 and 3:5, those take two rows. Its digest repeats
+    the ids and the count 2, and its outline has the starts [1 3] and the stops [3 5].
+    """
     for word in range(len(numbers)):
         origin = words.offsets[word]
         for token in range(np.uint64(offsets[word]), np.uint64(offsets[word + 1])):
@@ -114,7 +121,10 @@ def write_words(
 
 @kernel
 def _copy_tokens(words: Int32s, table: WordTokens, most: int) -> tuple[Array, Bytes, Int32s, int]:
-    """The last four fields of a `TokenChunk`. Over `most` tokens take a second try."""
+    """Return the ids, marks and offsets of these words' tokens, and their lost characters.
+
+    If they have more than `most` tokens, they are copied again with enough room.
+    """
     offsets, size = np.empty(len(words) + 1, np.int32), most + COPY_BYTES
     while True:
         ids, marks = np.empty(size, table.ids.dtype), np.empty(size, np.uint8)
@@ -126,7 +136,12 @@ def _copy_tokens(words: Int32s, table: WordTokens, most: int) -> tuple[Array, By
 
 @inline
 def _copy_into(words: Int32s, table: WordTokens, ids: Array, marks: Bytes, offsets: Int32s) -> int:
-    """Each copy runs over, into what the next overwrites. Tokens without room are only counted."""
+    """Copy these words' ids and marks end to end, fill `offsets`, and count the lost characters.
+
+    If word 0 has the ids [7 9] and word 1 has [4], the words [1 0 1] give [4 7 9 4] and the offsets
+    [0 1 3 4]. Each copy runs over, into what the next overwrites. Tokens without room are only
+    counted.
+    """
     entries, digests, last = table.entries, table.digests, len(ids) - COPY_BYTES
     marks_at = _digest_room(table) * ids.itemsize
     offsets[0] = token = lost = 0
@@ -151,6 +166,10 @@ def _copy_into(words: Int32s, table: WordTokens, ids: Array, marks: Bytes, offse
 
 @kernel
 def _place_tokens(chunk: TokenChunk) -> tuple[Int32s, Int32s]:
+    """Return the start and the stop of each of the chunk's tokens, in bytes of the text.
+
+    A word whose tokens are its bytes 1:3 and 3:5 gives 11:13 and 13:15 where it stands at byte 10.
+    """
     cuts, words, offsets, table = chunk.cuts, chunk.words, chunk.offsets, chunk.table
     size, width = offsets[-1] + 2 * _OUTLINED, 2 * _OUTLINED
     starts, stops = np.empty(size, np.int32), np.empty(size, np.int32)

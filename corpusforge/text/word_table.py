@@ -49,7 +49,7 @@ class WordTable:
         return Tokens.join([chunk.tokens() for chunk, _ in self.look_up(texts)])
 
     def look_up(self, texts: Texts, room: int = ANY_ROOM) -> Iterator[tuple[TokenChunk, PreTokens]]:
-        """The texts, a chunk at a time, which bounds the memory for a long one.
+        """Yield the tokens and pre-tokens of the texts a chunk at a time, which bounds the memory.
 
         A chunk is good until the next is asked for. A pre-token may use `room` bytes of memory.
         """
@@ -73,7 +73,10 @@ class WordTable:
                     self._clear(self._max_words, least_bytes=int(cuts[1] - cuts[0]))
 
     def _with_openings(self, texts: Texts, cuts: Int32s, words: Int32s, room: int) -> Int32s:
-        """With a `lead`, each text's first pre-token gets an entry of its own, for this chunk."""
+        """Return `words`, with a temporary entry for each text's first pre-token if that differs.
+
+        It does under a rule with a `lead`, whose tokenizer treats the start of a text apart.
+        """
         if self._rule.lead < 0:
             return words
         words = words.copy()
@@ -85,7 +88,7 @@ class WordTable:
         return words
 
     def _learn(self, first: int, words: Texts, lead: int, room: int) -> None:
-        """Tokenise these into the entries from number `first` on."""
+        """Tokenise these new words, and store their tokens in the entries from `first` on."""
         for start, stop in words.groups(_GROUP_BYTES):
             some, numbers = words.between(start, stop), np.arange(first + start, first + stop)
             if self._pipeline:
@@ -117,7 +120,7 @@ class WordTable:
 
 
 def _encode_after(lead: int, words: Texts, encode: Callable[[Texts], Tokens]) -> Tokens:
-    """The tokens that the words have when each follows the byte `lead`, if there is one."""
+    """Return the tokens that the words have when each follows the byte `lead`, if not -1."""
     if lead < 0:
         return encode(words)
     # The lead also stands alone at the end, to count its tokens: the library's spans can be wrong.

@@ -32,10 +32,13 @@ _MARKS = {"phrases": (PHRASE, IN_PHRASE), "entities": (ENTITY, IN_ENTITY)}
 
 
 class Annotator:
-    """Safe to share among threads. It is pickled as its options and its fingerprint."""
+    """Adds a recipe's Chinese words, phrases and entities to the marks. Threads may share it.
+
+    It is pickled as its options and its fingerprint.
+    """
 
     def __init__(self, options: Text, expected: dict[str, str] | None = None) -> None:
-        """`expected` is the fingerprint that the build began with."""
+        """Check the sources. A worker's copy is given the build's fingerprint as `expected`."""
         self._options = options
         self._by_line = options.sentences == "lines"
         self._tagged = list(self._sources("jieba"))
@@ -82,12 +85,12 @@ class Annotator:
         return Annotator, (self._options, self.fingerprint())
 
     def _sources(self, scheme: str) -> dict[str, str]:
-        """What follows `scheme:`, for each kind of unit whose source is of that sort."""
+        """Return what follows `scheme:`, for each kind of unit whose source starts with it."""
         sources = {kind: (getattr(self._options, kind) or "").partition(":") for kind in _MARKS}
         return {kind: name for kind, (prefix, _, name) in sources.items() if prefix == scheme}
 
     def fingerprint(self) -> dict[str, str]:
-        """What the marks depend on besides the options and the text."""
+        """Return versions and checksums of all that marks depend on, besides options and text."""
         files = {**self._terms, **({"dictionary": self._dictionary} if self._dictionary else {})}
         return {
             **{package: version(package) for package in sorted(self._packages)},

@@ -47,16 +47,16 @@ def _parse(dictionary: str) -> list[_Entry]:
 
 
 class Segmenter(ABC):
-    """Finds words as bytes."""
+    """Finds the words of text that has no spaces, as ranges of its bytes."""
 
     _unseen: TermList | None = None
 
     @abstractmethod
     def _flag(self, passages: Texts, guesses: bool) -> Bools:
-        """As `joined`. Without `guesses`, only the words that it knows count."""
+        """Flag bytes as `joined` does. Without `guesses`, only words that it knows count."""
 
     def joined(self, passages: Texts) -> Bools:
-        """For each byte, whether it lies in a Chinese word and is not that word's first."""
+        """Return, for each byte, whether it lies in a Chinese word and is not that word's first."""
         joined = self._flag(passages, guesses=True)
         if self._unseen:
             for first, last in passages.groups(_GROUP_BYTES):
@@ -65,7 +65,7 @@ class Segmenter(ABC):
         return joined
 
     def overruled_by(self, terms: Texts) -> Bools:
-        """Which terms to believe over its cuts: those it does not know, so could not weigh."""
+        """Return which terms to believe over its cuts: those that it does not know as words."""
         overrules = _are_chinese(
             terms.data, Spans(terms.offsets[:-1], terms.offsets[1:]), character_kinds()
         )
@@ -79,7 +79,7 @@ class Segmenter(ABC):
 
 
 class Jieba(Segmenter):
-    """The words of jieba or rjieba with one user dictionary, given as the text of its file."""
+    """Segments as jieba or rjieba does, with one user dictionary, given as the text of its file."""
 
     def __init__(self, library: str, dictionary: str) -> None:
         entries = _parse(dictionary)
@@ -92,7 +92,7 @@ class Jieba(Segmenter):
 
 
 class Tagger:
-    """jieba's part-of-speech tags with one user dictionary.
+    """Finds names and idioms by jieba's part-of-speech tags, with one user dictionary.
 
     rjieba computes them: jieba's own tagger reads a kilobyte a second of Traditional Chinese.
     """
@@ -111,7 +111,7 @@ class Tagger:
         }
 
     def find(self, passages: Texts) -> dict[str, Spans]:
-        """The entities and the phrases. They may overlap."""
+        """Return the spans of the entities and of the phrases. They may overlap."""
         tagged = chain.from_iterable(
             self._library.tag(passage) if is_chinese else [(passage, "")]
             for passage, is_chinese in _flag_chinese(passages)
@@ -137,7 +137,7 @@ load_tagger = once(Tagger)
 
 
 def flag_by(cut: Callable[[str], Iterable[str]], passages: Texts) -> Bools:
-    """As `Segmenter.joined`, from a function whose words spell out a passage."""
+    """Flag bytes as `Segmenter.joined` does, by a function whose words spell out a passage."""
     words = chain.from_iterable(
         cut(passage) if is_chinese else [passage] for passage, is_chinese in _flag_chinese(passages)
     )
@@ -148,7 +148,7 @@ def flag_by(cut: Callable[[str], Iterable[str]], passages: Texts) -> Bools:
 
 
 def _unseen_words(entries: Iterable[_Entry]) -> TermList | None:
-    """The words that the libraries may never look up, such as 卡尔·马克思 and covid-19."""
+    """List the words that the libraries may never look up, such as 卡尔·马克思 and covid-19."""
     words = [entry.word for entry in entries if not _SEGMENTABLE.fullmatch(entry.word)]
     return TermList.of(words) if words else None
 
@@ -159,14 +159,14 @@ def _flag_chinese(texts: Texts) -> Iterable[tuple[str, bool]]:
 
 
 def _word_spans(passages: Texts, lengths: Int64s) -> Spans:
-    """The bytes of words that spell out the passages, from their lengths in characters."""
+    """Return the spans of words that spell out the passages, from their lengths in characters."""
     edges = character_starts(passages)[offsets_of(lengths)]
     return Spans(edges[:-1], edges[1:])
 
 
 @kernel
 def _are_chinese(data: Bytes, spans: Spans, kinds: Kinds) -> Bools:
-    """Whether each span has a character of an unspaced script."""
+    """Return whether each span has a character of an unspaced script."""
     found = np.empty(len(spans.starts), np.bool_)
     for span in range(len(found)):
         position, stop = spans.starts[span], spans.stops[span]
@@ -178,7 +178,7 @@ def _are_chinese(data: Bytes, spans: Spans, kinds: Kinds) -> Bools:
 
 @kernel
 def _join_chinese(data: Bytes, lengths: Int32s, kinds: Kinds, joined: Bools) -> None:
-    """For words that spell out the text, from their lengths in characters."""
+    """Flag each Chinese word's bytes but its first. `lengths` has all words', in characters."""
     stop = 0
     for length in lengths:
         start, kind = stop, 0

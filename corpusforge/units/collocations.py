@@ -48,7 +48,10 @@ class SampleWords(NamedTuple):
 
 
 def read_words(sample: Texts, joined: Bools) -> SampleWords:
-    """`joined` marks the bytes inside Chinese words. `well-known`, `U.S.` and `1,000` are words."""
+    """Cut a sample into words and punctuation. `well-known`, `U.S.` and `1,000` are words.
+
+    `joined` flags the bytes inside Chinese words.
+    """
     kinds = character_kinds()
     opens = np.zeros(len(sample.data), np.bool_)
     opens[sample.offsets] = opens[find_sentences(sample, kinds, False).positions] = True
@@ -68,6 +71,11 @@ def read_words(sample: Texts, joined: Bools) -> SampleWords:
 
 @kernel
 def _inside_compounds(sample: Texts, opens: Bools, kinds: Kinds) -> Bools:
+    """Flag the bytes where a word must not be cut, though punctuation starts or ends there.
+
+    In "well-known" those are the hyphen and the k. In "Al's" it is only the s, which leaves 's a
+    word of its own. `opens` flags the starts of sentences.
+    """
     data, last = sample.data, sample.offsets[-1]
     inside = np.zeros(len(data), np.bool_)
     for position in range(1, last):
@@ -96,7 +104,7 @@ def _is_apostrophe(data: Bytes, position: int) -> bool:
 def _collocations(
     words: SampleWords, min_count: int, min_npmi: float
 ) -> Iterator[tuple[Array, Array]]:
-    """For each length, the first and last words of the n-grams that hold together.
+    """Yield, for each length, the first and last words of the n-grams that hold together.
 
     An n-gram is as strong as its weakest split in two, measured by normalised pointwise mutual
     information: log(P(whole) / P(left) P(right)) / -log P(whole), which is at most 1.
@@ -130,12 +138,12 @@ def _collocations(
 
 
 def find_phrases(words: SampleWords, min_count: int) -> Spans:
-    """Every occurrence of a collocation. They overlap."""
+    """Return the span of every occurrence of a collocation. They may overlap."""
     return words.spans(*np.hstack(list(_collocations(words, min_count, _MIN_PHRASE_NPMI))))
 
 
 def find_names(words: SampleWords, min_count: int) -> Spans:
-    """Runs of capitalised words, and collocations that link two runs, as in `Bank of England`."""
+    """Return runs of capitalised words, and collocations that link two, like `Bank of England`."""
     is_name = _are_capitalised_by_choice(words)
     extends = is_name & np.roll(is_name, 1) & words.continues
     begins, ends = is_name & ~extends, is_name & ~np.roll(extends, -1)
@@ -147,7 +155,10 @@ def find_names(words: SampleWords, min_count: int) -> Spans:
 
 
 def _are_capitalised_by_choice(words: SampleWords) -> Bools:
-    """After punctuation, a capital counts only if the word usually has one elsewhere too."""
+    """Return which words have a capital that their place does not explain.
+
+    After punctuation, a capital counts only if the word usually has one elsewhere too.
+    """
     vocabulary, ids = words.vocabulary, words.ids
     capitalised = np.array([word[0].isupper() and len(word) > 1 for word in vocabulary], np.bool_)
     counts = np.bincount(ids[words.continues], minlength=len(vocabulary))

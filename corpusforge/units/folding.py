@@ -20,7 +20,7 @@ _FIXED = range(0xAC00, 0xE000)  # surrogates, and Hangul, which would only tripl
 
 
 class Folding(NamedTuple):
-    """What is ignored, besides the shape of apostrophes."""
+    """Says which differences between texts are ignored. The shape of apostrophes always is."""
 
     case: bool = False
     accents: bool = False
@@ -50,7 +50,7 @@ class Folded(NamedTuple):
     growth: Int64s  # in bytes, after none of them, one, two and so on
 
     def unfold(self, positions: Array) -> Int64s:
-        """Where these were before. One inside a replaced character stays inside it."""
+        """Return where these positions were before folding. One inside a character stays in it."""
         passed = np.searchsorted(self.ends, positions, side="right")
         limits = np.append(self.ends - self.growth[1:], np.iinfo(np.int64).max)
         unfolded: Int64s = np.minimum(positions - self.growth[passed], limits[passed])
@@ -59,7 +59,7 @@ class Folded(NamedTuple):
 
 @cache
 def _table(folding: Folding) -> tuple[Bools, Lists]:
-    """By code point above ASCII: whether it changes, and the bytes that it becomes."""
+    """Return, for each code point above ASCII, whether folding changes it, and its new bytes."""
     characters = ["" if code < 0x80 or code in _FIXED else chr(code) for code in range(_CODES)]
     text = "\0".join(characters).translate(_APOSTROPHES)
     if folding.accents or folding.composition or folding.compatibility:
@@ -94,7 +94,10 @@ def _find_changes(texts: Texts, changes: Bools) -> tuple[Int32s, Int32s]:
 def _splice(
     texts: Texts, places: Int32s, codes: Int32s, forms: Lists, size: int, lower: bool
 ) -> Bytes:
-    """The text with a form in place of each of these characters."""
+    """Return the text with the character at each of these `places` replaced by its form.
+
+    With `lower`, ASCII goes to lower case too: if the form of é is e, "Café" becomes "cafe".
+    """
     data, folded = texts.data, np.zeros(size + PADDING, np.uint8)
     case_bit, source, target = np.uint8(0x20 * lower), 0, 0
     for change in range(len(places) + 1):

@@ -30,7 +30,7 @@ class OwnSegmenter(Segmenter):
         return flag_by(self._cut, passages)
 
     def _cut(self, passage: str) -> Iterator[str]:
-        """The function's words, and each character that it leaves out."""
+        """Yield the function's words, and on its own each character that it leaves out."""
         position = 0
         for word in _call(self._function, passage):
             start = passage.find(word, position) if isinstance(word, str) else -1
@@ -72,7 +72,7 @@ def _call(function: Function, text: str) -> list[Any]:
 
 
 def can_travel(function: object) -> bool:
-    """Whether other processes can be given it."""
+    """Return whether this function can be pickled for another process."""
     from loky.backend.reduction import dumps
 
     try:
@@ -83,7 +83,10 @@ def can_travel(function: object) -> bool:
 
 
 def fingerprint_of(function: Function) -> str:
-    """Changes when it is edited. Taken once, before any use has filled its caches."""
+    """Return a hash of the function's code and of the values that it uses.
+
+    It is taken once, before any use has filled the function's caches.
+    """
     if not function.fingerprint:
         inner = getattr(function.call, "func", function.call)
         parts = _describe(function.call, getattr(inner, "__module__", None), {})
@@ -92,7 +95,7 @@ def fingerprint_of(function: Function) -> str:
 
 
 def _describe(value: Any, home: str | None, seen: dict[int, Any]) -> Iterator[bytes]:
-    """The code of the functions of the module `home`, and the values that they use."""
+    """Yield the code of the functions of the module `home`, and the values that they use."""
     inner: list[Any] = []
     if isinstance(value, FunctionType) and value.__module__ == home:
         if id(value) not in seen:

@@ -18,6 +18,8 @@ _GROUP_BYTES = 1 << 18  # of pre-tokens that are read together
 
 
 class Lexicon(NamedTuple):
+    """Holds the words of each distinct pre-token, so that each is cut and looked up only once."""
+
     # By pre-token: its word's number, UNLISTED or BLANK; UNSURE for a term, or for several.
     leads: Int32s
     offsets: Int32s  # pre-token p has rows offsets[p]:offsets[p + 1]
@@ -29,7 +31,7 @@ class Lexicon(NamedTuple):
         return cls(np.empty(0, np.int32), np.zeros(1, np.int32), np.empty((0, 3), np.int32), 0)
 
     def extended(self, new: Texts, folding: Folding | None, words: KeySet, alone: Bools) -> Self:
-        """With these pre-tokens after its own. `alone` says which of the words are terms."""
+        """Return a lexicon with the `new` pre-tokens added. `alone` says which words are terms."""
         lexicon = self
         for first, last in new.groups(_GROUP_BYTES):
             lexicon = lexicon._with(new.between(first, last), folding, words, alone)
@@ -63,7 +65,11 @@ class Lexicon(NamedTuple):
 def _read(
     pre_tokens: Texts, words: KeySet, alone: Bools, kinds: Kinds
 ) -> tuple[Int32s, Int32s, Int32s]:
-    """The leads, the counts of rows, and rows whose bytes are those of `pre_tokens`."""
+    """Cut each pre-token into words, and return a `Lexicon`'s leads, counts of rows, and rows.
+
+    The rows' bytes are those of `pre_tokens`. If new is word 0 and york is word 1, then " new",
+    "york," and " " have the leads [0 UNSURE BLANK] and the counts [1 2 0].
+    """
     data, offsets = pre_tokens
     leads, counts = np.empty(len(offsets) - 1, np.int32), np.empty(len(offsets) - 1, np.int32)
     rows, count = np.empty((offsets[-1], 3), np.int32), 0

@@ -38,7 +38,10 @@ class TermList(NamedTuple):
 
     @classmethod
     def numbered(cls, terms: Texts) -> tuple[Self, Int64s]:
-        """The list of these terms, none of them blank, and each one's node. Equals share a node."""
+        """Return a list of these terms, none of them blank, and their nodes.
+
+        Equals share a node.
+        """
         kinds = character_kinds()
         cuts = cut_words(terms, kinds)
         words, _ = number_distinct(Texts(terms.data, cuts))
@@ -66,9 +69,10 @@ class TermList(NamedTuple):
         pre_tokens: PreTokens | None = None,
         folding: Folding | None = None,
     ) -> tuple[Spans, Int64s]:
-        """The matches in order, and their nodes. None cuts at a `joined` byte, unless let to.
+        """Return the matches in order, and their nodes.
 
-        Any `pre_tokens` cut the same bytes in another way, and keep what is learnt of them.
+        No match starts or ends at a `joined` byte, except by `let_cut_words`. If `pre_tokens` are
+        given, they cut the same bytes, and keep what is learnt of them for the next call.
         """
         _, _, distinct, notes = pre_tokens = pre_tokens or PreTokens.of(texts)
         _, known = notes.get(id(self), (self, Lexicon.empty()))
@@ -85,7 +89,7 @@ class TermList(NamedTuple):
 
 
 class _Text(NamedTuple):
-    """Of `PreTokens`, and of their `Lexicon`."""
+    """The text to search, as kernels take it: its `PreTokens`, and the words of their `Lexicon`."""
 
     cuts: Int32s
     numbers: Int32s
@@ -101,7 +105,7 @@ def _hash(node: int, word: int) -> np.uint64:
 
 @inline
 def _slot_of(edges: Int64s, node: int, step: int) -> int:
-    """Of the edge from this node by a row's WORD, or else the free slot where it belongs."""
+    """Return the slot of the edge from `node` by a row's WORD, or else the free slot for it."""
     slot = np.int64(place_among(_hash(node, step >> 1), len(edges)))
     while edges[slot] != node << 32 | step and edges[slot] != _FREE:
         slot = (slot + 1) & (len(edges) - 1)
@@ -110,6 +114,11 @@ def _slot_of(edges: Int64s, node: int, step: int) -> int:
 
 @kernel
 def _add_terms(trie: TermList, terms: Texts, kinds: Kinds) -> Int64s:
+    """Add each term to the trie, word by word, and return the node where each ends.
+
+    If new is word 0 and york is word 2, "new york" adds an edge from node 0 by the step 5: twice
+    the word, plus one for the space before it.
+    """
     data, offsets = terms
     nodes = np.empty(len(offsets) - 1, np.int64)
     starts, stops = words = room_for_words(terms)
@@ -133,7 +142,11 @@ def _add_terms(trie: TermList, terms: Texts, kinds: Kinds) -> Int64s:
 
 @kernel
 def _list_candidates(openings: UInt64s, leads: Int32s, numbers: Int32s) -> Int32s:
-    """The pre-tokens in which a term may start."""
+    """Return the pre-tokens in which a term may start, judged by their word and the next one's.
+
+    For the term "new york", the pre-tokens "a", " new" and " york" give [1]. The Bloom filter
+    `openings` may let a few others through.
+    """
     candidates, count = np.empty(len(numbers) + SPARE, np.int32), 0
     own, flags = np.empty(_BATCH + 1, np.int32), np.empty(_BATCH + SPARE, np.uint8)
     homes, wanted = np.empty(_BATCH, np.uint32), np.empty(_BATCH, np.uint64)
@@ -163,6 +176,11 @@ def _list_candidates(openings: UInt64s, leads: Int32s, numbers: Int32s) -> Int32
 def _find(
     trie: TermList, text: _Text, leads: Int32s, candidates: Int32s, barriers: Int64s
 ) -> tuple[Spans, Int64s]:
+    """Return the leftmost longest matches that start in the `candidates`, and their nodes.
+
+    No match crosses one of the `barriers`. Of the terms "new york", "new york city" and "city",
+    only the second is found in "new york city".
+    """
     most = count = free = passed = 0
     for pre_token in candidates:
         most += _rows_of(text, pre_token)[1] - _rows_of(text, pre_token)[0]
@@ -188,7 +206,10 @@ def _find(
 
 @inline
 def _rank(pre_token: int, row: int) -> int:
-    """It orders words. Their bytes would not, since one character may fold to several words."""
+    """Return a number that puts words in the order of the text.
+
+    Their bytes would not, since one character may fold to several words.
+    """
     return pre_token << 32 | row
 
 
@@ -201,7 +222,7 @@ def _rows_of(text: _Text, pre_token: int) -> tuple[int, int]:
 
 @inline
 def _word_at(text: _Text, pre_token: int, row: int) -> tuple[int, int, int]:
-    """Its WORD, and its START and STOP in the text."""
+    """Return the WORD of this row of a pre-token, and its START and STOP in the text."""
     cut, at = np.int64(text.cuts[np.uint64(pre_token)]), np.uint64(row)
     return int(np.int64(text.rows[at, WORD])), cut + text.rows[at, START], cut + text.rows[at, STOP]
 
@@ -228,7 +249,11 @@ def _is_edge(joined: Bools, position: int) -> bool:
 def _longest_term(
     trie: TermList, text: _Text, pre_token: int, row: int, limit: int
 ) -> tuple[int, int, int]:
-    """Of the longest term that starts with this word: its node or -1, its stop and last rank."""
+    """Return the node, stop and last word's rank of the longest term that starts at this word.
+
+    With the terms "new york" and "new york city", the first word of "new york state" gives the stop
+    8. If no term starts there, all three are -1.
+    """
     step, start, stop = _word_at(text, pre_token, row)
     longest, node = (-1, -1, -1), step >> 1
     opens, end = _is_edge(text.joined, start), _rows_of(text, pre_token)[1]

@@ -47,7 +47,7 @@ def mine_terms(
     sample_bytes: int | None = None,
     workers: int = 1,
 ) -> list[tuple[str, int]]:
-    """The `limit` most frequent terms, each with its number of matches in the sample.
+    """Return the `limit` most frequent terms, each with its number of matches in the sample.
 
     `pipeline` and `workers` are for spaCy. Neither batching nor `workers` affects the result.
     """
@@ -105,7 +105,7 @@ def _tag_by_spacy(pipeline: str, kind: Kind, strings: list[str]) -> Spans:
 def _confirm(
     sample: Texts, tagged: Spans, joined: Bools | None, min_count: int
 ) -> list[tuple[str, int]]:
-    """The texts of `tagged` that match often enough, and mostly where they were tagged."""
+    """Return the tagged texts that match often, and mostly where tagged, with their counts."""
     data = sample.data.data
     edges = zip(tagged.starts.tolist(), tagged.stops.tolist(), strict=True)
     tags = Counter(" ".join(str(data[start:stop], "utf-8").split()) for start, stop in edges)
@@ -124,7 +124,10 @@ def _confirm(
 def _count_confirmed(
     terms: Terms, sample: Texts, joined: Bools | None, tagged_keys: Int64s, min_count: int
 ) -> Int64s:
-    """Dropping a term uncovers the shorter ones within it, so count until nothing changes."""
+    """Return each term's number of matches, or 0 if they are too few or mostly untagged.
+
+    Dropping a term uncovers the shorter ones within it, so it counts until nothing changes.
+    """
     pre_tokens = PreTokens.of(sample)  # which keep their words from one count to the next
     while True:
         matches, matched = terms.find(sample, joined, pre_tokens)

@@ -13,13 +13,13 @@ LONGEST_PASSAGE = 4000  # bytes
 
 
 def cut_at(texts: Texts, positions: Array) -> Texts:
-    """The same bytes as non-empty texts, which also part at `positions`."""
+    """Return the same bytes as non-empty texts, which are also cut at `positions`."""
     offsets = np.sort(np.concatenate([texts.offsets, positions]), kind="stable")
     return Texts(texts.data, offsets[np.diff(offsets, prepend=-1) > 0])
 
 
 def cut_passages(texts: Texts, by_line: bool = False) -> Texts:
-    """The paragraphs (or lines), long ones in parts. A text's cuts depend on that text alone."""
+    """Return the paragraphs (or lines), long ones in parts. Each text is cut on its own."""
     kinds = character_kinds()
     starts = find_sentences(texts, kinds, by_line)
     wanted = SENTENCE if by_line else PARAGRAPH
@@ -54,5 +54,5 @@ def _last_word_start(data: Bytes, start: int, limit: int, kinds: Kinds) -> int:
 
 
 def character_starts(texts: Texts) -> Int64s:
-    """The byte at which each character starts, and then the end of the last."""
+    """Return the byte at which each character starts, and then the end of the last."""
     return np.flatnonzero(texts.data[: texts.offsets[-1] + 1] & 0xC0 != 0x80)

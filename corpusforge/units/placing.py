@@ -25,7 +25,11 @@ def join_words(tokens: Tokens, joined: Bools, marks: Bytes) -> None:
 
 @kernel
 def leftmost_longest(data: Bytes, spans: Spans, kinds: Kinds) -> Spans:
-    """The spans in order, less white space at their ends, and less those that lose an overlap."""
+    """Return the spans in order, trimmed of white space, without those that lose an overlap.
+
+    The earlier span wins, and then the longer. In "new york city", the spans 4:13, 0:3 and 0:9
+    leave only 0:8.
+    """
     starts, stops = spans.starts.copy(), spans.stops.copy()
     for span in range(len(starts)):
         starts[span] = skip(data, starts[span], stops[span], SPACE, kinds)
@@ -58,7 +62,7 @@ def split_words(data: Bytes, tokens: Tokens, spans: Spans, kinds: Kinds, marks: 
 
 @inline
 def _start_word(data: Bytes, tokens: Tokens, token: int, kinds: Kinds, marks: Bytes) -> None:
-    """Do so unless it would part a character, or a word from the space before it."""
+    """Start a word at this token, unless that parts a character, or a word from its space."""
     if token == len(marks) or marks[token] & WORD:
         return
     start, covered = tokens.starts[token], tokens.stops[token - 1]
@@ -79,6 +83,9 @@ def mark_units(tokens: Tokens, spans: Spans, begins: int, continues: int, marks:
     """Mark the words that each span touches as one unit. The spans are in order and disjoint.
 
     Two spans that touch the same word become one unit, and a paragraph start begins a new one.
+
+    Over the tokens New, Yo, ##rk and is, the span "New Yo" gives New the mark `begins`, and gives
+    Yo and ##rk the mark `continues`.
     """
     first = marked = np.uint64(0)  # unsigned, to spare numba's check for negative indices
     one, total = np.uint64(1), np.uint64(len(marks))

@@ -31,7 +31,7 @@ def require_package(name: str) -> None:
 
 
 def read_list(path: str, setting: str) -> str:
-    """The text of a term list or a dictionary."""
+    """Return the text of a term list or a dictionary, which the recipe's `setting` names."""
     try:
         return local_path(path).read_text("utf-8-sig")
     except OSError as error:

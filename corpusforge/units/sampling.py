@@ -10,7 +10,7 @@ from corpusforge.units.passages import cut_passages
 
 
 def sample_passages(batches: Iterable[Texts], sample_bytes: int) -> Texts:
-    """Passages drawn at random until they reach `sample_bytes`, whatever the batching.
+    """Draw passages at random until they reach `sample_bytes`. The batching changes nothing.
 
     Each passage draws a rank and the lowest stay, so later passages only ever lower the bar.
     """

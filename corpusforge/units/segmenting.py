@@ -58,7 +58,7 @@ class Model(NamedTuple):
 
 
 def load_model(is_port: bool, words: list[str], frequencies: list[int]) -> Model:
-    """With these words added in order. The frequency 0 bans one."""
+    """Load jieba's tables, and add these words in order. The frequency 0 bans a word."""
     require_package("jieba")
     spec = find_spec("jieba")  # importing it is slow, and prints warnings
     assert spec and spec.origin
@@ -94,7 +94,7 @@ def _read_dictionary(home: Path) -> tuple[Texts, Int64s]:
 
 
 def flag_words(model: Model, texts: Texts, guesses: bool) -> Bools:
-    """For each byte, whether it lies in a Chinese word and is not that word's first.
+    """Return, for each byte, whether it lies in a Chinese word and is not that word's first.
 
     Without `guesses`, the only words are the dictionary's.
     """
@@ -107,7 +107,10 @@ def flag_words(model: Model, texts: Texts, guesses: bool) -> Bools:
 def _add_words(
     model: Model, words: Texts, frequencies: Int64s, counts: Int64s, total: float, room: Room
 ) -> float:
-    """Keep each node's frequency in `counts`, and give their new total."""
+    """Add these words to the trie, keep each node's frequency in `counts`, and return the total.
+
+    北京 with the frequency 3 and 北 with 1 add 4 to the total, and get the weights log 3 and 0.
+    """
     trie, nodes, spelt = model.trie, model.trie.nodes, room.spelt
     for word in range(len(frequencies)):
         length, position = 0, words.offsets[word]
@@ -134,7 +137,11 @@ def _add_words(
 
 @inline
 def _enough(model: Model, counts: Int64s, total: float, room: Room, length: int) -> int:
-    """The least frequency that makes the word likelier than its parts, or the one it has."""
+    """Return the least frequency that makes the word in `room` likelier than its parts.
+
+    A higher one that it has already is kept. If 北 has 10 and 京 has 25 of a total of 100, the two
+    meet 2.5 times by chance, so 北京 needs 3.
+    """
     trie, classes, codes, ends = model.trie, model.classes, room.codes, room.ends
     log_total = math.log(total)
     find_path(trie, log_total, room, length)
@@ -157,6 +164,10 @@ def _enough(model: Model, counts: Int64s, total: float, room: Room, length: int)
 def _flag_words(
     model: Model, texts: Texts, guesses: bool, kinds: Kinds, room: Room, joined: Bools
 ) -> None:
+    """Segment each text, and flag in `joined` each byte of a Chinese word but its first.
+
+    我爱北京 has the words 我, 爱 and 北京, so of its twelve bytes all but 0, 3 and 6 are flagged.
+    """
     data, offsets = texts
     for text in range(len(offsets) - 1):
         own, flags = data[offsets[text] :], joined[offsets[text] :]
@@ -173,7 +184,10 @@ def _flag_words(
 
 @inline
 def _read(classes: Bytes, data: Bytes, size: int, kinds: Kinds, room: Room, flags: Bools) -> int:
-    """Make a word of each unspaced character. Give the number of characters, or 0 without one."""
+    """Decode a text into `room`, and flag each character of an unspaced script as a word.
+
+    Return the number of characters, or 0 if none is of such a script.
+    """
     length = position = scripts = 0
     while position < size:
         code, following = np.uint32(code_at(data, position)), after(data, position)
@@ -187,7 +201,10 @@ def _read(classes: Bytes, data: Bytes, size: int, kinds: Kinds, room: Room, flag
 
 @inline
 def _follow_path(model: Model, room: Room, length: int, flags: Bools) -> int:
-    """Flag its words. List and count the single characters, which may yet be joined."""
+    """Flag the words of the best path. List and count the single characters, which may yet join.
+
+    For the path 我, 爱, 北京 it flags the first byte of 京, and lists the characters [0 1].
+    """
     codes, _, places, pairs, ends, singles, _, _ = room
     count = stop = settled = 0
     was_single, is_chinese = False, True
@@ -214,7 +231,10 @@ def _has_han(codes: Int32s, start: int, stop: int) -> bool:
 
 @inline
 def _weighed_run(model: Model, room: Room, start: int) -> int:
-    """The end of this run of single characters, if the path preferred them to their word; or 0."""
+    """Return the end of this run of single characters if the dictionary has it as a word, or 0.
+
+    The path has then preferred them to that word, so they are not joined by a guess.
+    """
     stop = start + 1
     while room.codes[stop] and room.ends[stop] == stop + 1:
         stop += 1
@@ -224,7 +244,7 @@ def _weighed_run(model: Model, room: Room, start: int) -> int:
 
 @inline
 def _join_rare(classes: Bytes, room: Room, count: int, flags: Bools) -> None:
-    """The port leaves a run of rare Han characters whole, with any signs among them."""
+    """Join each run of rare Han characters, with any signs among them, as rjieba does."""
     codes, singles, index = room.codes, room.singles, 0
     while index < count:
         start = stop = singles[index]
@@ -241,6 +261,7 @@ def _join_rare(classes: Bytes, room: Room, count: int, flags: Bools) -> None:
 
 @inline
 def _part_banned(trie: WordTrie, room: Room, count: int, flags: Bools) -> None:
+    """Cut into single characters again each guessed word that the user's dictionary bans."""
     first = 0
     for index in range(1, count + 1):
         if index == count or not flags[room.places[room.singles[index]]]:

@@ -27,7 +27,7 @@ _MAX_LEXEMES = 500_000  # spaCy keeps every word it has seen, so it is loaded af
 
 
 class SpacyPipeline:
-    """A pipeline with only the components that these kinds of unit need."""
+    """Runs a spaCy pipeline with only the components that these kinds of unit need."""
 
     def __init__(self, name: str, kinds: frozenset[str]) -> None:
         self._name, self._kinds = name, kinds
@@ -35,7 +35,7 @@ class SpacyPipeline:
         self._nlp = _load(name, kinds)
 
     def fingerprint(self) -> str:
-        """Its version, and a checksum since a pipeline that is trained again keeps its version."""
+        """Return its version, and a checksum since training it again keeps the version."""
         digest = xxhash.xxh3_64()
         for path in sorted(self._nlp.path.rglob("*")):
             if path.is_file() and "__pycache__" not in path.parts:
@@ -45,7 +45,7 @@ class SpacyPipeline:
         return f"{name} {digest.hexdigest()}, spaCy {version('spacy')}"
 
     def find(self, passages: Texts, groups: Int64s) -> dict[str, Spans]:
-        """The units of each kind. Group g is passages groups[g]:groups[g + 1].
+        """Return the spans of each kind of unit. Group g is the passages groups[g]:groups[g + 1].
 
         No batch mixes groups, because rounding in the model depends on what shares a batch.
         """

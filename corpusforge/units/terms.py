@@ -20,6 +20,8 @@ _TERM = re.compile(r"^[^\S\t\n]*(\S[^\t\n]*)", re.MULTILINE)
 
 
 class Terms:
+    """Finds a list's terms in text, ignoring the differences that `folding` names."""
+
     def __init__(self, terms: list[str], folding: Folding, segmenter: Segmenter | None) -> None:
         self._folding = folding
         folded = folding.fold(Texts.from_strings(terms)).texts
@@ -33,12 +35,12 @@ class Terms:
     def find(
         self, texts: Texts, joined: Bools | None = None, pre_tokens: PreTokens | None = None
     ) -> tuple[Spans, Int64s]:
-        """The matches in order, and their nodes in the trie."""
+        """Return the matches in order, and their nodes in the trie."""
         return self.trie.find(texts, joined, pre_tokens, self._folding)
 
 
 def read_terms(path: str, setting: str) -> str:
-    """The text of the file, which has at least one term."""
+    """Return the text of a term list's file, and refuse one that has no term."""
     listed = read_list(path, setting)
     if not _TERM.search(listed):
         raise CorpusforgeError(f"{path}, for {setting}, has no terms: write one on each line")
@@ -51,5 +53,5 @@ def load_terms(listed: str, folding: Folding, segmenter: Segmenter | None) -> Te
 
 
 def format_terms(terms: Iterable[tuple[str, int]]) -> str:
-    """The text of a file of these terms and their counts."""
+    """Return the text of a file that lists these terms and their counts."""
     return "".join(f"{term}\t{count}\n" for term, count in terms)

@@ -18,7 +18,7 @@ _PORT_DECIMALS = 6
 
 
 class Markov(NamedTuple):
-    """Logarithms of probabilities."""
+    """The probabilities of jieba's hidden Markov model, as logarithms."""
 
     firsts: Array  # by state
     steps: Array  # by state and next state
@@ -40,7 +40,11 @@ def read_markov(home: Path, is_port: bool) -> Markov:
 
 @inline
 def guess_words(markov: Markov, room: Room, count: int, flags: Bools) -> None:
-    """Viterbi's algorithm over all the runs of singles at once, with no branch between them."""
+    """Join the path's `count` single characters into words by Viterbi's algorithm, in `flags`.
+
+    In 网易杭研大厦 the dictionary leaves 杭 and 研 single, and this joins them. All the runs of singles go
+    through one loop, with no branch between them.
+    """
     codes, places, singles, choices = room.codes, room.places, room.singles, room.choices
     firsts, steps, emissions = markov
     begin = end = middle = single = 0.0
@@ -72,7 +76,7 @@ def guess_words(markov: Markov, room: Room, count: int, flags: Bools) -> None:
 
 @inline
 def _enter(state: int, one: float, other: float, steps: Array, emits: Array) -> tuple[float, int]:
-    """The better score by way of a state's two predecessors, and its bit if that is the later's."""
+    """Return a state's better score from its two predecessors, and its bit if the later won."""
     earlier = _END if state in (_BEGIN, _SINGLE) else _BEGIN
     one = one + steps[earlier, state] + emits[state]
     other = other + steps[earlier + 2, state] + emits[state]

@@ -18,7 +18,7 @@ NO_WORD, BANNED = -math.inf, -1e300  # as weights; those of words are 0 or more
 
 
 class WordTrie(NamedTuple):
-    """A word's first code point is its first node, and the rest are hashed by their edges.
+    """Holds a dictionary. A word's first code point is its first node, and edges hash the rest.
 
     A node's weight is the logarithm of its word's frequency. A free one, as 0 is, has the edge 0.
     """
@@ -28,7 +28,7 @@ class WordTrie(NamedTuple):
 
 
 class Room(NamedTuple):
-    """For each character of one text."""
+    """The arrays in which one text is segmented, with an entry for each of its characters."""
 
     codes: Int32s  # 0 for one that is outside, and after the last
     spelt: Int32s  # in a word that is being added: the same, but never 0
@@ -47,7 +47,7 @@ class Room(NamedTuple):
 
 @inline
 def hash_edge(trie: WordTrie, node: int, code: int) -> tuple[int, np.uint64, np.uint64]:
-    """An edge's first place among the nodes, its row of the sieve, and its two bits there."""
+    """Return an edge's first place among the nodes, its row of the sieve, and its bits there."""
     hashed = np.uint64(node << CODE_BITS | code) * GOLDEN
     home = CODES + int(np.int64(place_among(hashed, len(trie.nodes) - CODES)))
     return home, place_among(hashed, len(trie.sieve)), bloom_bits(hashed)
@@ -55,13 +55,14 @@ def hash_edge(trie: WordTrie, node: int, code: int) -> tuple[int, np.uint64, np.
 
 @inline
 def _home(trie: WordTrie, node: int, code: int) -> int:
-    """Where to look for a child, or 0 if there is surely none."""
+    """Return where to look for a node's child, or 0 if the sieve says that there is none."""
     home, row, bits = hash_edge(trie, node, code)
     return home * int(trie.sieve[row] & bits == bits)
 
 
 @inline
 def probe(nodes: Array, node: int, code: int, child: int) -> int:
+    """Return the node of this edge, or else a free node, searching from `child` on."""
     edge = node << CODE_BITS | code
     while min(nodes[np.uint32(child)].edge ^ edge, nodes[np.uint32(child)].edge):
         child = child + 1 if child + 1 < len(nodes) else CODES
@@ -70,7 +71,7 @@ def probe(nodes: Array, node: int, code: int, child: int) -> int:
 
 @inline
 def _child(trie: WordTrie, node: int, code: int) -> int:
-    """Or else a free node, which has no children."""
+    """Return the child of `node` by this code point, or else a free node, which has no children."""
     return probe(trie.nodes, node, code, _home(trie, node, code))
 
 
@@ -84,10 +85,13 @@ def node_of(trie: WordTrie, codes: Int32s, start: int, stop: int) -> int:
 
 @inline
 def find_path(trie: WordTrie, log_total: float, room: Room, length: int) -> None:
-    """Fill `ends`. The sums keep jieba's order, since their rounding settles ties.
+    """Set `room.ends`, by character, to the end of the first word of the likeliest path from it.
 
-    Each loop fetches what the next one reads, and only words of over two characters branch.
-    Until the last loop, `ends` says where to look for those.
+    我爱北京 gives [1 2 4 4], which reads as 我, 爱 and 北京.
+
+    The sums keep jieba's order, since their rounding settles ties. Each loop fetches what the next
+    one reads, and only words of over two characters branch. Until the last loop, `ends` says where
+    to look for those.
     """
     nodes, codes, pairs, ends, scores = trie.nodes, room.codes, room.pairs, room.ends, room.scores
     codes[length] = codes[length + 1] = scores[length] = scores[length + 1] = 0

@@ -19,7 +19,7 @@ class WordSpans(NamedTuple):
 
 @kernel
 def room_for_words(texts: Texts) -> WordSpans:
-    """Enough for `find_words` in any one of the texts."""
+    """Return arrays that are long enough for `find_words` in any one of these texts."""
     longest = 0
     for text in range(len(texts.offsets) - 1):
         longest = max(longest, texts.offsets[text + 1] - texts.offsets[text])
@@ -48,7 +48,10 @@ def find_words(data: Bytes, position: int, stop: int, kinds: Kinds, words: WordS
 def _find_ascii_words(
     data: Bytes, position: int, stop: int, words: WordSpans, count: int
 ) -> tuple[int, int]:
-    """Add the words that surely end in the next 64 bytes. Give their end, and the new count."""
+    """Add the words that surely end in the next 64 bytes. Return their end, and the new count.
+
+    "it's ok" adds the four words it, ', s and ok, and ends at 7.
+    """
     one = np.uint64(1)
     letters = (
         bytes_within(data, position, 0x30, 0x39)
@@ -67,7 +70,7 @@ def _find_ascii_words(
 
 @kernel
 def cut_words(texts: Texts, kinds: Kinds) -> Int64s:
-    """Offsets that cut the texts into words and runs of white space."""
+    """Return the offsets that cut the texts into words and runs of white space."""
     data, offsets = texts
     is_cut, words = np.zeros(offsets[-1] + 1, np.bool_), room_for_words(texts)
     is_cut[0] = True

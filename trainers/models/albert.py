@@ -48,13 +48,16 @@ def share_layers(model: Any) -> None:
 
 
 def unshared_weights(model: Any) -> dict[str, Tensor]:
-    """The `state_dict` to give `save_pretrained`, which refuses sharing that it does not know."""
+    """Return the weights for `save_pretrained`, which refuses sharing that it does not know."""
     weights = model.state_dict().items()
     return {name: value.clone() if ".albert_layers." in name else value for name, value in weights}
 
 
 def _tie_output_bias(head: Any) -> None:
-    """A released file has the trained bias on the head, and zeros on the decoder that is used."""
+    """Make the head and its decoder share one bias, the trained one.
+
+    A released file has that on the head, and zeros on the decoder that is used.
+    """
     if head.bias is not head.decoder.bias:
         if head.decoder.bias.any():
             head.bias.data = head.decoder.bias.data

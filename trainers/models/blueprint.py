@@ -40,6 +40,8 @@ USUAL = {
 
 
 class Pretraining(Objectives):
+    """Objectives whose model is one of `transformers`, and can be saved as such."""
+
     model: Any  # of `transformers`; it goes to the root of the run
 
     def save(self, folder: Path) -> None:
@@ -48,6 +50,8 @@ class Pretraining(Objectives):
 
 @dataclass(frozen=True)
 class Blueprint:
+    """Holds all that the data and the command ask of a model, and makes a model that suits it."""
+
     recipe: Recipe  # the first dataset's
     train: Train
     objective: Objective  # of the batches
@@ -86,7 +90,7 @@ class Blueprint:
         }
 
     def configure(self, kind: type[PreTrainedConfig], **fields: Any) -> Any:
-        """The config of the model to continue, or else a new one with these fields."""
+        """Return the config of the model to continue, or else a new one with these fields."""
         kind = type(self.start_config) if self.start else kind
         known = (self.start_config or kind()).to_dict()
         if unknown := sorted(self.overrides.keys() - known.keys()):

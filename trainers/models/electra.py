@@ -23,7 +23,10 @@ _HEAD_WIDTH = 64
 
 
 class Electra(LanguageModel):
-    """`model` is the discriminator, which also serves any other objective of the rows."""
+    """Trains a generator and a discriminator together.
+
+    `model` is the discriminator, which also serves any other objective of the rows.
+    """
 
     def __init__(self, model: Any, blueprint: Blueprint) -> None:
         super().__init__(model, blueprint)
@@ -67,7 +70,7 @@ class Electra(LanguageModel):
 
 
 def sample(logits: Tensor) -> Tensor:
-    """One draw from the softmax of each row, at the price of one random number."""
+    """Draw one id from the softmax of each row, with one random number for each row."""
     bounds = logits.float().softmax(-1).cumsum(-1)
     lots = torch.rand_like(bounds[:, -1:]) * bounds[:, -1:]
     return (bounds < lots).sum(-1)

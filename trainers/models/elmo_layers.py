@@ -11,7 +11,7 @@ DIRECTIONS = 2
 
 
 class CharacterEncoder(nn.Module):
-    """Convolutions over a word's bytes, highway layers and a projection."""
+    """Makes a word's vector from its bytes, by convolutions, highway layers and a projection."""
 
     def __init__(self, narrow: int, filters: Sequence[int], highways: int, width: int) -> None:
         super().__init__()
@@ -25,7 +25,7 @@ class CharacterEncoder(nn.Module):
         self.projection = nn.Linear(wide, width)
 
     def forward(self, character_ids: Tensor) -> Tensor:
-        """(N, 50) ids as batches hold them, to (N, width)."""
+        """Return the vectors (N, width) of words given as character ids (N, 50)."""
         characters = self.characters(character_ids + 1).transpose(1, 2)
         pooled = [convolution(characters).max(-1).values for convolution in self.convolutions]
         states = torch.cat(pooled, -1).relu()
@@ -37,7 +37,7 @@ class CharacterEncoder(nn.Module):
 
 
 class ProjectedLstms(nn.Module):
-    """One layer of each direction: separate weights, stepped together.
+    """One LSTM layer for each direction. They have separate weights, and step together.
 
     `nn.LSTM` cannot clip its cells or its projection, and has two biases.
     """
@@ -51,7 +51,10 @@ class ProjectedLstms(nn.Module):
         self.projection = nn.Parameter(torch.empty(DIRECTIONS, cells, width))
 
     def forward(self, inputs: Tensor, batch_sizes: list[int]) -> Tensor:
-        """(2, N, width), as in a `PackedSequence`: all first words, then all second ones."""
+        """Return the states (2, N, width) for inputs of that shape.
+
+        Both are ordered as in a `PackedSequence`: all first words, then all second ones.
+        """
         state = inputs.new_zeros(DIRECTIONS, batch_sizes[0], inputs.shape[-1])
         cells = inputs.new_zeros(
             DIRECTIONS, batch_sizes[0], self.projection.shape[1], dtype=torch.float
@@ -70,7 +73,7 @@ class ProjectedLstms(nn.Module):
 
 
 class ScalarMix(nn.Module):
-    """γ · Σ softmax(w)[j] · layer j, which starts as the mean of the layers.
+    """Mixes layers as γ · Σ softmax(w)[j] · layer j, which at first is their mean.
 
     The layer norm is taken over each word alone, so a sentence does not depend on its batch.
     """
@@ -85,7 +88,7 @@ class ScalarMix(nn.Module):
         return self.scalars.softmax(0)
 
     def forward(self, layers: Tensor) -> Tensor:
-        """(layers, ..., H) to (..., H)."""
+        """Return the mix (..., H) of these layers (L, ..., H)."""
         if self.layer_norm:
             layers = functional.layer_norm(layers, layers.shape[-1:])
         return self.gamma * torch.einsum("l,l...->...", self.weights, layers)

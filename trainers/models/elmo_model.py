@@ -78,7 +78,7 @@ class ElmoModel(ElmoPreTrainedModel):
         self.post_init()  # type: ignore[no-untyped-call]
 
     def forward(self, character_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        """The 2L + 1 representations as (L + 1, B, T, 2 × width), zero at padding.
+        """Return the 2L + 1 representations as (L + 1, B, T, 2 × width), zero at padding.
 
         Each layer is the forward state, then the backward one. Layer 0 is the word's vector twice.
         """
@@ -90,7 +90,7 @@ class ElmoModel(ElmoPreTrainedModel):
         return padded
 
     def read(self, character_ids: Tensor, word_order: WordOrder) -> list[Tensor]:
-        """For the words (N, 50) of sentences laid end to end: each layer's states (2, N, width)."""
+        """Return each layer's states (2, N, width) for sentences of N words in all, (N, 50)."""
         words = self.words(character_ids)
         order, inverse = word_order.order.to(words.device), word_order.inverse.to(words.device)
         layers, states = [words.expand(2, -1, -1)], words[order]
@@ -112,7 +112,7 @@ class ElmoForPreTraining(ElmoPreTrainedModel):
 
 
 def spell(sentences: Sequence[Sequence[str]]) -> dict[str, Tensor]:
-    """`ElmoModel`'s arguments for sentences of words. Word i is at position i + 1, after <S>."""
+    """Return `ElmoModel`'s arguments for sentences of words. Word i is at i + 1, after <S>."""
     width = max(map(len, sentences)) + 2
     ids = torch.full((len(sentences), width, WORD_BYTES + 2), NO_CHARACTER)
     for row, sentence in enumerate(sentences):

@@ -13,7 +13,7 @@ _OFFSET_WIDTH = 200
 
 
 class BoundaryHead(nn.Module):
-    """SpanBERT's: predicts a token from the states just outside its span, and its place inside."""
+    """Predicts a token from the states around its span and its place in it, as SpanBERT does."""
 
     def __init__(self, width: int, embedding_width: int, vocabulary: int, longest: int) -> None:
         super().__init__()
@@ -29,14 +29,14 @@ class BoundaryHead(nn.Module):
         self.bias = nn.Parameter(torch.zeros(vocabulary))
 
     def forward(self, left: Tensor, right: Tensor, offsets: Tensor) -> Tensor:
-        """States to be decoded with the word embeddings and `bias`."""
+        """Return the states that the word embeddings and `bias` then turn into logits."""
         places = self.offsets(offsets.clamp(max=self.offsets.num_embeddings - 1))
         states: Tensor = self.transform(torch.cat([left, right, places], -1))
         return states
 
 
 class Heads(nn.Module):
-    """Our heads by objective, kept in a file of their own beside the stock model."""
+    """Holds our own heads by objective, and saves them in a file beside the stock model."""
 
     def add(self, objective: str, head: nn.Module) -> None:
         self.add_module(f"{objective}_head", head)  # a task's own name could be an attribute's

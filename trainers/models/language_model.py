@@ -31,9 +31,10 @@ _SPAN_OFFSETS = 64  # tokens further into a span share the last offset
 
 
 class LanguageModel(Pretraining):
-    """A batch has `labels` for the tokens to predict, and `NAME_labels` for other objectives.
+    """Trains an encoder or a decoder on its tokens, and on any labels that the rows have.
 
-    A family says where its stock model keeps the heads, or else how to `read` with it.
+    A batch has `labels` for the tokens to predict, and `NAME_labels` for other objectives. A
+    family's subclass says where its stock model keeps the heads, or else how to `read` with it.
     """
 
     is_flat = True  # the model runs on the batch as it is
@@ -71,15 +72,15 @@ class LanguageModel(Pretraining):
         )
 
     def transform(self, states: Tensor) -> Tensor:
-        """What the vocabulary head does before its last matrix."""
+        """Apply all that the vocabulary head does before its last matrix."""
         return states
 
     def pair_head(self) -> nn.Module | None:
-        """The stock model's two classes, from the pooled state."""
+        """Return the stock model's head for two classes of the pooled state, if it has one."""
         return None
 
     def stock_pooler(self) -> Callable[[Tensor], Tensor] | None:
-        """From the states (B, H) of first tokens."""
+        """Return the stock model's pooler, if any, as a function of first tokens' states (B, H)."""
         stock = getattr(self.model.base_model, "pooler", None)
         return None if stock is None else lambda states: stock(states[:, None])
 
@@ -117,14 +118,14 @@ class LanguageModel(Pretraining):
         return Prepared(inputs, counts, len(positions))
 
     def arguments(self, batch: Batch, bounds: Tensor, targets: Tensor) -> Inputs:
-        """What `read` needs, given the bounds of the sequences and the places that predict."""
+        """Return what `read` needs, given the sequences' bounds and the places that predict."""
         tokens: Inputs = {name: batch[name] for name in self.embedded if name in batch}
         tokens["position_ids"] = batch["position_ids"] + self.first_position
         # Flash needs only an upper bound, and one that changed would be compiled anew.
         return {"tokens": tokens | {"cu_seq_lens_q": bounds.int(), "max_length_q": self.max_length}}
 
     def read(self, inputs: Inputs) -> tuple[Tensor | None, Tensor | None]:
-        """The last states (N, H), and the logits over the vocabulary at its targets."""
+        """Return the last states (N, H), and the logits over the vocabulary at the targets."""
         states = encode(self.model, inputs, **self.options)
         if self.prediction not in inputs["targets"]:
             return states, None
@@ -189,7 +190,7 @@ class LanguageModel(Pretraining):
 
 
 def encode(model: Any, inputs: Inputs, **replaced: Any) -> Tensor:
-    """The last states (N, H) of the real tokens."""
+    """Run the model without its heads on a flat batch, and return the last states (N, H)."""
     output = model.base_model(**inputs["tokens"] | replaced)
     states: Tensor = output.last_hidden_state[0]
     return states

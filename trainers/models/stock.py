@@ -28,7 +28,7 @@ _WIDTH_STEP = 64  # cuDNN plans anew for every shape
 
 
 class Padded(LanguageModel):
-    """Each sequence gets a line of its own, among others that are at least half as long."""
+    """Runs a model on padded lines, one for each sequence, in groups of about the same length."""
 
     is_flat = compiles = False
 
@@ -47,7 +47,7 @@ class Padded(LanguageModel):
         return runs_in_bf16(self.model, input_ids=ids)
 
     def arguments(self, batch: Batch, bounds: Tensor, targets: Tensor) -> Inputs:
-        """Groups of lines, and the orders that put their tokens and targets back in a row."""
+        """Return groups of lines, and the orders that put their tokens and targets back."""
         lengths, groups, places = bounds.diff(), [], []
         is_target = torch.zeros(int(bounds[-1]), dtype=torch.bool).index_fill(0, targets, True)
         octaves = (lengths.clamp(min=_WIDTH_STEP) - 1).log2().floor()
@@ -74,7 +74,7 @@ class Padded(LanguageModel):
 
 
 class FlatDecoder(LanguageModel):
-    """The same forward on a flat batch, and its head at the targets only."""
+    """Runs a decoder's own forward pass on a flat batch, with its head at the targets only."""
 
     def read(self, inputs: Inputs) -> tuple[None, Tensor]:
         places = inputs["targets"][self.prediction].places
@@ -82,7 +82,7 @@ class FlatDecoder(LanguageModel):
 
 
 class Seq2Seq(Pretraining):
-    """The model makes its decoder's inputs of the labels, and takes its own loss."""
+    """Trains an encoder-decoder, which makes its decoder's inputs and its loss from the labels."""
 
     def __init__(self, model: Any, blueprint: Blueprint) -> None:
         super().__init__()
@@ -111,7 +111,7 @@ def _rounded(width: int, most: int) -> int:
 
 
 def _require_both_ways(model: Any) -> None:
-    """Some decoders ignore `is_causal`, and would learn MNTP without the text that follows."""
+    """Refuse a decoder that ignores `is_causal`, and so would not see the text after a target."""
     with torch.no_grad():
         first, other = model.eval()(torch.tensor([[5, 6], [5, 7]])).logits[:, 0]
     if torch.allclose(first, other):

@@ -1,4 +1,4 @@
-"""The right one of several options. Each is scored with its context, as a pair."""
+"""Multiple choice: each option is scored with its context, as a pair, and the best is chosen."""
 
 from collections.abc import Sequence
 

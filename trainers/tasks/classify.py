@@ -1,4 +1,4 @@
-"""A class or a score for a sentence or a pair."""
+"""Classification and regression: a class or a score for a sentence or a pair."""
 
 from dataclasses import replace
 
@@ -80,7 +80,7 @@ class Classify(HeadTask[Labelled]):
 
 
 def holds_scores(examples: list[Labelled]) -> bool:
-    """A column named `score`, or one of numbers that are not all whole."""
+    """Return whether the labels are scores: named `score`, or numbers that are not all whole."""
     # 4,5 is taken for a score, to be refused as one, and not for one of many classes.
     labels = {example.label.replace(",", ".") for example in examples}
     numbers = [float(label) for label in labels if is_number(label)]

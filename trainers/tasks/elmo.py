@@ -23,7 +23,10 @@ _BUCKETS, _WORD_WIDTH, _STATE_WIDTH, _DROPOUT = 32_749, 64, 128, 0.3  # a prime,
 
 
 class ElmoForm(Form):
-    """A token is a word, cut by the rule of pretraining, and its id is its spelling."""
+    """Prepares text for ELMo.
+
+    A token is a word, cut as in pretraining, and its ids are its bytes.
+    """
 
     padding, has_types = 0, True
 
@@ -52,7 +55,7 @@ def _spellings(words: list[str], marked: bool = False) -> Any:
 
 
 class ElmoForTask(ElmoPreTrainedModel):
-    """`config.join` says where ELMo's layers come in, each place with a mix of its own.
+    """A small BiLSTM over words, with frozen ELMo's layers mixed in where `config.join` says.
 
     The task's own word vectors are found by a hash of the spelling, and so need no vocabulary.
     """
@@ -95,7 +98,7 @@ class ElmoForTask(ElmoPreTrainedModel):
         return self
 
     def layer_weights(self) -> dict[str, float]:
-        """Each mix's share of each layer, and its scale γ."""
+        """Return each mix's share of each layer, and its scale γ."""
         found: dict[str, float] = {}
         for place, mix in self.mixes.items():
             assert isinstance(mix, ScalarMix)
@@ -130,7 +133,10 @@ class ElmoForTask(ElmoPreTrainedModel):
         )
 
     def summarise(self, states: Tensor, texts: Tensor) -> Tensor:
-        """`texts` (B, T) is 1 in the first text, 2 in the second, and 0 at padding."""
+        """Return what the last layer reads, which by default is every word's state.
+
+        `texts` (B, T) is 1 in the first text, 2 in the second, and 0 at padding.
+        """
         return states
 
 
@@ -139,7 +145,7 @@ class ElmoForTokenClassification(ElmoForTask):
 
 
 class ElmoForSequenceClassification(ElmoForTask):
-    """Each text's maximum over its words, with their difference and product."""
+    """Classifies from each text's maximum over its words, and their difference and product."""
 
     summaries = 4
 

@@ -90,7 +90,7 @@ def _read(task: str, path: AnyPath, reading: Reading) -> list[Any]:
 
 
 def _setup_of(model: SavedModel, task: str, names: dict[str, str]) -> Setup:
-    """The one that `finetune` saved, or else what a released model's config implies."""
+    """Return the setup that `finetune` saved, or else the one that a released config implies."""
     config, advice = model.config, f"run corpusforge finetune {task} on it first"
     if stored := getattr(config, "finetuning", None):
         if stored["task"] != task:

@@ -157,13 +157,16 @@ def _adapt(model: SavedModel, lm_weight: float | None, join: Join | None) -> flo
 
 
 def _sample(examples: list[Any], limit: int | None, seed: int) -> list[Any]:
-    """Not the first ones, since files are often sorted by label or topic."""
+    """Return `limit` random examples in their order.
+
+    The first ones often share a label or topic.
+    """
     order = np.random.default_rng(derive_key(seed, "sample")).permutation(len(examples))
     return [examples[index] for index in sorted(order[:limit])]
 
 
 def _fingerprint(task: HeadTask[Any]) -> int:
-    """Of all but each example's place, and the spaces around a text to classify."""
+    """Hash the examples, ignoring their places and the spaces around a text to classify."""
     examples = [
         e._replace(texts=tuple(map(str.strip, e.texts))) if task.setup.task == "classify" else e
         for e in task.examples

@@ -26,7 +26,10 @@ class Row(NamedTuple):
 
 
 class Template(NamedTuple):
-    """`[CLS] A [SEP] B [SEP]` has the slots [1 3], and a token type for each of the five."""
+    """The special tokens around a row's texts, and the slots that the texts fill.
+
+    `[CLS] A [SEP] B [SEP]` has the slots [1 3], and a token type for each of the five.
+    """
 
     ids: Array
     types: Array
@@ -43,6 +46,8 @@ class Template(NamedTuple):
 
 
 class Form:
+    """Tokenises texts, frames them as rows and pads those into a batch, as one model wants them."""
+
     templates: dict[int, Template]  # for one text and for two
     padding: int
     has_types: bool
@@ -57,7 +62,7 @@ class Form:
         return self.templates[len(texts)].fill(texts)
 
     def batch(self, rows: Sequence[Row], pads_left: bool = False) -> dict[str, Tensor]:
-        """The model's arguments."""
+        """Return these rows, padded, as the model's arguments."""
         lengths = np.array([len(row.ids) for row in rows])
         real = np.arange(lengths.max()) < lengths[:, None]
         real = real[:, ::-1] if pads_left else real
@@ -71,7 +76,7 @@ class Form:
 
 
 class TokenizerForm(Form):
-    """The templates are learnt from the tokenizer. `[SEP]` in a user's text is plain text."""
+    """A `Form` whose templates are learnt from a tokenizer. `[SEP]` in a text is plain text."""
 
     def __init__(self, tokenizer: Any) -> None:
         self._encoder = _plain_copy(tokenizer)
@@ -102,7 +107,10 @@ class TokenizerForm(Form):
 
 
 def with_gpt_forms(tokenizer: Any) -> Any:
-    """GPT-1's `Start A Extract` and `Start A Delim B Extract`, which `pipeline` then uses too."""
+    """Return a tokenizer that frames texts as GPT-1 does, also for `pipeline`.
+
+    Those forms are `Start A Extract` and `Start A Delim B Extract`.
+    """
     encoder, names = _plain_copy(tokenizer), (_START, _DELIMITER, _EXTRACT)
     encoder.add_special_tokens(list(names))
     encoder.post_processor = tokenizers.processors.TemplateProcessing(

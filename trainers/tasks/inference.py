@@ -1,4 +1,4 @@
-"""Running a model over many rows, in batches of like length."""
+"""Runs a model over many rows, in batches of like length."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -21,7 +21,7 @@ _CPU_TOKENS, _GPU_TOKENS = 1024, 8192  # in a batch, with its padding
 def batches_by_length(
     lengths: Sequence[int], device: torch.device, shows_progress: bool = True
 ) -> Iterator[list[int]]:
-    """The longest come first, so that a lack of memory shows at once."""
+    """Yield the indices of each batch, longest first, so that a lack of memory shows at once."""
     order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     tokens, done = _CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS, 0
     with progress_bars() if shows_progress else nullcontext() as bars:
@@ -40,7 +40,7 @@ def on_device(arguments: Mapping[str, Tensor], model: Any) -> dict[str, Tensor]:
 
 
 def logits_of(output: Any) -> Tensor:
-    """(B, classes) or (B, T, classes). A span's start and end are two classes."""
+    """Return the logits as (B, classes) or (B, T, classes). A span's start and end are classes."""
     if "start_logits" in output:
         return torch.stack([output.start_logits, output.end_logits], -1)
     logits: Tensor = output.logits
@@ -55,7 +55,10 @@ def finite(values: Tensor) -> Array:
 
 @torch.no_grad()
 def judge(task: HeadTask[Any], model: Any, shows_progress: bool = True) -> Outcome:
-    """In full precision, so that `finetune` and `evaluate` agree."""
+    """Run the model on the task's examples, and return its results and predictions.
+
+    It runs in full precision, so that `finetune` and `evaluate` agree.
+    """
     model.eval()
     rows = [row for item in task.items for row in item.rows]
     lengths, outputs = [len(row.ids) for row in rows], dict[int, Array]()

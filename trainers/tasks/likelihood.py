@@ -39,7 +39,7 @@ class CausalScorer:
         ]  # some tokenizers start every text with a token
 
     def continuations(self, texts: Sequence[tuple[Place, str, str]]) -> list[Likelihood]:
-        """Of each (place, prompt, continuation). The two are tokenised as one text."""
+        """Score each (place, prompt, continuation), with the last two tokenised as one text."""
         requests = []
         wholes = self._form.split([prompt + rest for _, prompt, rest in texts])
         for (place, prompt, rest), tokens in zip(texts, wholes, strict=True):
@@ -55,7 +55,10 @@ class CausalScorer:
         return self._score(requests)
 
     def perplexity(self, texts: Sequence[str], advance: int | None) -> Outcome:
-        """Each document follows an end-of-text token, and each of its tokens is scored once."""
+        """Score each token of these documents once, in windows that move on by `advance`.
+
+        Each document follows the tokenizer's start token, or else its end-of-text token.
+        """
         advance = min(advance or -(-self.max_length // 2), self.max_length)
         start, lead = self.tokenizer.eos_token_id, self._prefix
         lead = lead if len(lead) or start is None else np.array([start], np.int32)
@@ -95,7 +98,10 @@ class CausalScorer:
 
     @torch.no_grad()
     def _score(self, requests: Sequence[Continuation]) -> list[Likelihood]:
-        """Requests that differ only in their last token share a row."""
+        """Return each continuation's likelihood.
+
+        Those that differ only in the last token share a row.
+        """
         model = self.saved.load("CausalLM").to(self._device)
         model.config.use_cache = False
         sharing: dict[tuple[bytes, int], list[int]] = {}
@@ -114,7 +120,7 @@ class CausalScorer:
         return [found[index] for index in range(len(requests))]
 
     def _log_probabilities(self, model: Any, rows: list[Continuation]) -> Sequence[torch.Tensor]:
-        """(scored, V) for each row. The vocabulary head sees only the scored places."""
+        """Return the log-probabilities (scored, V) of each row. The head sees only those places."""
         # No token sees the padding that follows it, so there is no attention mask.
         padded = self._form.batch([Row(ids[:-1], np.zeros(len(ids) - 1), 0) for ids, _ in rows])
         ids = on_device(padded, model)["input_ids"]

@@ -22,7 +22,10 @@ def hit_metrics(hits: Sequence[bool]) -> Results:
 
 
 def class_metrics(truth: Sequence[int], guesses: Sequence[int], classes: int) -> Results:
-    """F1 is that of the second of two classes, or else the mean over the classes."""
+    """Return accuracy, F1 and Matthews' correlation.
+
+    F1 is that of the second of two classes, or else the mean over the classes.
+    """
     from sklearn.metrics import f1_score, matthews_corrcoef
 
     average = "binary" if classes == 2 else "macro"
@@ -51,7 +54,7 @@ def choice_metrics(truth: Sequence[int], scores: Sequence[Sequence[float]]) -> R
 
 
 def tag_metrics(truth: list[list[str]], guesses: list[list[str]], has_entities: bool) -> Results:
-    """Entities are counted as `conlleval` counts them."""
+    """Return the tags' accuracy, and the entities' precision, recall and F1 as `conlleval` does."""
     from seqeval.metrics import accuracy_score
     from seqeval.metrics.sequence_labeling import precision_recall_fscore_support
 
@@ -70,13 +73,16 @@ def tag_metrics(truth: list[list[str]], guesses: list[list[str]], has_entities: 
 
 
 def _as_iobes(sentences: list[list[str]]) -> list[list[str]]:
-    """BILOU's L and U are E and S."""
+    """Return the tags with BILOU's L and U written as E and S."""
     letters = {"L": "E", "U": "S"}
     return [[letters.get(tag[0], tag[0]) + tag[1:] for tag in tags] for tags in sentences]
 
 
 def answer_metrics(truth: Sequence[Sequence[str]], guesses: Sequence[str]) -> Results:
-    """SQuAD's: each guess against the nearest of its answers. No answer is the empty one."""
+    """Return SQuAD's exact match and F1, of each guess against the nearest of its answers.
+
+    A question without an answer has the empty one.
+    """
     from torchmetrics.functional.text import squad
 
     found = squad(

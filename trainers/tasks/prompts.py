@@ -60,13 +60,16 @@ def read_passages(file: TaskFile, reading: Reading) -> list[Problem]:
 
 
 class Prompter:
-    """Each method takes the examples to score, and the `pool` that solved ones are drawn from."""
+    """Scores tasks by prompting a language model.
+
+    Each method takes the examples to score, and the `pool` that solved ones are drawn from.
+    """
 
     def __init__(self, model: CausalScorer, prompting: Prompting) -> None:
         self._model, self._prompting = model, prompting
 
     def lambada(self, passages: list[Problem], pool: list[Problem]) -> Outcome:
-        """A word is right if each of its tokens is the likeliest."""
+        """Score each passage's last word, which is right if each of its tokens is the likeliest."""
         found = self._likelihoods(passages, self.prompts(passages, pool, _FIELDS[0]))
         results = hit_metrics([word.is_greedy for word in found])
         results["perplexity"] = math.exp(-np.mean([word.log_probability for word in found]))
@@ -112,7 +115,7 @@ class Prompter:
         return judge_classes(examples, labels, [problem.answer for problem in problems], guesses)
 
     def prompts(self, problems: list[Problem], pool: list[Problem], usual: str) -> list[str]:
-        """Each query has its own draw, which never holds the query's text."""
+        """Return each problem's prompt, with its own draw of other, solved examples."""
         template, shots = (self._prompting.template or usual).rstrip(" "), self._prompting.shots
         for problem in problems[0], pool[0]:
             if set(_FIELD.findall(template)) != set(fields := _FIELDS[: len(problem.texts)]):
@@ -164,5 +167,5 @@ class Prompter:
 
 
 def _spaced(prompt: str, option: str) -> str:
-    """The space before an option belongs to it. One that starts a line has none."""
+    """Return the option with the space that comes before it, unless it starts a line."""
     return option if prompt.endswith("\n") else f" {option}"

@@ -82,7 +82,7 @@ class SavedModel:
         self.config.pad_token_id = self.tokenizer.pad_token_id
 
     def max_length(self, asked: int | None) -> int:
-        """By default the length that the model was trained on: later positions may be untrained."""
+        """Return the length of a row: `asked`, or else the length that the model was trained on."""
         if asked is None:
             trained = self.tokenizer.model_max_length if self.tokenizer else _NO_LIMIT
             length = min(trained, self.positions)
@@ -101,7 +101,7 @@ class SavedModel:
         return int(positions) if positions > 0 else _NO_LIMIT
 
     def load(self, head: Head, to_train: bool = False) -> Any:
-        """Only a model that is to be trained may lack weights."""
+        """Load the model with this head. Only one that is to be trained may lack weights."""
         model, missing = load_weights(
             self._class_with(head), self.name, self.config, ignore_mismatched_sizes=to_train
         )
@@ -130,7 +130,10 @@ class SavedModel:
 
 
 def _add_embeddings(model: Any, tokens: int) -> None:
-    """Around the mean of the others. Near zero they would outscore all of GPT-2's tokens."""
+    """Give the model an embedding for each of so many tokens, new ones near the others' mean.
+
+    Near zero, they would outscore all of GPT-2's tokens.
+    """
     known = model.get_input_embeddings().num_embeddings
     if tokens > known:
         weight = model.resize_token_embeddings(tokens, mean_resizing=False).weight.data

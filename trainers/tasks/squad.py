@@ -53,7 +53,10 @@ class Squad(HeadTask[Query]):
         return items
 
     def training_items(self) -> list[Item]:
-        """A window that lacks the whole answer points at the token that stands for the row."""
+        """Return each window with the answer's first and last token as its target.
+
+        A window that lacks the whole answer points at the token that stands for the row.
+        """
         spans = list(map(self._answer_tokens, range(len(self.examples))))
         items, found = [], set()
         for (row,), (query, start, stop) in self.items:
@@ -74,7 +77,7 @@ class Squad(HeadTask[Query]):
         return -1 if self.model.summarises_last else 0
 
     def _answer_tokens(self, index: int) -> tuple[int, int] | None:
-        """The first and the last."""
+        """Return the first and the last token of this query's answer, or None if it has none."""
         query, spans = self.examples[index], self._passages[index].spans
         if not query.answers:
             return None
@@ -125,7 +128,7 @@ class Squad(HeadTask[Query]):
 
 
 def best_span(starts: Array, ends: Array) -> tuple[float, int, int]:
-    """The highest start + end score with first ≤ last, of at most 30 tokens, and those two."""
+    """Return the score, first and last token of the best span of at most 30 tokens."""
     padded = np.pad(ends, (0, _LONGEST_ANSWER - 1), constant_values=-np.inf)
     scores = starts[:, None] + sliding_window_view(padded, _LONGEST_ANSWER)
     first, extra = divmod(int(scores.argmax()), _LONGEST_ANSWER)
@@ -133,7 +136,7 @@ def best_span(starts: Array, ends: Array) -> tuple[float, int, int]:
 
 
 def _best_windows(windows: list[PassageWindow], length: int) -> Array:
-    """For each token, the window that gives it the most context on its poorer side."""
+    """Return, for each token, the window that gives it the most context on its poorer side."""
     owners, best = np.zeros(length, np.int64), np.full(length, -1.0)
     for number, (_, start, stop) in enumerate(windows):
         left = np.arange(stop - start)

@@ -22,7 +22,7 @@ _OUTSIDE = "O"
 
 
 class RowWords(NamedTuple):
-    """Those of one sentence that start in one row."""
+    """The words of one sentence that start in one row, with their tags."""
 
     sentence: int
     numbers: Array  # in the sentence
@@ -104,7 +104,10 @@ def _suits_entities(tag: str) -> bool:
 
 
 def _first_tokens(words: list[str], tokens: TokenizedText) -> tuple[Array, Array]:
-    """The words that have a token, and the first of each. A tokenizer drops some characters."""
+    """Return the numbers of the words that have a token, and the first token of each.
+
+    A word has none if the tokenizer drops all its characters.
+    """
     lengths = np.array([len(word) for word in words])
     stops = np.cumsum(lengths + 1) - 1
     firsts = np.searchsorted(tokens.spans[:, 1], stops - lengths, "right")

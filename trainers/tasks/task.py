@@ -22,7 +22,7 @@ Example = TypeVar("Example")
 
 @dataclass(frozen=True)
 class Setup:
-    """What a head means and how its rows are made. It is saved in the config, as `finetuning`."""
+    """Says what a head means and how its rows are made. The config keeps it, as `finetuning`."""
 
     task: str
     max_length: int
@@ -43,14 +43,14 @@ class Setup:
 
 
 class Item(NamedTuple):
-    """What is trained on as one: an example with a row for each choice or order, or a window."""
+    """The unit of training: an example with a row for each choice or order, or a window."""
 
     rows: list[Row]
     target: Any
 
 
 class HeadTask(Generic[Example]):
-    """The examples of one file, made ready for one model."""
+    """A task that a head learns. It holds the examples of one file, made ready for one model."""
 
     head: ClassVar[Head]
     read: Callable[[TaskFile, Reading], list[Example]]
@@ -74,15 +74,15 @@ class HeadTask(Generic[Example]):
         return self.items
 
     def targets(self, items: Sequence[Item]) -> tuple[Any, int]:
-        """The tensors that `score` needs, and how many targets they hold."""
+        """Return the tensors that `score` needs, and how many targets they hold."""
         return torch.tensor([item.target for item in items]), len(items)
 
     def score(self, logits: Tensor, targets: Any) -> Score:
-        """`logits` has one entry for each row of the items."""
+        """Return the loss of these items, from logits with one entry for each of their rows."""
         raise NotImplementedError
 
     def judge(self, logits: list[Array]) -> Outcome:
-        """`logits` has, for each item, the outputs of its rows."""
+        """Return the results and the predictions, from the logits of each item's rows."""
         raise NotImplementedError
 
     def batch(self, rows: Sequence[Row]) -> dict[str, Tensor]:
@@ -98,7 +98,10 @@ class HeadTask(Generic[Example]):
         return room
 
     def fitted(self, examples: Iterable[Sequence[Sequence[Array]]]) -> list[list[Row]]:
-        """Rows of one or two texts. The longer text loses its end first, and that is counted."""
+        """Make each example's rows of one or two texts, trimming the longer first to fit.
+
+        What is trimmed is added to `counts`.
+        """
         found, lost, empty = [], [], 0
         for rows in examples:
             kept = [_shorten(texts, self.room(len(texts))) for texts in rows]
@@ -119,7 +122,7 @@ def _shorten(texts: Sequence[Array], room: int) -> list[Array]:
 
 
 def label_names(labels: Iterable[str], names: dict[str, str], file: str) -> list[str]:
-    """In the order of the file's own spellings, numbers by value."""
+    """Return the names of the classes, sorted by their labels in the file, and numbers by value."""
     found = sorted(set(labels), key=lambda label: (float(label) if is_number(label) else 0, label))
     if unused := [label for label in names if label not in found]:
         raise CorpusforgeError(

@@ -28,7 +28,7 @@ from corpusforge.trainers.tasks.task import HeadTask, Item
 
 
 class Tuning(Objectives):
-    """The task's loss, plus `lm_weight` times GPT-1's loss of the next token on the same rows."""
+    """Trains on the task's loss, plus `lm_weight` times GPT-1's loss of the next token."""
 
     compiles = False  # every batch has a shape of its own, and runs are short
 
@@ -67,7 +67,7 @@ class Tuning(Objectives):
 
 
 class Shuffled:
-    """Full batches from one shuffled epoch after another. The state is the count of batches."""
+    """Yields full batches from one shuffled epoch after another. Its state is their count."""
 
     def __init__(self, items: list[Item], size: int, seed: int, rank: int, ranks: int) -> None:
         self._lengths = np.array([max(len(row.ids) for row in item.rows) for item in items])

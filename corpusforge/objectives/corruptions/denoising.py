@@ -27,6 +27,7 @@ class _Denoisers(NamedTuple):
 
 
 def denoise(rows: Rows, tokens: TokenTable, draw: Draw, spec: Denoising) -> Rows:
+    """Return the input and the target of each row, under a denoiser that is drawn for the row."""
     each = spec.denoisers
     ids = rows["input_ids"]
     markers = np.array([token for one in each for token in one.marker_ids], ids.values.dtype)
@@ -49,6 +50,11 @@ def denoise(rows: Rows, tokens: TokenTable, draw: Draw, spec: Denoising) -> Rows
 def _denoise(
     ids: Lists, selectable: Bools, keys: RowKeys, denoisers: _Denoisers
 ) -> tuple[Lists, Lists, Bytes]:
+    """Return each row's input, its target, and the number of the denoiser that it drew.
+
+    With sentinels X and Y, the row [a b c d e f g h i j] may give the input [a b X e f g h Y j END]
+    and the target [X c d Y i END].
+    """
     count, sentinels = len(ids.offsets) - 1, denoisers.sentinels
     inputs = np.empty(count * denoisers.max_length + COPY_BYTES, ids.values.dtype)
     targets = np.empty(len(ids.values) + count * (len(sentinels) + 1) + COPY_BYTES, inputs.dtype)
@@ -92,7 +98,10 @@ def _denoise(
 
 @inline
 def _append(source: Array, start: int, stop: int, target: Array, place: int) -> int:
-    """It may write COPY_BYTES too many."""
+    """Copy source[start:stop] to `target` at `place`, and return the place after it.
+
+    Up to COPY_BYTES more may be overwritten.
+    """
     shift, step = place - start, COPY_BYTES // 2 if source.itemsize == 2 else COPY_BYTES // 4
     while start < stop and start + step <= len(source):
         copy_ahead(source, start, target, start + shift)
@@ -104,7 +113,10 @@ def _append(source: Array, start: int, stop: int, target: Array, place: int) -> 
 
 @inline
 def _draw_suffix(length: int, rate: float, room: int, rng: Rng) -> int:
-    """Uniformly, from the widest range about its mean that leaves a prefix that fits."""
+    """Draw the length of a prefix LM's target, whose mean is `rate` of the row.
+
+    It is uniform over the widest range about that mean which leaves a prefix that fits `room`.
+    """
     least = max(1, length - room, int(np.rint((2 * rate - 1) * length)) + 1)
     most = max(least, min(length - 1, int(np.rint(2 * rate * length)) - least))
     return min(least + below(rng, most - least + 1), length - 1)
@@ -121,9 +133,10 @@ def _draw_spans(
     spans: Int64s,
     rng: Rng,
 ) -> tuple[int, int]:
-    """Fill `spans` from the row's end on. Give their count, and how much of the row is used.
+    """Draw the spans to hide into `spans`, last first. Return their count and the tokens used.
 
-    That is all of it, unless so much is unknown that the rest would not fit in `room`.
+    All the row is used, unless so much of it is unknown that the rest would not fit in `room`. Ten
+    tokens at a rate of 0.3, in spans of 1.5, may give the spans 8:9 and 2:4, and so (2, 10).
     """
     length, tries = len(text), 0
     while True:
@@ -161,7 +174,7 @@ def _draw_spans(
 
 @inline
 def _draw_part(total: int, parts: int, rng: Rng) -> int:
-    """One of so many non-empty parts of `total`, if all ways to split it are equally likely."""
+    """Draw the first of `parts` non-empty parts of `total`, with all splits equally likely."""
     length = 1 if parts > 1 else total
     while length < total and below(rng, total - length) >= parts - 1:
         length += 1

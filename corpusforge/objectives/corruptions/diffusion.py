@@ -41,6 +41,11 @@ class Diffusion(Corruption):
 def _mask_at_random(
     ids: Lists, selectable: Bools, keys: RowKeys, least: float, mask: int, positions: Array
 ) -> tuple[Array, Int64s, Array]:
+    """Draw a rate for each row, and mask each of its tokens at that rate, in place.
+
+    It fills `positions`, and returns the true ids, their offsets by row, and the rates. The row
+    [5 6 7 8] may become [5 MASK 7 MASK], with the positions [1 3] and the true ids [6 8].
+    """
     originals, rng = np.empty(len(positions), ids.values.dtype), np.empty(1, np.uint64)
     offsets, rates = np.zeros(len(ids.offsets), np.int64), np.empty(len(keys.rows), np.float32)
     count = np.uint64(0)

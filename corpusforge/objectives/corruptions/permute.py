@@ -30,7 +30,11 @@ class Permute(Corruption):
 def _draw_ranks(
     ids: Lists, targets: Lists, keys: RowKeys, sep: int, cls: int, reuse: int
 ) -> tuple[Lists, Lists]:
-    """The ranks of the targets, and of [SEP] and [CLS]: one random order for each half of a row."""
+    """Return the ranks of the targets, and of [SEP] and [CLS], in a random order for each half.
+
+    The first half is the first `reuse` tokens. With a reuse of 2 and the targets a and c, the row
+    [a b SEP c SEP CLS] may give the targets [0 2] and the special tokens [3 0 1].
+    """
     target_ranks = np.empty(len(targets.values), np.uint16)
     special_ranks = np.empty(len(ids.values) + 1, np.uint16)  # first their positions
     special_offsets, rng = np.zeros(len(ids.offsets), np.int64), np.empty(1, np.uint64)

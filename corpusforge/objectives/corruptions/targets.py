@@ -1,4 +1,4 @@
-"""Drawing the targets that `select` describes, and replacing them."""
+"""Draws the targets that `select` describes, and replaces them."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,11 @@ class _Replacing(NamedTuple):
 def draw_targets(
     rows: Rows, tokens: TokenTable, draw: Draw, fates: Fates = _KEPT, spare_first: bool = False
 ) -> dict[str, Lists]:
-    """The columns of the targets, which meet these fates in `rows["input_ids"]`."""
+    """Draw each row's targets, and return their columns.
+
+    In `rows["input_ids"]`, each target is masked, replaced or kept with the odds of `fates`. With
+    `spare_first`, no segment's first token is a target.
+    """
     assert draw.selection is not None, "the corruption's spec must say uses_select"
     replacing = _Replacing(
         float(fates.mask),
@@ -71,7 +75,14 @@ def _draw_targets(
     spared: Int64s,
     positions: Array,
 ) -> tuple[Array, Bytes, Int64s]:
-    """With `reuse`, that many tokens at the start of a row get their own share of its budget."""
+    """Choose each row's targets, and replace them in `ids`.
+
+    It fills `positions`, and returns the true ids, their kinds of unit, and their offsets by row.
+    With `reuse`, that many tokens at the start of a row get their own share of its budget.
+
+    With a budget of two, [CLS 5 6 7 8 SEP] may become [CLS MASK 6 MASK 8 SEP], with the positions
+    [1 3] and the true ids [5 7].
+    """
     originals, units = np.empty(len(marks), ids.values.dtype), np.empty(len(marks), np.uint8)
     offsets = np.zeros(len(masked) + 1, np.int64)
     longest = passed = 0
@@ -109,6 +120,7 @@ def _draw_targets(
 
 @inline
 def _replace(ids: Array, positions: Array, replacing: _Replacing, rng: Rng) -> None:
+    """Mask, replace or keep the token at each of these positions, in place."""
     lot, replacements = 0.0, replacing.replacements
     for target in range(len(positions)):
         position = positions[target]

@@ -14,7 +14,7 @@ from corpusforge.objectives.window import Context, Window
 
 
 class BestFit(RowBuilder):
-    """Rows of whole documents, each in its frame. Only one that is longer than a row is cut."""
+    """Packs whole documents into rows, each in its frame. Only one longer than a row is cut."""
 
     def spec(self, max_length: int) -> RowSpec:
         return RowSpec(roles=(), uses_frame=True, holds_documents=True, keeps_documents_whole=True)
@@ -34,7 +34,7 @@ class BestFit(RowBuilder):
 
 @kernel
 def cut_to_fit(marks: Bytes, passages: Int64s, room: int, level: int) -> Chunks:
-    """Only a passage of over `room` tokens is cut, at this level where it can be."""
+    """Return the passages as chunks of at most `room` tokens, cut at this level where possible."""
     starts, count = np.empty(len(marks) + 1, np.int64), 0
     for passage in range(len(passages) - 1):
         start, stop = passages[passage], passages[passage + 1]
@@ -48,14 +48,20 @@ def cut_to_fit(marks: Bytes, passages: Int64s, room: int, level: int) -> Chunks:
 
 
 def pack_best_fit(sizes: Int64s, room: int) -> tuple[Int64s, Int64s]:
-    """Row r holds the items order[offsets[r]:offsets[r + 1]], in the order they were given."""
+    """Pack items of these sizes into rows, and return `order` and `offsets`.
+
+    Row r holds the items order[offsets[r]:offsets[r + 1]], in the order they were given.
+    """
     rows = _place(sizes, np.argsort(-sizes, kind="stable"), room)
     return np.argsort(rows, kind="stable"), offsets_of(np.bincount(rows))
 
 
 @kernel
 def _place(sizes: Int64s, longest_first: Int64s, room: int) -> Int64s:
-    """Each item's row: the fullest that still takes it."""
+    """Return each item's row, if each in turn goes to the fullest row that still takes it.
+
+    With a room of 9, the sizes [6 5 4 3] go to the rows [0 1 1 0].
+    """
     leaves = 1
     while leaves <= room:
         leaves *= 2

@@ -1,4 +1,4 @@
-"""From ids back to the bytes of their text, for the objectives that deal in words."""
+"""Turns ids back into the bytes of their text, for the objectives that deal in words."""
 
 from itertools import pairwise
 
@@ -13,7 +13,11 @@ from corpusforge.text.buffers import PADDING, Texts
 def decode_ranges(
     ids: Array, starts: Int64s, stops: Int64s, token_bytes: Lists, longest: int, spaces: bool
 ) -> Texts:
-    """The text of each range of ids, cut to the whole characters that fit in `longest` bytes."""
+    """Return the text of each range of ids, cut to the whole characters within `longest` bytes.
+
+    Without `spaces`, ASCII white space is left out. The tokens " caf" and "é" then give "café" if
+    `longest` is 5, and "caf" if it is 4.
+    """
     data = np.empty(len(starts) * longest + 1 + PADDING, np.uint8)
     offsets = np.zeros(len(starts) + 1, np.int64)
     end = 0

@@ -22,10 +22,10 @@ _SYSTEM = 2  # the role of instructions and tool output, which are replaced only
 
 
 class Dialogue(RowBuilder):
-    """[CLS] turn [SEP] turn [SEP] ..., real (label 0) or with a turn of another dialogue (1).
+    """Makes rows [CLS] turn [SEP] turn [SEP] ..., real (label 0) or with one foreign turn (1).
 
-    The stand-in has the role and, as nearly as can be, the length of the turn that it replaces.
-    The longer of the two is trimmed before the label is drawn.
+    The stand-in has the role and, as nearly as can be, the length of the turn that it replaces. The
+    longer of the two is trimmed before the label is drawn.
     """
 
     negative_rate: Share = 0.5
@@ -75,7 +75,7 @@ class Dialogue(RowBuilder):
 
 
 class GradedPair(RowBuilder):
-    """[CLS] query [SEP] title [SEP], labelled with its grade. The longer side is trimmed to fit."""
+    """Makes rows [CLS] query [SEP] title [SEP], labelled by grade. The longer side is trimmed."""
 
     file: str | None = None
 
@@ -99,7 +99,7 @@ class GradedPair(RowBuilder):
 
 
 def fit_pair(a: Int64s, b: Int64s, room: int) -> tuple[Int64s, Int64s]:
-    """These lengths after taking tokens from the longer side until both fit."""
+    """Return the lengths of A and B once the longer has been trimmed until both fit in `room`."""
     a = np.minimum(a, np.maximum(room - b, room // 2))
     return a, np.minimum(b, room - a)
 
@@ -110,7 +110,10 @@ def _turn_offsets(window: Window) -> Int64s:
 
 @kernel
 def _group_turns(sizes: Int64s, passages: Int64s, room: int) -> tuple[Int64s, Int64s]:
-    """Row r has turns firsts[r]:lasts[r]. A lone last turn gets the one before it again."""
+    """Group turns into rows, and return `firsts` and `lasts`: row r has firsts[r]:lasts[r].
+
+    A last turn that would be alone gets the one before it again.
+    """
     firsts, lasts = np.empty(len(sizes), np.int64), np.empty(len(sizes), np.int64)
     count = last = 0
     while last < len(sizes):
@@ -128,6 +131,7 @@ def _group_turns(sizes: Int64s, passages: Int64s, room: int) -> tuple[Int64s, In
 
 @kernel
 def _choose_turns(roles: Int64s, offsets: Int64s, rng: Rng) -> Int64s:
+    """Draw the turn of each row that may be replaced. A system turn is the last resort."""
     chosen = np.empty(len(offsets) - 1, np.int64)
     for row in range(len(chosen)):
         lowest = 2.0
@@ -142,7 +146,10 @@ def _choose_turns(roles: Int64s, offsets: Int64s, rng: Rng) -> Int64s:
 def _find_stand_ins(
     ids: Ids, turns: Chunks, owners: UInt64s, alike: Int64s, places: Int64s
 ) -> Int64s:
-    """For the turn at each place of `alike`, the nearest with another owner and text, or -1."""
+    """Return, for each of these places in `alike`, the nearest turn there that can replace it.
+
+    That turn has another owner and another text. It is -1 if there is none.
+    """
     stand_ins = np.full(len(places), -1, np.int64)
     for row, place in enumerate(places):
         turn = alike[place]
@@ -158,7 +165,7 @@ def _find_stand_ins(
 
 @inline
 def _differ(ids: Ids, turns: Chunks, one: int, other: int) -> bool:
-    """Whether two turns differ within the length of the shorter."""
+    """Return whether two turns differ within the length of the shorter."""
     ours, theirs = turns.starts[one], turns.starts[other]
     while ours < turns.stops[one] and theirs < turns.stops[other]:
         if ids[ours] != ids[theirs]:

@@ -34,7 +34,10 @@ _SPACE_AFTER_HAN = re.compile("(?<=[\u3040-\u9fff]) ")
 
 
 class Discourse(RowBuilder):
-    """A sentence and the next, without its connective and comma. The label is the connective."""
+    """Pairs a sentence with the next, less its connective and comma.
+
+    The connective is the label.
+    """
 
     connectives: Annotated[int, Field(ge=2, le=1000)] = 16
     min_count: Count = 3
@@ -77,7 +80,10 @@ def _count_connectives(window: Window, token_bytes: Lists) -> Counter[str]:
 
 
 def _openings(window: Window, token_bytes: Lists) -> tuple[Int64s, list[str], Int32s]:
-    """Sentences with an early comma; the distinct texts before it; and which text each has."""
+    """Find the sentences that have an early comma, and the words before it.
+
+    Return the rows of `_find_early_commas`, the distinct openings, and each sentence's opening.
+    """
     sentences = np.append(places_with(window.marks, SENTENCE), len(window.marks))
     bounds = _find_early_commas(window.ids, sentences, token_bytes)
     bounds = bounds[window.passages_at(bounds[:, 0]) == window.passages_at(bounds[:, 3] - 1)]
@@ -92,7 +98,11 @@ def _openings(window: Window, token_bytes: Lists) -> tuple[Int64s, list[str], In
 
 @kernel
 def _find_early_commas(ids: Ids, sentences: Int64s, token_bytes: Lists) -> Int64s:
-    """Rows of (start of the sentence before, start, the token after the comma, stop)."""
+    """Return four positions for each sentence but the first that has a comma in its first bytes.
+
+    They are the start of the sentence before, its own start, the token after the comma, and its
+    stop. The six tokens of "Go. So, we went" give [0 2 4 6].
+    """
     bounds = np.empty((len(sentences), 4), np.int64)
     sizes, count = np.diff(token_bytes.offsets), 0
     tails = np.zeros(len(sizes), np.int32)

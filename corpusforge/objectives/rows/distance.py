@@ -17,7 +17,7 @@ _SENTENCE_TOKENS = 32  # short documents get smaller chunks, but none too small 
 
 
 class Distance(RowBuilder):
-    """A chunk, and the next (label 0), a farther one (1) or one of another document (2).
+    """Pairs a chunk with the next (label 0), a farther one (1) or one of another document (2).
 
     All three candidates are drawn and trimmed to one length before the label is.
     """
@@ -56,7 +56,11 @@ class Distance(RowBuilder):
 
 @kernel
 def _common_lengths(marks: Bytes, starts: Int64s, stops: Int64s) -> Int64s:
-    """For each row of chunks, the longest length that all have and that splits a word in none."""
+    """Return, for each row of chunks, the longest length that all have and that splits no word.
+
+    If no such length exists, it is the shortest chunk's. A chunk with words of 2 and 3 tokens and
+    one with words of 1, 1 and 2 tokens give 2.
+    """
     lengths = np.empty(len(starts), np.int64)
     for row in range(len(lengths)):
         lengths[row] = len(marks)

@@ -1,10 +1,10 @@
-"""Choosing where chunks split so that they come in couples with matching segment lengths.
+"""Chooses where chunks split, so that they come in couples with matching segment lengths.
 
 That is what keeps lengths from giving a pair's label away, with no token trimmed off:
 
-- Two chunks whose Bs are equally long can swap them, and neither row changes its shape.
-- For every chunk with a short A there is one with an equally short B, so a swapped row has the
-  shape of some row in order.
+- Two chunks whose Bs are equally long can swap them, and neither row changes its shape. - For every
+chunk with a short A there is one with an equally short B, so a swapped row has the shape of some
+row in order.
 """
 
 import numpy as np
@@ -34,6 +34,9 @@ def couple(
     """Couple single chunks of different owners, moving their `splits` to cuts of this level.
 
     Chunks arrive in `order`. One that finds nobody waiting waits at each of its own cuts.
+
+    Say chunk 0:6 has a sentence at 4, and chunk 6:11 has sentences at 7 and 9. They become partners
+    with the splits 4 and 9, which leave both a B of two tokens.
     """
     capacity = longest = 0
     for chunk in order:
@@ -74,7 +77,10 @@ def couple(
 
 @inline
 def shape_of(start: int, split: int, stop: int, mirrored: bool) -> int:
-    """B's length, or if `mirrored` twice the shorter side's, plus one if that side is A."""
+    """Return the number by which splits are matched, which is the length of B.
+
+    If `mirrored`, it is twice the shorter side's length, plus one if that side is A.
+    """
     if not mirrored:
         return stop - split
     return 2 * min(split - start, stop - split) + (split - start < stop - split)

@@ -15,7 +15,7 @@ def deal_negatives(rng: Rng, keys: Int64s, rate: float) -> Int64s:
 
 
 def draw_negatives(owners: UInt64s, items: Int64s, rng: Rng) -> Int64s:
-    """For each of `items`, a uniformly drawn item with another owner, or -1 if there is none."""
+    """Draw, for each of `items`, any item with another owner. It is -1 if there is none."""
     order = np.argsort(owners, kind="stable")
     own_first = np.searchsorted(owners[order], owners[items], "left")
     own_count = np.searchsorted(owners[order], owners[items], "right") - own_first

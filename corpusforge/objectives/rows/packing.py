@@ -19,14 +19,14 @@ class _Packed(RowBuilder):
     cross_documents: bool = True
 
     def ends_row(self, window: Window) -> Bools:
-        """By passage."""
+        """Return, for each passage, whether a row must end with it."""
         ends = np.full(len(window.hashes), not self.cross_documents)
         ends[-1] = True
         return ends
 
 
 class PackedSentences(_Packed):
-    """[CLS] whole sentences [SEP] those of the next document [SEP]"""
+    """Fills rows as [CLS] whole sentences [SEP] those of the next document [SEP]."""
 
     def spec(self, max_length: int) -> RowSpec:
         return RowSpec(holds_documents=True)
@@ -39,7 +39,7 @@ class PackedSentences(_Packed):
 
 
 class PackedDocuments(_Packed):
-    """[CLS] a document [SEP] [CLS] the next, up to the last word that fits [SEP]"""
+    """Fills rows as [CLS] a document [SEP] [CLS] the next, up to the last word that fits [SEP]."""
 
     def spec(self, max_length: int) -> RowSpec:
         return RowSpec(holds_documents=True, is_full=self.cross_documents)
@@ -53,7 +53,7 @@ class PackedDocuments(_Packed):
 
 
 class Stream(_Packed):
-    """Documents, each between its start and end tokens, cut every `max_length` tokens."""
+    """Joins documents, each in its start and end tokens, and cuts every `max_length` tokens."""
 
     def spec(self, max_length: int) -> RowSpec:
         return RowSpec(roles=(), uses_frame=True, holds_documents=True, stands_alone=True)
@@ -72,7 +72,11 @@ class Stream(_Packed):
 def _pack(
     marks: Bytes, passages: Int64s, ends_row: Bools, room: int, specials: int, level: int
 ) -> tuple[Int64s, Int64s, Int64s]:
-    """Fill rows with segments that end at cuts of this level and have `specials` more tokens."""
+    """Fill rows with segments that end at cuts of this level and have `specials` more tokens.
+
+    Return the segments' offsets by row, their starts and their stops. Passages of 3 and 7 tokens,
+    cut anywhere into a room of 4, give the rows [0:3 3:4], [4:8] and [8:10].
+    """
     starts, stops = np.empty(len(marks), np.int64), np.empty(len(marks), np.int64)
     offsets = np.empty(len(marks) + 1, np.int64)
     offsets[0] = rows = count = 0

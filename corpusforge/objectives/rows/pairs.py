@@ -77,7 +77,7 @@ class NextSentence(RowBuilder):
 
 
 class SentenceOrder(RowBuilder):
-    """The two parts of a chunk, in order (label 0) or swapped (1)."""
+    """Makes rows of the two parts of a chunk, in order (label 0) or swapped (1)."""
 
     negative_rate: Share = 0.5
     short_rate: Share = 0.0
@@ -120,7 +120,7 @@ class SentenceOrder(RowBuilder):
 
 
 class Halves(RowBuilder):
-    """Chunks split at the sentence nearest their middle, but for a share that stays whole."""
+    """Splits each chunk at the sentence nearest its middle, but for a share that stays whole."""
 
     single_rate: Share = 0.1
     short_rate: Share = 0.0
@@ -159,7 +159,7 @@ def _shorten_to_words(marks: Bytes, stops: Int64s, other_stops: Int64s, lengths:
 
 @kernel
 def _middle_sentences(marks: Bytes, chunks: Chunks) -> Int64s:
-    """The sentence start nearest each chunk's middle, or its stop if it is one sentence."""
+    """Return the sentence start nearest each chunk's middle, or its stop if it is one sentence."""
     splits = np.empty(len(chunks.starts), np.int64)
     for chunk in range(len(splits)):
         start, stop = chunks.starts[chunk], chunks.stops[chunk]

@@ -23,12 +23,12 @@ _SHAPES = 1 << 20
 
 
 def orders(parts: int) -> list[tuple[int, ...]]:
-    """Class c shows the parts in order orders(parts)[c]: (0,), (0, 1), (1, 0), (0, 1, 2), ..."""
+    """Return the order of the parts in each class: (0,), (0, 1), (1, 0), (0, 1, 2), ..."""
     return [order for count in range(1, parts + 1) for order in permutations(range(count))]
 
 
 class Reordering(RowBuilder):
-    """A chunk cut at sentences into one to `parts` parts, in a random order."""
+    """Cuts a chunk at sentences into one to `parts` parts, and shows them in a random order."""
 
     parts: Annotated[int, Field(ge=2, le=6)] = 3
     short_rate: Share = 0.0
@@ -66,7 +66,10 @@ class Reordering(RowBuilder):
 
 @kernel
 def _draw_parts(marks: Bytes, chunks: Chunks, parts: int, rng: Rng) -> tuple[Int64s, Int64s]:
-    """Chunk c has counts[c] parts, and part p is edges[c, p]:edges[c, p + 1].
+    """Cut each chunk into a random number of parts, and return `edges` and `counts`.
+
+    Chunk c has counts[c] parts, and part p is edges[c, p]:edges[c, p + 1]. A chunk 0:9 with
+    sentences at 3 and 5 may get the count 2 and the edges [0 5 9].
 
     A part's length tends to tell its place: titles come first. So of a few random ways to cut a
     chunk, the one is taken whose shape is least ahead of its rival, the same shape with two parts
@@ -105,7 +108,7 @@ def _draw_parts(marks: Bytes, chunks: Chunks, parts: int, rng: Rng) -> tuple[Int
 
 @inline
 def _lead_over_rival(edges: Int64s, count: int, uses: Int64s, rival: Int64s) -> int:
-    """Put the edges of the least used rival in `rival`, and say how much more this shape is."""
+    """Write the least used rival's edges into `rival`, and return this shape's lead in uses."""
     fewest, one, two = _shape_of(edges, count, 0, 0), 0, 0
     for second in range(count):
         for first in range(second):
@@ -120,7 +123,7 @@ def _lead_over_rival(edges: Int64s, count: int, uses: Int64s, rival: Int64s) -> 
 
 @inline
 def _shape_of(edges: Int64s, count: int, one: int, two: int) -> int:
-    """A number for the places and the rough lengths of the shortest and the longest part."""
+    """Return a number for the places and rough lengths of the shortest and the longest part."""
     shortest = longest = 0
     for part in range(1, count):
         length = _length_of(edges, part, one, two)
@@ -133,6 +136,6 @@ def _shape_of(edges: Int64s, count: int, one: int, two: int) -> int:
 
 @inline
 def _length_of(edges: Int64s, part: int, one: int, two: int) -> int:
-    """With parts `one` and `two` exchanged."""
+    """Return the length of this part once the parts `one` and `two` have been exchanged."""
     part = two if part == one else one if part == two else part
     return int(edges[part + 1] - edges[part])

@@ -1,4 +1,4 @@
-"""Tokenising a window's text again, in parts that may begin and end inside a token."""
+"""Tokenises a window's text again, in parts that may begin and end inside a token."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class Parts(NamedTuple):
 
 
 class Retokenizer:
-    """Cuts between characters, or between tokens if the ids do not give the text back."""
+    """Cuts chunks between characters, or between tokens if the ids do not give the text back."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         spelt, offsets = read_token_bytes(tokenizer)
@@ -43,7 +43,7 @@ class Retokenizer:
         self._lead = int(probe.startswith(b" "))  # the space that it puts before a document
 
     def split(self, window: Window, chunks: Chunks, lots: Array) -> tuple[Bools, Parts]:
-        """Which chunks are text, and each of those in three parts, cut where its two lots pick.
+        """Return which chunks are text, and each of those in three parts, cut at its two `lots`.
 
         The others start or end inside a character, or lack a byte for which there is no token.
         """
@@ -76,6 +76,12 @@ def _is_utf8(data: memoryview) -> bool:
 
 @kernel
 def _split(ids: Array, chunks: Chunks, token_bytes: Lists, lots: Array, leads: Int64s) -> Texts:
+    """Turn each chunk back into text, and cut that into three at character boundaries.
+
+    A chunk's two ascending `lots`, from [0, 1), say how far along the cuts fall. Neither falls
+    inside its first `leads` bytes. The tokens "caf" and "é!" with the lots 0.2 and 0.7 give "c",
+    "afé" and "!".
+    """
     size = 0
     for chunk in range(len(lots)):
         for token in ids[chunks.starts[chunk] : chunks.stops[chunk]]:
@@ -106,7 +112,7 @@ def _split(ids: Array, chunks: Chunks, token_bytes: Lists, lots: Array, leads: I
 
 @inline
 def _count_starts(data: Bytes, start: int, stop: int) -> int:
-    """Of characters."""
+    """Count the UTF-8 characters that start in data[start:stop]."""
     count = 0
     for block in range(start, stop, SCAN_BYTES):
         count += count_ones(~bytes_within(data, block, 0x80, 0xBF) & low_bits(stop - block))

@@ -18,7 +18,7 @@ from corpusforge.section import Share
 
 
 class Runs(RowBuilder):
-    """reuse A [SEP] B [SEP] [CLS], where the next row starts just after `reuse`.
+    """Makes rows `reuse` A [SEP] B [SEP] [CLS], of which the next starts just after `reuse`.
 
     The window is read as a ring, so that every row is full and every run has all its rows.
     """
@@ -72,7 +72,7 @@ class Runs(RowBuilder):
 
 @kernel
 def _draw_splits(marks: Bytes, firsts: Int64s, reuse: int, room: int, rng: Rng) -> Int64s:
-    """Where in each row B starts, leaving A and B a token at least."""
+    """Draw where in each row B starts, leaving at least a token each to A and B."""
     splits = np.empty(len(firsts), np.int64)
     for row, first in enumerate(firsts):
         splits[row] = _draw_start(marks, first + reuse + 1, room - reuse - 1, rng) - first
@@ -81,7 +81,7 @@ def _draw_splits(marks: Bytes, firsts: Int64s, reuse: int, room: int, rng: Rng) 
 
 @kernel
 def _draw_far_starts(marks: Bytes, firsts: Int64s, lengths: Int64s, room: int, rng: Rng) -> Int64s:
-    """For each row, the start of that many tokens which lie outside it."""
+    """Draw, for each row, the start of a random B of the given length that lies outside the row."""
     starts = np.empty(len(firsts), np.int64)
     for row, first in enumerate(firsts):
         choices = len(marks) - room - lengths[row] + 1
@@ -93,7 +93,7 @@ def _draw_far_starts(marks: Bytes, firsts: Int64s, lengths: Int64s, room: int, r
 
 @inline
 def _draw_start(marks: Bytes, low: int, choices: int, rng: Rng) -> int:
-    """A random sentence start among these positions of the ring; failing that a word's, or any."""
+    """Draw a sentence start among `choices` positions from `low`; failing that a word's, or any."""
     drawn = low + below(rng, choices)
     for level in (SENTENCE, WORD):
         seen, position = 0, low % len(marks)
@@ -111,7 +111,7 @@ def _draw_start(marks: Bytes, low: int, choices: int, rng: Rng) -> int:
 def _split_at_passages(
     passages: Int64s, lows: Int64s, highs: Int64s
 ) -> tuple[Int64s, Int64s, Int64s]:
-    """Offsets, starts and stops of the segments that make up these stretches of the ring."""
+    """Cut these ranges of the ring where passages meet. Return offsets, starts and stops."""
     size = passages[-1]
     laps = lows // size * size
     lows, highs = lows - laps, highs - laps

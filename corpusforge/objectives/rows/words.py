@@ -39,7 +39,10 @@ class WordCounts(NamedTuple):
 
 
 class WordCounter:
-    """Exact until it holds `capacity` words. Then it forgets the rarer half, and goes on."""
+    """Counts words in bounded memory.
+
+    At `capacity` words it forgets the rarer half, and goes on.
+    """
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -61,7 +64,10 @@ class WordCounter:
                 self.add(kept)
 
     def commonest(self, limit: int, least: int) -> WordCounts:
-        """Of words that are equally common, the one seen first comes first."""
+        """Return up to `limit` words with `least` uses or more, commonest first.
+
+        Of equally common words, the one seen first comes first.
+        """
         frequent = np.flatnonzero(self._counts[: self._words.size[0]] >= least)
         order = frequent[np.argsort(-self._counts[frequent], kind="stable")[:limit]]
         return WordCounts(self._words.since(0).take(order), self._counts[order])
@@ -77,7 +83,7 @@ class _WindowWords(NamedTuple):
 
 
 class Words(RowBuilder):
-    """<S> the words of one sentence </S>. The tokens of the draft's window are words."""
+    """Makes rows <S> the words of one sentence </S>. In its draft's window, a token is a word."""
 
     vocabulary_size: Annotated[int, Field(ge=4, le=10_000_000)] = 800_000
     min_count: Count = 3
@@ -119,7 +125,7 @@ class Words(RowBuilder):
 
 
 def _word_columns(entries: Lists, ids: Ids, token_bytes: Lists) -> dict[str, Lists]:
-    """The columns of rows that hold these entries of `ids` and `token_bytes`."""
+    """Return the columns of rows that hold these entries of `ids` and `token_bytes`."""
     lengths = np.diff(token_bytes.offsets).astype(np.uint8).take(entries.values)
     return {
         "input_ids": Lists(ids.take(entries.values), entries.offsets),
@@ -135,7 +141,10 @@ def _count_words(window: Window, token_bytes: Lists) -> WordCounts:
 
 
 def _read_words(window: Window, token_bytes: Lists) -> _WindowWords:
-    """Most words are one token, so each id is spelt once, and only the longer words one by one."""
+    """Return the words of a window, numbered by their text.
+
+    Most words are one token, so each id is decoded once, and only longer words one by one.
+    """
     ids, marks, size = window.ids, window.marks.copy(), len(token_bytes.offsets) - 1
     marks[window.offsets[:-1]] |= WORD | SENTENCE  # a long document may have been cut anywhere
     each_id, (starts, stops) = np.arange(size + 1), _find_long_words(marks)
@@ -155,6 +164,7 @@ def _read_words(window: Window, token_bytes: Lists) -> _WindowWords:
 
 @kernel
 def _find_long_words(marks: Bytes) -> tuple[Int64s, Int64s]:
+    """Return the starts and stops of the words that have more than one token."""
     starts, stops = np.empty(len(marks) // 2 + 1, np.int64), np.empty(len(marks) // 2 + 1, np.int64)
     opened = closed = np.uint64(0)
     for token in range(len(marks) - 1):
@@ -170,7 +180,12 @@ def _find_long_words(marks: Bytes) -> tuple[Int64s, Int64s]:
 def _number_words(
     ids: Array, marks: Bytes, passages: Int64s, numbers: Int32s, size: int
 ) -> tuple[Ids, Bytes, Int64s]:
-    """`numbers` is by id, and from `size` on by long word. A blank passes its sentence mark on."""
+    """Return each word's number and mark, and the passages' offsets among the words.
+
+    `numbers` has an entry for each of `size` ids, and then for each word of several tokens. A blank
+    word is left out, and passes its sentence mark on. With three ids and the numbers
+    [7 _BLANK 8 9], the words [0], [1] and [2 0] give [7 9].
+    """
     words, word_marks = np.empty(len(ids), np.uint32), np.empty(len(ids), np.uint8)
     offsets = np.zeros(len(passages), np.int64)
     count, long_word, owed = np.uint64(0), np.uint64(size), 0

@@ -11,7 +11,7 @@ from corpusforge.text.steps.word_buffer import DECLINED, MISSING, WordBuffer, pu
 
 
 class AddedTokens:
-    """Makes a word of each. One that looks at its neighbours is declined."""
+    """The step that makes a word of each added token. One that looks at neighbours is declined."""
 
     def __init__(self, tokens: dict[str, Component]) -> None:
         self.tokens = tokens  # by what they match

@@ -21,7 +21,7 @@ def string_of(codes: Array) -> str:
 
 
 def every_code() -> Int32s:
-    """With a letter in place of each surrogate, which no text holds."""
+    """Return all code points below CODES, with a letter in place of each surrogate."""
     codes = np.arange(CODES, dtype=np.int32)
     codes[_SURROGATES] = ord("a")
     return codes
@@ -35,7 +35,7 @@ def set_of(codes: Array | list[int]) -> Bools:
 
 @cache
 def matching(pattern: str, below: int = CODES) -> Bools:
-    """By code point: whether this regex of one character matches it. None does from `below` on."""
+    """Return which code points this regex of one character matches. None does from `below` on."""
     try:
         runs = Regex(f"(?:{pattern})+")
     except Exception:  # the library raises nothing narrower
@@ -60,7 +60,7 @@ def digits() -> Bools:
 
 @cache
 def word_characters() -> Bools:
-    """Those that the pre-tokenizer `Whitespace` keeps in one word with a letter."""
+    """Return which code points the pre-tokenizer `Whitespace` keeps in one word with a letter."""
     splitter = pre_tokenizers.Whitespace()
     firsts = string_of(every_code())
     return _covered(
@@ -80,7 +80,7 @@ def _covered(runs: Iterable[tuple[int, int]]) -> Bools:
 
 
 def classify(features: Iterable[Array]) -> tuple[Int64s, Int64s]:
-    """Group the code points that agree in every feature: the class of each, and one of each class.
+    """Group code points that agree in every feature. Return their classes, and one of each class.
 
     A feature has a small natural number for each code point.
     """

@@ -99,7 +99,10 @@ class Bpe:
 
 
 def _numbers_among(known: list[str], *others: Iterable[str]) -> Int32s:
-    """The place of each other string in `known`, or a later one. A dict is several times slower."""
+    """Return the index in `known` of each other string, or a larger number if it is not there.
+
+    A dict would be several times slower.
+    """
     end = "\udcff"  # it is written as the byte 0xFF, which UTF-8 never has
     joined = end.join(chain([""], known, *others, ["\0" * PADDING]))
     data = np.frombuffer(bytearray(joined, "utf-8", "surrogateescape"), np.uint8)
@@ -110,7 +113,7 @@ def _numbers_among(known: list[str], *others: Iterable[str]) -> Int32s:
 
 
 def _read_bytes(codes: Int32s, offsets: Int64s, ids: Int32s) -> tuple[KeySet, Int32s]:
-    """The pieces of a byte-level vocabulary as keys, and the id of each key and then of none."""
+    """Return a byte-level vocabulary's pieces as keys, and each key's id followed by MISSING."""
     by_code = np.full(BYTE_CODES.max() + 2, MISSING)
     by_code[BYTE_CODES] = np.arange(256)
     values, lengths = by_code.take(codes, mode="clip"), np.diff(offsets)
@@ -131,7 +134,11 @@ def _find_whole(keys: KeySet, ids: Int32s, data: Bytes, spans: Int32s) -> None:
 
 @kernel
 def _spell(symbols: _Symbols, words: WordBuffer) -> tuple[WordBuffer, int]:
-    """Symbols' ids in place of codes, with the words that are to be merged; and their count."""
+    """Replace the characters of each word by the ids of their symbols, ready for merging.
+
+    Return those, with spans for only the words to merge, and the number of symbols. With byte
+    fallback and no piece for é, the word "aé" becomes the ids of a, <0xC3> and <0xA9>.
+    """
     codes, old_places, spans = words
     size = len(codes) + LANES
     for code in codes[: len(codes) * (len(symbols.fallback) > 0)]:
@@ -167,6 +174,7 @@ def _spell(symbols: _Symbols, words: WordBuffer) -> tuple[WordBuffer, int]:
 
 @kernel
 def _collect(tokens: Tokens, ids: Int32s, places: Int32s, later: Int32s) -> int:
+    """Write the merged tokens by following the links `later`, and return their number."""
     count = start = 0
     while start < len(tokens.ids):
         stop = later[np.uint64(start)]

@@ -32,7 +32,7 @@ class Merges(NamedTuple):
 
 
 class _Chain(NamedTuple):
-    """Tokens as a linked list. Each stands at the index of its first symbol."""
+    """Holds tokens as a linked list. Each stands at the index of its first symbol."""
 
     ids: Int32s
     earlier: Int32s
@@ -41,7 +41,7 @@ class _Chain(NamedTuple):
 
 
 def build_merges(lefts: Int32s, rights: Int32s, results: Int32s) -> Merges:
-    """From the ids of each merge, by rank. One with a negative id is left out."""
+    """Make the table of merges from their ids, by rank. One with a negative id is left out."""
     ranks = np.flatnonzero(lefts | rights | results >= 0)
     entries = (lefts[ranks].astype(np.int64) << _BITS | rights[ranks]) << _BITS | ranks
     entries.sort()
@@ -116,7 +116,10 @@ def _merge_by_scanning(merges: Merges, chain: _Chain, words: Int32s) -> None:
 
 @kernel
 def _merge_by_heap(merges: Merges, chain: _Chain, start: int, stop: int) -> None:
-    """A key is a rank and a place. It is stale if the rank there has changed since."""
+    """Merge one long word, keeping its pairs in a heap.
+
+    A key there is a rank and a place. It is stale if the rank at that place has changed since.
+    """
     _rank_pairs(merges, chain, start, stop)
     ranks = chain.ranks
     heap = [np.int64(ranks[at]) << 32 | at for at in range(start, stop) if ranks[at] != _NO_RANK]
@@ -142,7 +145,10 @@ def _rank_pairs(merges: Merges, chain: _Chain, start: int, stop: int) -> None:
 
 @inline
 def _find_best_pairs(words: Int32s, busy: int, ranks: Int32s) -> int:
-    """Of the first `busy` words, keep and count those with a pair to merge, and its place."""
+    """Keep those of the first `busy` words that can still merge, each with its best pair's place.
+
+    Return how many are kept.
+    """
     kept = np.uint64(0)
     for word in range(busy):
         start, stop = words[word, START], words[word, STOP]
@@ -154,7 +160,7 @@ def _find_best_pairs(words: Int32s, busy: int, ranks: Int32s) -> int:
 
 @inline
 def _best_pair(ranks: Int32s, start: int, stop: int) -> tuple[int, int]:
-    """The least rank, and the first place that has it."""
+    """Return the least of ranks[start:stop], and the first place that has it."""
     best = least_ahead(ranks, start, stop - start)
     origin, position = int(np.int64(start)), start + LANES
     while position < stop:

@@ -123,7 +123,10 @@ class Normalizer:
         return words
 
     def _ask(self, clusters: list[str]) -> tuple[_Outputs, Int32s]:
-        """Also the START and STOP of the cluster's characters that each new one stands for."""
+        """Have the library normalise these clusters.
+
+        Also return, for each new character, the START and STOP of the old ones that it stands for.
+        """
         results = list(map(self._library.normalizer.normalize_str, clusters))
         offsets = offsets_of(list(map(len, results)))
         lengths = np.diff(offsets)
@@ -137,13 +140,13 @@ class Normalizer:
 
 
 def _within_words(components: list[Component]) -> str:
-    """The normaliser without the steps that act at the edges of a text."""
+    """Return the JSON of the normaliser without its steps that act at the edges of a text."""
     kept = [component for component in components if component["type"] not in ("Prepend", "Strip")]
     return json.dumps({"type": "Sequence", "normalizers": kept})
 
 
 def _read_prefixes(components: list[Component]) -> list[Prefix]:
-    """Each Prepend as a last step."""
+    """Return each Prepend of the normaliser as a step to run after all the others."""
     prefixes = []
     for index, component in enumerate(components):
         if component["type"] == "Prepend":
@@ -161,7 +164,7 @@ def _read_prefixes(components: list[Component]) -> list[Prefix]:
 
 
 def _aligner(normalizer: str) -> tokenizers.Tokenizer:
-    """It makes a token of each character that the normaliser gives."""
+    """Return a tokenizer that makes a token of each character that this normaliser gives."""
     model = {"type": "BPE", "vocab": {"?": 0}, "merges": [], "unk_token": "?"}
     spec = {"normalizer": json.loads(normalizer), "model": model}
     return tokenizers.Tokenizer.from_str(json.dumps(spec))
@@ -169,7 +172,7 @@ def _aligner(normalizer: str) -> tokenizers.Tokenizer:
 
 @lru_cache(maxsize=8)
 def _probe(normalizer: str) -> _Outputs:
-    """What each code point becomes."""
+    """Return what this normaliser makes of each code point on its own."""
     pairs = np.full((CODES, 2), _SEPARATOR, np.int32)
     pairs[:, 0] = np.where(every_code() == _SEPARATOR, ord("a"), every_code())
     normalize = _aligner(normalizer).normalizer.normalize_str
@@ -186,7 +189,7 @@ def _probe(normalizer: str) -> _Outputs:
 
 
 def _may_become(wanted: Bools, steps: list[Component], leans: Bools) -> Bools:
-    """The characters that these steps may turn into any that are wanted, or into nothing."""
+    """Return which characters these steps may turn into a wanted one, or into nothing."""
     if not steps:
         return wanted
     offsets, codes = _probe(_within_words(steps))
@@ -194,7 +197,7 @@ def _may_become(wanted: Bools, steps: list[Component], leans: Bools) -> Bools:
 
 
 def _may_join(replacement: str, later: list[Component]) -> bool:
-    """Whether later steps may make one cluster of it, or what follows it, and what precedes it."""
+    """Return whether later steps may join the replacement, or what follows, to what precedes."""
     if not any(step["type"] in _BY_CLUSTER for step in later):
         return False
     start = _aligner(_within_words(later)).normalizer.normalize_str(replacement)[:1]
@@ -204,7 +207,7 @@ def _may_join(replacement: str, later: list[Component]) -> bool:
 
 
 def _distinct(texts: Texts, starts: Int32s, stops: Int32s) -> tuple[Int32s, list[str]]:
-    """The number of each of these spans among the different ones, and their strings."""
+    """Return the number of each of these spans among the distinct ones, and their strings."""
     if not len(starts):
         return np.empty(0, np.int32), []
     data, offsets = texts.spans(starts, stops)
@@ -214,7 +217,11 @@ def _distinct(texts: Texts, starts: Int32s, stops: Int32s) -> tuple[Int32s, list
 
 @kernel
 def _find_clusters(flags: Bytes, singles: _Outputs, words: WordBuffer) -> tuple[Int32s, int]:
-    """Their spans, and the most characters that all the rest can become. It declines some words."""
+    """Return the spans of the clusters, and the most characters that all the rest can become.
+
+    Under NFC, "cafés" with its accent as a character of its own has the one cluster 3:5. A word is
+    declined if its edge may be stripped or vanish, or if a cluster is too long.
+    """
     codes, _, spans = words
     clusters, count, size = np.empty((len(codes) + 1, 3), np.int32), 0, len(codes)
     for word in range(len(spans)):
@@ -250,6 +257,11 @@ def _rewrite(
     sources: Int32s,
     size: int,
 ) -> WordBuffer:
+    """Return the words normalised: each cluster from `outputs`, and the rest from `singles`.
+
+    `numbers` says which output each cluster has. Under NFC and Lowercase, the three characters C, e
+    and an acute accent become "cé": c from `singles`, and é from the cluster's output.
+    """
     old_codes, old_places, spans = words
     codes, places = np.empty(size, np.int32), np.empty((size, 2), np.int32)
     count = found = cluster = 0

@@ -40,12 +40,12 @@ class Automaton(NamedTuple):
     moves: Int32s
 
     def stops_between(self) -> Bools:
-        """By two classes: whether every attempt to match takes the second for the word's end."""
+        """Return, for each two classes, whether every match takes the second for the word's end."""
         ends_here = self.moves[:, :-1] == self.moves[:, -1:]
         return np.array([ends_here[states].all(axis=0) for states in self.moves.T[:-1] >> 1])
 
     def stops_before(self, earlier: int, later: int) -> Bools:
-        """The same between these two classes, by the class that comes third."""
+        """Return, for each third class, whether every match stops between these two before it."""
         states = self.moves[:, earlier] >> 1
         steps, ends = self.moves[states, later], self.moves[states, -1]
         return np.asarray(
@@ -53,11 +53,11 @@ class Automaton(NamedTuple):
         )
 
     def ignores(self) -> Bools:
-        """By class: whether no match holds it or tells it from the word's end."""
+        """Return, for each class, whether no match holds it or tells it from the word's end."""
         return np.asarray((self.moves[:, :-1] == self.moves[:, -1:]).all(axis=0))
 
     def always_matches(self) -> Bools:
-        """By class: whether a match is found wherever an attempt starts with it."""
+        """Return, for each class, whether every attempt that starts with it finds a match."""
         return np.asarray((self.moves[self.moves[_START, :-1] >> 1] & 1).all(axis=1))
 
 
@@ -65,9 +65,10 @@ class Automaton(NamedTuple):
 def next_match(
     automaton: Automaton, codes: Int32s, start: int, stop: int, patience: int
 ) -> tuple[int, int, int]:
-    """The start and the end of the first in this range, or `stop` twice; and the patience left.
+    """Return the start and end of the first match in this range, and the patience that is left.
 
-    An attempt that reads far past its match uses up patience, and none is made once that is gone.
+    `[0-9]+` in "ab12c" gives 2 and 4. With no match, both are `stop`. An attempt that reads far
+    past its match uses up patience, and none is made once that is gone.
     """
     classes, moves = automaton
     while start < stop and patience > 0:
@@ -91,7 +92,7 @@ def compile_pattern(pattern: str) -> Automaton:
 
 
 def build_automaton(pattern: str, named: Mapping[str, Bools]) -> Automaton:
-    """In the pattern, each letter that is `named` stands for that set of characters."""
+    """Compile a regex, in which each letter that is `named` stands for that set of characters."""
     graph = _Graph(pattern, named)
     classes, examples = classify(graph.sets.values())
     columns = [{a for a, members in graph.sets.items() if members[code]} for code in examples]
@@ -110,12 +111,12 @@ def build_automaton(pattern: str, named: Mapping[str, Bools]) -> Automaton:
 
 
 def characters_in(pattern: str) -> Bools:
-    """Those that a match can hold or look at."""
+    """Return which code points a match of this regex can hold or look at."""
     return reduce(np.logical_or, _Graph(pattern, {}).sets.values())
 
 
 def regex_of(pattern: Mapping[str, str]) -> str:
-    """From the "Regex" or the plain "String" of a tokenizer file."""
+    """Return the "Regex" of a pattern in a tokenizer file, or its plain "String" as a regex."""
     escaped = (c if c.isalnum() else rf"\x{{{ord(c):x}}}" for c in pattern.get("String", ""))
     return pattern.get("Regex") or "".join(escaped)
 
@@ -133,7 +134,7 @@ class _Peek(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """Of a pattern."""
+    """A parsed part of a regex, such as a character, a group or a repetition."""
 
     lead_to: Callable[[int], int]  # adds its nodes before a given one, and says where they start
     may_be_empty: bool
@@ -153,7 +154,10 @@ class _Graph:
         self.entry = whole.lead_to(_MATCH)
 
     def step(self, state: tuple[int, ...], atoms: set[str] | None) -> tuple[tuple[int, ...], bool]:
-        """On a character of these atoms, or at the end: the next state, and if a match ends."""
+        """Return the state after a character of these atoms, and whether a match ends before it.
+
+        For the end of the word, `atoms` is None.
+        """
         waiting, seen, following = list(state[::-1]), set(), []
         while waiting and waiting[-1] != _MATCH:  # a match puts an end to the worse ways
             if (number := waiting.pop()) in seen:

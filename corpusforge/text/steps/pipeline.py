@@ -15,7 +15,10 @@ from corpusforge.text.tokenizer import Tokenizer
 
 
 class Pipeline:
-    """With an `obstacle` it cannot tokenise, and has only the parts that come before that."""
+    """Runs a tokenizer's steps as kernels, in order.
+
+    If it has an `obstacle` it cannot tokenise, and holds only the steps that come before that.
+    """
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.added: AddedTokens | None = None
@@ -56,7 +59,10 @@ class Pipeline:
                 raise Unsupported(f"the model {kind}{' on bytes' if has_bytes else ''}")
 
     def encode(self, texts: Texts) -> Tokens:
-        """As `Tokenizer.encode`, but a text with a token DECLINED is still to be tokenised."""
+        """Return the tokens that `Tokenizer.encode` gives, except in texts that it declines.
+
+        Such a text has a token DECLINED, and must still go to the library.
+        """
         assert self.model
         words = decode(texts)
         for step in self.added, self.normalizer, self.added_once_normalized, *self.steps:
@@ -71,7 +77,7 @@ def read_pipeline(tokenizer: Tokenizer) -> Pipeline:
 
 
 def flatten(component: Component | None, children: str) -> Iterator[Component]:
-    """The steps of a normaliser or a pre-tokenizer, out of any Sequence."""
+    """Yield the steps of a normaliser or a pre-tokenizer, taking them out of any Sequence."""
     if component and component["type"] == "Sequence":
         for child in component[children]:
             yield from flatten(child, children)

@@ -42,6 +42,8 @@ _GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)
 
 
 class Split(NamedTuple):
+    """The step that splits words at the matches of a regex."""
+
     automaton: Automaton
     cuts_before: bool = True  # each match
     cuts_after: bool = True
@@ -76,7 +78,7 @@ class Prefix:
 
 
 class ToBytes:
-    """Each character becomes the bytes of its UTF-8."""
+    """The step that replaces each character by the bytes of its UTF-8."""
 
     def __call__(self, words: WordBuffer, texts: Texts) -> WordBuffer:
         return _to_bytes(words)
@@ -86,7 +88,7 @@ Step = Split | Prefix | ToBytes
 
 
 def read_pre_tokenizers(components: list[Component]) -> Iterator[Step]:
-    """Raises `Unsupported` at the first that no kernel does, after the steps of those before."""
+    """Yield these pre-tokenizers' steps, and raise `Unsupported` at one that has no kernel."""
     has_bytes = False
     for component in components:
         for step in _steps_of(component):
@@ -161,6 +163,11 @@ def _split(split: Split, words: WordBuffer) -> Int32s:
 
 @inline
 def _split_into(split: Split, codes: Int32s, spans: Int32s, parts: Int32s) -> int:
+    """Split each word at the regex's matches. Write the new words into `parts`, and count them.
+
+    At a hyphen, "a-b" becomes a, - and b. Without `cuts_after` it becomes a and -b, and without
+    `keeps_matches` a and b. A word on which the regex takes too long is declined.
+    """
     count = 0
     for word in range(len(spans)):
         start, stop, token = word_at(spans, word)
@@ -184,7 +191,11 @@ def _split_into(split: Split, codes: Int32s, spans: Int32s, parts: Int32s) -> in
 
 @kernel
 def _add_prefix(words: WordBuffer, prefix: int, wanted: Bools) -> WordBuffer:
-    """The prefix stands for the same bytes as the word's first character."""
+    """Put the character `prefix` before each wanted word.
+
+    It stands for the same bytes as the word's first character: "hi" becomes "▁hi" with the places
+    0:1, 0:1 and 1:2.
+    """
     old_codes, old_places, spans = words
     size, count = len(old_codes) + len(spans), 0
     codes, places = np.empty(size, np.int32), np.empty((size, 2), np.int32)
@@ -202,6 +213,10 @@ def _add_prefix(words: WordBuffer, prefix: int, wanted: Bools) -> WordBuffer:
 
 @kernel
 def _to_bytes(words: WordBuffer) -> WordBuffer:
+    """Replace each character by its bytes of UTF-8, each of which keeps the character's place.
+
+    "é!" becomes [0xC3 0xA9 0x21], with the places 0:2, 0:2 and 2:3.
+    """
     old_codes, old_places, spans = words
     size = 0
     for code in old_codes:

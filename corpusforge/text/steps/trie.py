@@ -38,13 +38,17 @@ def build_trie(ids: Mapping[str, int]) -> Trie:
 
 @inline
 def child_of(trie: Trie, node: int, code: int) -> int:
+    """Return the node that this code point leads to from `node`, or MISSING."""
     child = np.uint32(trie.nodes[np.uint32(node), BASE] + trie.letters[np.uint32(code)])
     return int(np.int64(child)) if trie.nodes[child, PARENT] == node else MISSING
 
 
 @inline
 def longest_piece(trie: Trie, node: int, codes: Int32s, start: int, stop: int) -> tuple[int, int]:
-    """The end and the id of the longest that goes on from `node`. With none, the end is `start`."""
+    """Return the end and the id of the longest piece that goes on from `node` at `start`.
+
+    If there is none, the end is `start`.
+    """
     end, piece = start, MISSING
     for position in range(start, stop):
         node = child_of(trie, node, codes[np.uint32(position)])
@@ -59,9 +63,11 @@ def longest_piece(trie: Trie, node: int, codes: Int32s, start: int, stop: int) -
 def _lay_out(
     trie: Int32s, queue: Int64s, codes: Int32s, offsets: Int64s, ids: Int64s, width: int
 ) -> int:
-    """Place the nodes level by level, which keeps the busiest close together.
+    """Place the nodes level by level, and return the rows used, or 0 if `trie` has too few.
 
-    The queue has a node, its depth and its range of pieces. Gives the rows used, or 0 if too few.
+    The queue holds a node, its depth and its range of the sorted pieces. With the letters a = 1 and
+    b = 2, the pieces a, ab and b give the root the BASE 2. So a is row 3 and b is row 4. Then a
+    gets the BASE 3, which makes ab row 5.
     """
     taken, queued, free, end = 0, 1, width, width
     while taken < queued:

@@ -32,7 +32,7 @@ class _Model(NamedTuple):
 
 
 class _Lattice(NamedTuple):
-    """The best way to each position between characters."""
+    """Holds the best split of the text up to each position between characters."""
 
     scores: Floats
     origins: Int32s
@@ -67,6 +67,10 @@ def _split(tokens: Tokens, model: _Model, words: WordBuffer) -> int:
 
 @inline
 def _find_best_path(model: _Model, codes: Int32s, start: int, stop: int, lattice: _Lattice) -> None:
+    """Fill the lattice for the word start:stop with the best score, last piece and its origin.
+
+    If a and b score -2 each and ab scores -3, the end of "ab" gets -3 and the piece ab.
+    """
     trie, lattice.scores[start] = model.trie, 0.0
     for origin in range(start, stop):
         so_far = lattice.scores[np.uint32(origin)]

@@ -21,7 +21,10 @@ class Unsupported(Exception):
 
 
 class WordBuffer(NamedTuple):
-    """A step replaces these arrays or writes in them, and keeps words in the order of the text."""
+    """Holds the characters of some texts, grouped into words.
+
+    A step replaces these arrays or writes in them, and keeps the words in the order of the text.
+    """
 
     codes: Int32s  # by character
     places: Int32s  # by character: the START and STOP of the bytes that it stands for
@@ -30,7 +33,11 @@ class WordBuffer(NamedTuple):
 
 @kernel
 def decode(texts: Texts) -> WordBuffer:
-    """A word for each text that is not empty."""
+    """Decode UTF-8 into code points, with one word for each text that is not empty.
+
+    The texts "aé", "" and "b" give the codes [97 233 98] at the bytes 0:1, 1:3 and 3:4, and the
+    words 0:2 and 2:3.
+    """
     data, offsets = texts
     codes, places = np.empty(offsets[-1], np.int32), np.empty((offsets[-1], 2), np.int32)
     counts, count, position = np.empty(offsets[-1] + 1, np.int32), 0, 0  # of characters, by byte
@@ -53,7 +60,10 @@ def decode(texts: Texts) -> WordBuffer:
 
 
 def emit_tokens(write: Callable[..., int], most: int, *arguments: Any) -> Tokens:
-    """Call a kernel with room for `most` tokens, and the `arguments`. It gives their count."""
+    """Return the tokens that a kernel writes, given room for `most` and then the `arguments`.
+
+    The kernel returns how many it wrote.
+    """
     tokens = Tokens(np.empty(most, np.uint32), np.empty(most, np.int32), np.empty(most, np.int32))
     count = write(tokens, *arguments)
     return Tokens(tokens.ids[:count], tokens.starts[:count], tokens.stops[:count])
@@ -61,7 +71,7 @@ def emit_tokens(write: Callable[..., int], most: int, *arguments: Any) -> Tokens
 
 @inline
 def word_at(spans: Int32s, word: int) -> tuple[int, int, int]:
-    """Its START, STOP and TOKEN. One type of number spares compiling helpers for several."""
+    """Return a word's START, STOP and TOKEN as int64, so that helpers compile for one type only."""
     start, stop, token = spans[word, START], spans[word, STOP], spans[word, TOKEN]
     return int(np.int64(start)), int(np.int64(stop)), int(np.int64(token))
 
@@ -79,7 +89,10 @@ def put_character(
 
 @inline
 def put_word(spans: Int32s, count: int, start: int, stop: int, token: int) -> int:
-    """An empty word is not counted."""
+    """Write the word start:stop as entry `count`, and return the new count.
+
+    An empty one is lost.
+    """
     at = np.uint64(count)
     spans[at, START], spans[at, STOP], spans[at, TOKEN] = start, stop, token
     return count + (start < stop)
@@ -87,7 +100,7 @@ def put_word(spans: Int32s, count: int, start: int, stop: int, token: int) -> in
 
 @inline
 def put_token(tokens: Tokens, count: int, token: int, places: Int32s, start: int, stop: int) -> int:
-    """For the characters start:stop."""
+    """Write a token for the characters start:stop as entry `count`, and return the new count."""
     at = np.uint64(count)
     tokens.ids[at] = token
     tokens.starts[at] = places[np.uint32(start), START]

@@ -32,6 +32,11 @@ def read_wordpiece(tokenizer: Tokenizer) -> Callable[[WordBuffer], Tokens]:
 def _split(
     tokens: Tokens, trie: Trie, after_prefix: int, longest: int, unknown: int, words: WordBuffer
 ) -> int:
+    """Write each word's tokens, longest piece first, and return their number.
+
+    With the pieces un and ##do, "undo" gives those two, and "unto" gives one unknown token. So does
+    a word of more than `longest` characters. `after_prefix` is the trie's node for ##.
+    """
     codes, places, spans = words
     count = 0
     for word in range(len(spans)):
