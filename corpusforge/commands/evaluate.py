@@ -48,7 +48,7 @@ def evaluate(
         str | None, Option(metavar="TEXT", help=r"Up to the answer, as in 'Review: {text}\nMood:'.")
     ] = None,
     scoring: Annotated[
-        Literal["mean", "sum", "calibrated"], Option(help="Of an option's log-probabilities.")
+        Literal["mean", "sum", "calibrated"], Option(help="How to score an option's tokens.")
     ] = "mean",
     seed: Seed = 0,
     limit: Annotated[int | None, Option(metavar="N", min=1, help="Score only the first N.")] = None,

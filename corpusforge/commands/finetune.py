@@ -22,7 +22,7 @@ def finetune(
     train: Annotated[str, Option(metavar="FILE", help="The examples to learn from.")],
     dev: Annotated[str, Option(metavar="FILE", help="The examples to score.")],
     output: Output,
-    epochs: Annotated[float, Option(metavar="N", help="It may be a fraction.")] = 3,
+    epochs: Annotated[float, Option(metavar="N", help="Passes over --train, or a fraction.")] = 3,
     batch_size: Annotated[
         int, Option(metavar="N", min=1, help="Examples in a step, over all processes.")
     ] = 32,
@@ -46,10 +46,10 @@ def finetune(
     ] = None,
     both_orders: Annotated[
         bool | None,
-        Option("--both-orders/--one-order", help="Of a pair. Default: both for GPT on similarity."),
+        Option("--both-orders/--one-order", help="Swap pairs too. Default: for GPT on similarity."),
     ] = None,
     lm_weight: Annotated[
-        float | None, Option(metavar="WEIGHT", min=0, help="Of GPT's auxiliary loss. Default: 0.5.")
+        float | None, Option(metavar="WEIGHT", min=0, help="Scales GPT's LM loss. Default: 0.5.")
     ] = None,
     join: Annotated[
         Literal["input", "output", "both", "none"] | None,

@@ -17,11 +17,11 @@ def terms(
     ] = None,
     limit: Annotated[int, Option(metavar="N", min=1, help="Terms to keep.")] = 1_000_000,
     min_count: Annotated[
-        int | None, Option(metavar="N", min=1, help="In the sample. Default: 3, or 1 with spaCy.")
+        int | None, Option(metavar="N", min=1, help="Uses in the sample. Default: 3; spaCy 1.")
     ] = None,
     sample_mb: Annotated[
         float | None,
-        Option(metavar="N", min=0.001, max=1000, help="Of text. Default: 32, or 4 with spaCy."),
+        Option(metavar="N", min=0.001, max=1000, help="MB to mine. Default: 32; spaCy 4."),
     ] = None,
     text_field: options.TextField = None,
     encoding: options.Encoding = None,

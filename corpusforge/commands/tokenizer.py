@@ -15,7 +15,7 @@ def tokenizer(
     ] = 32_000,
     lowercase: Annotated[bool, Option("--lowercase", help="Ignore letter case.")] = False,
     sample_mb: Annotated[
-        float, Option(metavar="N", min=0.001, max=1000, help="Of text, drawn from all the input.")
+        float, Option(metavar="N", min=0.001, max=1000, help="MB to train on, from all the input.")
     ] = 50,
     text_field: options.TextField = None,
     encoding: options.Encoding = None,

@@ -20,7 +20,7 @@ MicroBatch = Annotated[
     int | None, Option(metavar="N", min=1, help="Rows computed at once. Lower it to save memory.")
 ]
 LearningRate = Annotated[
-    float | None, Option(metavar="RATE", help="At its peak. Default: one that suits the model.")
+    float | None, Option(metavar="RATE", help="The peak rate. Default: suited to the model.")
 ]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**63 - 1)]
 Precision = Annotated[Literal["bf16", "fp32"] | None, Option(help="Default: bf16 on a GPU.")]
@@ -63,7 +63,7 @@ def train(
         int | None, Option(metavar="N", min=1, help="Steps between validations and checkpoints.")
     ] = None,
     validation_batches: Annotated[
-        int, Option(metavar="N", min=1, help="Of each task of each DIR, at most.")
+        int, Option(metavar="N", min=1, help="The most to score for each task of each DIR.")
     ] = 16,
     precision: Precision = None,
     compile: Compile = None,

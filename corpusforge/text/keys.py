@@ -68,7 +68,7 @@ def _head_of(data: Bytes, start: int, stop: int) -> Head:
 def _trim(first: np.uint64, second: np.uint64, length: int) -> Head:
     """Make a key's head from sixteen bytes that start with it.
 
-    Each half of the first mask is shifted in apart, since one shift cannot move 64 bits.
+    Two shifts make the first mask, since one cannot move 64 bits.
     """
     ones, half = ~np.uint64(0), np.uint64(4 * min(length, 8))
     more = np.uint64(8 * min(max(length - 8, 0), _HEAD_BYTES - 8))

@@ -14,7 +14,7 @@ from corpusforge.text.marking import count_characters
 from corpusforge.text.steps.patterns import characters_in, regex_of
 from corpusforge.text.steps.pipeline import flatten
 from corpusforge.text.steps.word_buffer import CODES, Unsupported
-from corpusforge.text.token_bytes import BYTE_ALPHABET
+from corpusforge.text.token_bytes import BYTE_ALPHABET, is_byte_level
 from corpusforge.text.tokenizer import Tokenizer
 
 _UNKNOWN = "<no token for this>"
@@ -33,11 +33,10 @@ def with_unknown_token(tokenizer: Tokenizer) -> Tokenizer | None:
     The library shifts the spans after a dropped character, so they do not show which it was.
     """
     spec, specials = tokenizer.spec, tokenizer.vocabulary.specials
-    model, steps = spec["model"], flatten(spec["pre_tokenizer"], "pretokenizers")
+    model, has_bytes = spec["model"], is_byte_level(spec["pre_tokenizer"])
     if model["type"] != "BPE" or model["unk_token"] is not None:
         return None
     is_plain = not (model["continuing_subword_prefix"] or model["end_of_word_suffix"])
-    has_bytes = any(step["type"] == "ByteLevel" for step in steps)
     if is_plain and has_bytes and all(map(model["vocab"].__contains__, BYTE_ALPHABET)):
         return None
     pieces = [_UNKNOWN, *(piece for piece in model["vocab"] if piece not in specials)]

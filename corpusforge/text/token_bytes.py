@@ -22,7 +22,7 @@ def read_token_bytes(tokenizer: Tokenizer) -> Lists:
     spec, model = tokenizer.spec, tokenizer.spec["model"]
     pieces = model["vocab"]
     ids = {p: i for i, (p, _) in enumerate(pieces)} if model["type"] == "Unigram" else pieces
-    bytes_of = _spell_bytes() if _is_byte_level(spec["pre_tokenizer"]) else _spell_text(model)
+    bytes_of = _spell_bytes() if is_byte_level(spec["pre_tokenizer"]) else _spell_text(model)
     spelt = [b""] * tokenizer.vocabulary.size
     for piece, index in ids.items():
         spelt[index] = bytes_of(piece)
@@ -37,11 +37,11 @@ def decode_bytes(tokenizer: Tokenizer, ids: Array) -> bytes:
     return gather(values, offsets[ids], offsets[1:][ids] - offsets[ids]).tobytes()
 
 
-def _is_byte_level(splitter: dict[str, Any] | None) -> bool:
+def is_byte_level(splitter: dict[str, Any] | None) -> bool:
     if splitter is None:
         return False
     children = splitter.get("pretokenizers", ())
-    return splitter["type"] == "ByteLevel" or any(map(_is_byte_level, children))
+    return splitter["type"] == "ByteLevel" or any(map(is_byte_level, children))
 
 
 def _spell_bytes() -> Callable[[str], bytes]:

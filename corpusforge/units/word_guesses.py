@@ -42,8 +42,8 @@ def read_markov(home: Path, is_port: bool) -> Markov:
 def guess_words(markov: Markov, room: Room, count: int, flags: Bools) -> None:
     """Join the path's `count` single characters into words by Viterbi's algorithm, in `flags`.
 
-    In 网易杭研大厦 the dictionary leaves 杭 and 研 single, and this joins them. All the runs of singles go
-    through one loop, with no branch between them.
+    In 网易杭研大厦 the dictionary leaves 杭 and 研 single, and this joins them.
+    All the runs of singles go through one loop, with no branch between them.
     """
     codes, places, singles, choices = room.codes, room.places, room.singles, room.choices
     firsts, steps, emissions = markov

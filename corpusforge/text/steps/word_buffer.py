@@ -89,10 +89,7 @@ def put_character(
 
 @inline
 def put_word(spans: Int32s, count: int, start: int, stop: int, token: int) -> int:
-    """Write the word start:stop as entry `count`, and return the new count.
-
-    An empty one is lost.
-    """
+    """Write the word start:stop as entry `count`, and return the new count, unchanged if empty."""
     at = np.uint64(count)
     spans[at, START], spans[at, STOP], spans[at, TOKEN] = start, stop, token
     return count + (start < stop)
