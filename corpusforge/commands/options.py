@@ -18,9 +18,7 @@ Workers = Annotated[int | None, Option(metavar="N", help="Default: all cores.")]
 TextField = Annotated[
     str | None, Option(metavar="NAME", help="The field that holds the text. Default: text.")
 ]
-Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="How text is encoded. Default: utf-8.")
-]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="Default: utf-8.")]
 Documents = Annotated[
     Literal["file", "block", "line"] | None,
     Option(help="What a document is in a text file. Default: the file."),
