@@ -156,12 +156,12 @@ def test_the_word_table_finds_the_matches_of_the_text_however_it_is_sliced_or_fi
     terms = Terms([term for term in [*listed, "a b"] if term.strip()], Folding(*[True] * 5), None)
     table = partial(WordTable, max_words=data.draw(st.sampled_from([2, 8, 1 << 10])))
 
-    def annotate(records, pieces, tokens, marks):
-        found.append(np.array(terms.find(texts, pieces=pieces)[0]))
+    def annotate(records, pre_tokens, tokens, marks):
+        found.append(np.array(terms.find(texts, pre_tokens=pre_tokens)[0]))
 
     own = copy(encoder(tokenizer))
     with patch.object(cuts, "_SLICE_BYTES", size), patch.object(encoding, "WordTable", table):
-        for _ in range(2):  # the second time, the table knows the pieces
+        for _ in range(2):  # the second time, the table knows the pre-tokens
             own.encode_records(Records(texts), annotate)
     np.testing.assert_array_equal(found, 2 * [terms.find(texts)[0]])
 
