@@ -15,7 +15,7 @@ import numpy as np
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.export.documents import documents
-from corpusforge.export.vocabulary import Vocabulary
+from corpusforge.export.vocabulary import ExportedIds
 from corpusforge.kernels.arrays import Int64s, Lists
 from corpusforge.reading.folders import Folder
 
@@ -42,14 +42,14 @@ def _olmo_index(bounds: Int64s, first: int) -> bytes:
     return gzip.compress(b"%d,%d,%d,-,%d\n" * len(numbers) % tuple(fields), 1, mtime=0)
 
 
-def _datatrove_metadata(path: Path, vocabulary: Vocabulary, width: int, tokens: int) -> None:
+def _datatrove_metadata(path: Path, vocabulary: ExportedIds, width: int, tokens: int) -> None:
     thousands, digits = divmod(len(str(tokens)) - 1, 3)
     short = f"{tokens / 1000**thousands:.{2 - digits}f} {['', 'k', 'M', 'G'][thousands]}T"
     lines = f"{vocabulary.name}|{width}\n{tokens}\n{short}"
     path.with_suffix(".ds.metadata").write_bytes(lines.encode())
 
 
-def _nanogpt_metadata(path: Path, vocabulary: Vocabulary, width: int, tokens: int) -> None:
+def _nanogpt_metadata(path: Path, vocabulary: ExportedIds, width: int, tokens: int) -> None:
     if not vocabulary.is_gpt2s:  # with this file, nanoGPT's sample.py would not decode as GPT-2
         path.with_name("meta.pkl").write_bytes(pickle.dumps({"vocab_size": vocabulary.size}, 4))
 
@@ -64,7 +64,7 @@ class FlatLayout(NamedTuple):
     separates_before: bool = False
     header: Callable[[int, int], bytes] = lambda width, tokens: b""
     side_file: tuple[str, Callable[[Int64s, int], bytes]] | None = None  # suffix, and entries
-    describe: Callable[[Path, Vocabulary, int, int], None] | None = None
+    describe: Callable[[Path, ExportedIds, int, int], None] | None = None
 
 
 LAYOUTS = {
@@ -88,7 +88,7 @@ LAYOUTS = {
 
 
 def write_flat(
-    output: Path, format: str, folders: Sequence[Folder], vocabulary: Vocabulary
+    output: Path, format: str, folders: Sequence[Folder], vocabulary: ExportedIds
 ) -> tuple[dict[str, int], int]:
     """Write the folders' documents. Return the tokens by file pattern, and the bytes of an id."""
     layout, counts = LAYOUTS[format], dict[str, int]()

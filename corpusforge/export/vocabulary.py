@@ -16,7 +16,7 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.json)")
 _ENDS_OF_CLASSES = ("<|endoftext|>", "</s>")  # which transformers knows without a config
 
 
-class Vocabulary(NamedTuple):
+class ExportedIds(NamedTuple):
     folder: Folder  # the one with the most tokens; the others may lack some added ones
     output: Path
     size: int
@@ -40,7 +40,7 @@ class Vocabulary(NamedTuple):
         return str(self.output.resolve())
 
 
-def shared_vocabulary(folders: Sequence[Folder], output: Path) -> Vocabulary:
+def shared_vocabulary(folders: Sequence[Folder], output: Path) -> ExportedIds:
     """Return the vocabulary of these folders, or refuse them if they do not share one."""
     widest = widest_folder(folders)
     frame = widest.manifest.frame
@@ -51,4 +51,4 @@ def shared_vocabulary(folders: Sequence[Folder], output: Path) -> Vocabulary:
                 f"({folder.tokenizer.spell_frame(own)}; {widest.tokenizer.spell_frame(frame)}): "
                 "build one again from its folder, with the other's recipe and text.special_tokens"
             )
-    return Vocabulary(widest, output, widest.manifest.vocabulary_size, frame)
+    return ExportedIds(widest, output, widest.manifest.vocabulary_size, frame)

@@ -19,7 +19,7 @@ from corpusforge.store.files import checksum
 from corpusforge.store.side_files import WORDS
 from corpusforge.trainers.models.elmo_model import ElmoConfig
 
-# The families that have a module of their own, by what they learn from. Others go through `stock`.
+# The families that have an entry in `BUILDERS`, by what they learn from. Others go through `stock`.
 _OWN = {
     "masked": ("bert", "roberta", "albert", "ernie", "modernbert", "electra"),
     "causal": ("gpt", "llama"),
@@ -73,7 +73,7 @@ def one_line(error: Exception) -> str:
 
 
 def family_of(name: str | None, config: Any, built_for: str, objective: Objective) -> str:
-    """The module for the model to continue, if there is one, or else for the data's."""
+    """Return the entry of `BUILDERS` for the model to continue, or else for the data's."""
     kind = config.model_type if name else built_for
     family, own = _FAMILIES.get(kind, kind), _OWN[objective]
     if not name and family not in own:

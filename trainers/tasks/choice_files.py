@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.records.broken import Place
-from corpusforge.trainers.tasks.files import Reading, Record, TaskFile, read_records
+from corpusforge.trainers.tasks.files import Reading, TaskFile, TaskRecord, read_records
 from corpusforge.trainers.tasks.labelled_files import read_label
 
 _CONNECTIVES = {"cause": "because", "effect": "so"}
@@ -29,7 +29,7 @@ def read_choices(file: TaskFile, reading: Reading) -> list[Question]:
     return [_question(record, reading) for record in records]
 
 
-def _copa_items(file: TaskFile) -> list[Record]:
+def _copa_items(file: TaskFile) -> list[TaskRecord]:
     """Return the items of COPA's XML as records in SuperGLUE's layout."""
     try:
         items = ElementTree.fromstring(file.text.lstrip()).iter("item")
@@ -43,11 +43,11 @@ def _copa_items(file: TaskFile) -> list[Record]:
         tags = {"premise": "p", "choice1": "a1", "choice2": "a2"}
         fields = {name: item.findtext(tag) for name, tag in tags.items()}
         labels = {"question": item.get("asks-for"), "label": int(answer) - 1}
-        records.append(Record(place, fields | labels))
+        records.append(TaskRecord(place, fields | labels))
     return records
 
 
-def _question(record: Record, reading: Reading) -> Question:
+def _question(record: TaskRecord, reading: Reading) -> Question:
     if "1" in record.fields:
         raise record.error("no header: name the columns context, choice1, choice2, ... and label")
     options = _options(record)
@@ -71,7 +71,7 @@ def _question(record: Record, reading: Reading) -> Question:
     return Question(record.place, context, tuple(options), answer)
 
 
-def _options(record: Record) -> list[str]:
+def _options(record: TaskRecord) -> list[str]:
     if "choice1" in record.fields:
         names = takewhile(record.fields.__contains__, (f"choice{n}" for n in count(1)))
         values = [record.fields[name] for name in names]

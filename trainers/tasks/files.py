@@ -70,14 +70,14 @@ class TaskFile(NamedTuple):
             yield Place(self.name, number), line
 
 
-class Record(NamedTuple):
+class TaskRecord(NamedTuple):
     """The fields of one example, and where it stands."""
 
     place: Place
     fields: dict[str, Any]  # by their names in lower case
 
     @classmethod
-    def of(cls, place: Place, content: Any) -> "Record":
+    def of(cls, place: Place, content: Any) -> "TaskRecord":
         if isinstance(content, BadRecord):
             raise CorpusforgeError(f"{place}: {content}")
         if not isinstance(content, dict):
@@ -134,23 +134,23 @@ def open_file(argument: str, reading: Reading) -> TaskFile:
     return TaskFile(file, re.sub("\r\n?", "\n", text))
 
 
-def read_records(file: TaskFile, is_header: Callable[[Collection[str]], bool]) -> list[Record]:
+def read_records(file: TaskFile, is_header: Callable[[Collection[str]], bool]) -> list[TaskRecord]:
     """Return JSON objects or a table's rows. Without a header, the columns are "1", "2", ..."""
     if file.format in ("Parquet", "Arrow"):
         rows = enumerate(_columnar_rows(file.source), 1)
-        return [Record.of(Place(file.name, number, "row"), row) for number, row in rows]
+        return [TaskRecord.of(Place(file.name, number, "row"), row) for number, row in rows]
     block = Block(file.source, file.text.encode())
     if file.format in ("JSON", "JSON Lines"):
         values, place = values_in(block := without_brackets(block))
         if block.file.format == ARRAY:  # which may all be on one line
             return [
-                Record.of(
+                TaskRecord.of(
                     place(at) if isinstance(value, BadRecord) else Place(file.name, n, "record"),
                     value,
                 )
                 for n, (at, value) in enumerate(values, 1)
             ]
-        return [Record.of(place(offset), value) for offset, value in values]
+        return [TaskRecord.of(place(offset), value) for offset, value in values]
     if file.format not in ("CSV", "TSV", "text"):
         raise CorpusforgeError(
             f"cannot tell the format of {file.name}: its name must end in .csv, .tsv or .jsonl"
@@ -168,7 +168,7 @@ def _columnar_rows(file: InputFile) -> list[dict[str, Any]]:
 
 def _table_records(
     file: TaskFile, data: bytes, is_header: Callable[[Collection[str]], bool]
-) -> list[Record]:
+) -> list[TaskRecord]:
     delimiters = DELIMITERS["CSV" if file.format == "CSV" else "TSV"]
     layout = find_header(data, delimiters, lambda names: is_header([n.casefold() for n in names]))
     if layout:
@@ -186,7 +186,7 @@ def _table_records(
     body = Block(file.source, data[layout.start :], line=data.count(b"\n", 0, layout.start) + 1)
     layout = with_quoting(layout, lambda _: [body.data], file.name, "save it as CSV or JSON Lines")
     return [
-        Record.of(
+        TaskRecord.of(
             Place(file.name, line),
             row if isinstance(row, BadRecord) else dict(zip(names, row, strict=False)),
         )

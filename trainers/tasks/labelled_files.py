@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.records.broken import Place
-from corpusforge.trainers.tasks.files import Reading, Record, TaskFile, is_number, read_records
+from corpusforge.trainers.tasks.files import Reading, TaskFile, TaskRecord, is_number, read_records
 
 _MRPC, _QQP, _LCQMC = ("#1 string", "#2 string"), ("question1", "question2"), ("1", "2")
 _TEXTS = (
@@ -59,7 +59,7 @@ def read_labelled(file: TaskFile, reading: Reading) -> list[Labelled]:
     ]
 
 
-def read_label(record: Record, *names: str) -> str:
+def read_label(record: TaskRecord, *names: str) -> str:
     """Return a record's label as text. A spreadsheet's 1.0 is the label 1."""
     label = unicodedata.normalize("NFC", record.text(*names).strip())
     if not label:
@@ -83,7 +83,7 @@ def _named_columns(names: Collection[str], reading: Reading) -> Columns | None:
     return Columns(texts[0], labels[0]) if texts and labels else None
 
 
-def _headerless_columns(records: list[Record], reading: Reading) -> Columns:
+def _headerless_columns(records: list[TaskRecord], reading: Reading) -> Columns:
     """Return the usual columns if the first label is a number or recurs, and no text is an id."""
     first, *others = (record.fields for record in records)
     is_table = "1" in first

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from corpusforge.sources.records.broken import Place
-from corpusforge.trainers.tasks.files import Reading, Record, TaskFile, read_records
+from corpusforge.trainers.tasks.files import Reading, TaskFile, TaskRecord, read_records
 from corpusforge.trainers.tasks.labelled_files import read_label
 
 
@@ -26,18 +26,18 @@ def read_queries(file: TaskFile, reading: Reading) -> list[Query]:
     return [_query(record, number) for number, record in enumerate(records, 1)]
 
 
-def _flatten(root: Record) -> Iterator[Record]:
+def _flatten(root: TaskRecord) -> Iterator[TaskRecord]:
     place = Place(root.place.file, 1, "question")
     for article in root.items("data"):
-        for content in Record.of(place, article).items("paragraphs"):
-            paragraph = Record.of(place, content)
+        for content in TaskRecord.of(place, article).items("paragraphs"):
+            paragraph = TaskRecord.of(place, content)
             for question in paragraph.items("qas"):
-                fields = Record.of(place, question).fields
-                yield Record(place, fields | {"context": paragraph.get("context")})
+                fields = TaskRecord.of(place, question).fields
+                yield TaskRecord(place, fields | {"context": paragraph.get("context")})
                 place = place._replace(number=place.number + 1)
 
 
-def _query(record: Record, number: int) -> Query:
+def _query(record: TaskRecord, number: int) -> Query:
     if "1" in record.fields:
         raise record.error("no header: name the columns context, question and answer")
     answers = _answers(record)
@@ -57,17 +57,17 @@ def _query(record: Record, number: int) -> Query:
     )
 
 
-def _answers(record: Record) -> list[Record]:
+def _answers(record: TaskRecord) -> list[TaskRecord]:
     """Return the answers in SQuAD's list, in the lists of `datasets`, or in a single `answer`."""
     found: list[Any]
     if "answer" in record.fields:
         is_empty = record.fields["answer"] is None or not record.text("answer").strip()
         found = [] if is_empty else [record.fields | {"text": record.text("answer")}]
     elif isinstance(record.get("answers"), dict):
-        columns = Record.of(record.place, record.get("answers"))
+        columns = TaskRecord.of(record.place, record.get("answers"))
         found = [{"text": text} for text in columns.items("text")]
         if found and columns.fields.get("answer_start"):
             found[0]["answer_start"] = columns.items("answer_start")[0]
     else:
         found = [{"text": a} if isinstance(a, str) else a for a in record.items("answers")]
-    return [Record.of(record.place, answer) for answer in found]
+    return [TaskRecord.of(record.place, answer) for answer in found]

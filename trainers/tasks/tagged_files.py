@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.records.broken import Place
-from corpusforge.trainers.tasks.files import WITH_LISTS, Reading, Record, TaskFile, read_records
+from corpusforge.trainers.tasks.files import WITH_LISTS, Reading, TaskFile, TaskRecord, read_records
 
 _WORDS, _TAGS = ("tokens", "words"), ("tags", "ner_tags", "labels")
 _NO_WORD = re.compile(r"\d+[-.]\d+\t")  # CoNLL-U's ids of contractions and of empty nodes
@@ -47,7 +47,7 @@ def read_tagged(file: TaskFile, reading: Reading) -> list[Tagged]:
     return sentences
 
 
-def _listed(record: Record, names: tuple[str, ...]) -> list[str]:
+def _listed(record: TaskRecord, names: tuple[str, ...]) -> list[str]:
     """Return the items of a list, or of text with spaces between them."""
     if isinstance(record.get(*names), str):
         return record.text(*names).split()
