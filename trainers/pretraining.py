@@ -112,7 +112,7 @@ def train(
 
 
 class Design:
-    """Which model suits the data and the command, with its tokenizer."""
+    """Decides which model suits the data and the command, and builds and saves it."""
 
     def __init__(
         self,

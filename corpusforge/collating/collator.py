@@ -73,7 +73,7 @@ class Collator:
         self._masker = Masker(self.recipe, own.vocabulary, specials, room)
 
     def set_model(self, model: Any) -> None:
-        """A model, its config or its name. The batches of MNTP and of packed rows depend on it."""
+        """Fit the batches of MNTP and of packed rows to a model, its config or its name."""
         if not needs_stand_in(self.tokenizer):  # whose kind has no tokenizer.json to compare
             require_vocabulary(stock_model_in(model) or model, lambda: self._own)
         objective, length = self._spec.objective if self._spec else "causal", self.recipe.max_length
@@ -84,7 +84,7 @@ class Collator:
 
     @property
     def callback(self) -> Any:
-        """For `Trainer`, which then resumes with the same masks, and evaluates on fixed ones.
+        """A callback with which `Trainer` resumes with the same masks, and evaluates on fixed ones.
 
         It also tells this collator of the model, and has that model use `loss_weights`.
         """
@@ -93,7 +93,7 @@ class Collator:
         return CollatorCallback(self)
 
     def __call__(self, examples: Any, *, epoch: int | None = None) -> dict[str, Any]:
-        """With `epoch`, the masks depend on nothing but it, this collator's seed and this batch."""
+        """Return a batch. With `epoch`, its masks depend only on that, the seed and the rows."""
         given = Examples(examples, self._pad, self._shared_pad)
         self._require_known_ids(given)
         if self._spec and self._spec.denoising:
@@ -152,7 +152,7 @@ class Collator:
             )
 
     def _labels(self, given: Examples) -> Array | None:
-        """The examples' own label for each token, if they have any. A hidden token has none."""
+        """Return the examples' own label for each token, if any. A hidden token has none."""
         labels, ids = None, given.ids.values
         if "labels" in given.columns:
             labels = given.find_by_token("labels")
@@ -171,7 +171,7 @@ class Collator:
 
 
 def _padding_id(tokenizer: Any, vocabulary: Vocabulary) -> int | None:
-    """The pad token's id, unless it has another use, as when it also ends a text."""
+    """Return the pad token's id, unless it has another use, as when it also ends a text."""
     pad, others = vocabulary.roles.get("pad"), ("bos", "eos", "cls", "sep", "unk")
     uses = [
         *vocabulary.roles.values(),

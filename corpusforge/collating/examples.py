@@ -20,7 +20,7 @@ _UNREADABLE = TypeError, ValueError, OverflowError, IndexError, RuntimeError
 
 
 class Examples:
-    """`padded` has the ids as they were given, and `ids` lacks the padding at each row's edges.
+    """A batch's examples: `padded` has the ids as given, and `ids` lacks each row's padding.
 
     Without an `attention_mask`, that padding is the id `pad`, if there is one. A pad token with
     another role, `shared_pad`, is padding only where it repeats at the end of a row.
@@ -77,13 +77,13 @@ class Examples:
         return values if self.is_kept is None else values[self.is_kept]
 
     def find_by_token(self, name: str, dtype: type | None = None) -> Array | None:
-        """The column's values, if it has a number for each token."""
+        """Return the column's values, if it has a number for each token."""
         lists = _flatten(self.columns[name], dtype)
         fits = lists is not None and lists.values.ndim == 1 and self._matches_tokens(lists)
         return self.unpadded(lists.values) if lists and fits else None
 
     def by_token(self, name: str, dtype: type | None = None) -> Array:
-        """The column's number for each token of `ids`."""
+        """Return the column's number for each token of `ids`."""
         if (values := self.find_by_token(name, dtype)) is None:
             raise CorpusforgeError(f"{name} must have one value for each of a row's input_ids")
         return values
@@ -92,7 +92,7 @@ class Examples:
         return lists.offsets.tobytes() == self.padded.offsets.tobytes()
 
     def spans(self, name: str) -> Array:
-        """Rows of (start, stop), in order, among the tokens of `ids`."""
+        """Return the column's spans as sorted rows of (start, stop) among the tokens of `ids`."""
         edges, found = self.padded.offsets.tolist(), []
         for row, spans in enumerate(_rows_of(self.columns[name])):
             for start, stop, *_ in () if spans is None else spans:
@@ -108,7 +108,7 @@ class Examples:
         return places if self.is_kept is None else offsets_of(self.is_kept)[places]
 
     def documents(self) -> Lists | None:
-        """The lengths of each row's documents, if any row packs several."""
+        """Return the lengths of each row's documents, if any row packs several."""
         offsets, starts = self.ids.offsets, []
         if "position_ids" in self.columns:
             positions = self.by_token("position_ids")
@@ -131,7 +131,7 @@ class Examples:
         return Lists(np.diff(edges), edges.searchsorted(offsets))
 
     def other_columns(self) -> tuple[dict[str, Array], dict[str, Array]]:
-        """The numbers for the model: those for each token of `padded`, and those for each row."""
+        """Return the model's other columns: those by token of `padded`, and those by row."""
         by_token, by_row = {}, {}
         for name, column in self.columns.items():
             if name in _NOT_PASSED_ON or _is_text(column):
@@ -208,7 +208,7 @@ def _flatten(column: Any, dtype: type | None = None) -> Lists | None:
 
 
 def _join_whole_numbers(rows: list[list[int]], dtype: type | None) -> Array:
-    """For those that are not negative, these two ways are several times as fast as numpy."""
+    """Join lists of numbers that are not negative, several times as fast as numpy does."""
     if dtype is np.uint8:
         return np.frombuffer(bytearray().join(map(bytearray, rows)), np.uint8)
     values = array("I")
@@ -218,7 +218,7 @@ def _join_whole_numbers(rows: list[list[int]], dtype: type | None) -> Array:
 
 
 def _flatten_arrow(column: Any, dtype: type | None) -> Lists | None:
-    """The quick way, for plain lists. Nulls become NaN if `dtype` is float."""
+    """Join an Arrow column of plain lists. Nulls become NaN if `dtype` is float."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if not isinstance(column, pa.ListArray | pa.LargeListArray) or not len(column):

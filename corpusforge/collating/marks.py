@@ -26,7 +26,7 @@ _MOST_UNSEGMENTED = 0.25  # of a batch's tokens, as `inspect` allows of a folder
 
 
 class Marker:
-    """It finds only the marks that the recipe reads. A plug-in may read any."""
+    """Finds the marks of tokens that the recipe reads, or all of them for a plug-in."""
 
     def __init__(self, recipe: Recipe, tokenizer: Tokenizer, is_stand_in: bool) -> None:
         units = recipe.select.units if recipe.select else set()
@@ -41,7 +41,7 @@ class Marker:
         self._may_warn = bool(units - {"token"}) and not is_stand_in
 
     def marks(self, given: Examples, documents: Int64s) -> Bytes:
-        """`documents` are the offsets of the rows, or of the documents that they pack."""
+        """Return each token's marks. `documents` are the offsets of rows or packed documents."""
         ids = Lists(given.ids.values, documents)
         marks = np.full(len(ids.values), WORD, np.uint8)
         if self._words and len(marks):
@@ -66,7 +66,7 @@ class Marker:
         return marks
 
     def _find_words(self, words: WordFinder, ids: Lists) -> Bytes:
-        """Where the recipe names no segmenter, rows in Chinese get that of `bert-wwm-zh`."""
+        """Find the words. If the recipe names no segmenter, Chinese gets that of `bert-wwm-zh`."""
         if segmenter := self._annotator.segmenter():
             return words.marks(ids, segmenter)
         marks, (rows, others) = words.marks(ids), words.find_unspaced(ids)

@@ -16,7 +16,7 @@ from corpusforge.text.vocabulary import Vocabulary
 
 
 class Masker:
-    """A token that an example bars is masked as an id above the vocabulary's, which never is."""
+    """Corrupts rows. A barred token gets an id above the vocabulary's, which is never masked."""
 
     def __init__(
         self, recipe: Recipe, vocabulary: Vocabulary, specials: Iterable[int], max_length: int
@@ -47,7 +47,7 @@ class Masker:
 
 
 def _drawing_from(ids: Ids, corrupter: Corrupter) -> Corrupter:
-    """With no corpus to count, the batch's own tokens are the sample of their frequencies."""
+    """Return a corrupter that draws random tokens from the batch's own, for want of a corpus."""
     if len(drawable := ids[corrupter.tokens.weights.take(ids) > 0]):
         corrupter = copy.copy(corrupter)
         corrupter.tokens = copy.copy(corrupter.tokens)

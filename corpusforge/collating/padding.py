@@ -19,12 +19,12 @@ from corpusforge.objectives.schema import IGNORED
 
 
 class Padder:
-    """Every token stays where its example had it, unless the objective needs it elsewhere."""
+    """Pads rows into a batch. A token stays where its example had it, if the objective allows."""
 
     def __init__(
         self, contents: Contents, model: ModelTraits, is_guess: bool, multiple: int, tokenizer: Any
     ) -> None:
-        """`is_guess`: the model is only the family that the recipe names."""
+        """With `is_guess`, the model is only the family that the recipe names."""
         self.model = replace(model, token_types=0)  # the examples have their own
         self._contents, self._is_guess, self._multiple = contents, is_guess, multiple
         self._batcher = Batcher(contents, self.model, BatchOptions(model=self.model))
@@ -57,7 +57,7 @@ class Padder:
     def pad(
         self, rows: Rows, given: Examples, labels: Array | None, is_packed: bool
     ) -> tuple[Batch, dict[str, Array]]:
-        """The objective's arrays, and the examples' other columns. `labels` are a causal row's."""
+        """Return the objective's arrays and the other columns. `labels` are a causal row's."""
         batcher = self._packed_batcher if is_packed else self._batcher
         text, whole = self._place(rows["input_ids"].offsets, given)
         batch, (by_token, others) = batcher(rows, text), given.other_columns()
@@ -90,7 +90,7 @@ class Padder:
         return batch, {name: _as_model_takes(values) for name, values in others.items()}
 
     def _place(self, offsets: Int64s, given: Examples) -> tuple[Placement, Placement]:
-        """Where the rows' text goes, and where the rows go with the padding that they came with."""
+        """Return the places of the rows' text, and of the rows with the padding they came with."""
         outer = offsets if self._moves_tokens else given.padded.offsets
         lengths = outer[1:] - outer[:-1]
         longest = (
@@ -109,7 +109,7 @@ class Padder:
         return whole._replace(offsets=offsets, starts=whole.starts + given.left_padding), whole
 
     def _place_positions(self, positions: Int64s, text: Placement) -> Int64s:
-        """A model such as RoBERTa counts from its padding id, so positions from 0 move there."""
+        """Pad positions, moving those from 0 past the padding id for a model such as RoBERTa."""
         if self.model.counts_from_pad and not self._is_guess and positions.min(initial=1) == 0:
             positions += 1 + (self._batcher.pad if self.model.pad is None else self.model.pad)
         return text.place(positions, 0)

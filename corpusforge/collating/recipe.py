@@ -15,7 +15,7 @@ from corpusforge.text.tokenizer_objects import tokenizer_name
 def read_recipe(
     tokenizer: Any, source: RecipeSource, settings: Mapping[str, Any], rate: float | None
 ) -> tuple[Recipe, Tokenizer]:
-    """The recipe with all that follows from the user's tokenizer, and our reading of that."""
+    """Return the recipe completed from the user's tokenizer, and our reading of that."""
     fast = stand_in_for(tokenizer) if needs_stand_in(tokenizer) else tokenizer
     settings = {**settings, "tokenizer": tokenizer_name(fast)}
     for role in "pad", "mask":  # its own come before the recipe's
@@ -64,7 +64,7 @@ def _rate_key(recipe: Recipe) -> str:
 
 
 def _with_markers_of(tokenizer: Any, mixture: Mixture) -> Mixture:
-    """A stand-in has no merges, so only the tokenizer itself can spell the denoisers' markers."""
+    """Return the mixture with markers spelt by the tokenizer itself, as a stand-in cannot."""
     denoisers = []
     for denoiser in mixture.denoisers:
         ids = tokenizer.encode(denoiser.marker, add_special_tokens=False)

@@ -44,7 +44,7 @@ def stand_in_for(tokenizer: Any) -> Any:
 
 
 def _style_of(tokenizer: Any, pieces: list[Any]) -> str:
-    """The affix by which the pieces show the edges of words, or else what the pieces are."""
+    """Return the affix by which pieces show the edges of words, or else what the pieces are."""
     if isinstance(pieces[0], bytes) or tokenizer.tokenize("é") == ["\xc3", "\xa9"]:
         return "bytes"
     affixes = Counter(a for a in _PREFIXES for piece in pieces if piece.startswith(a))
@@ -66,5 +66,5 @@ def _respell(piece: Any, style: str, index: int) -> str:
 
 
 def _placeholder(index: int) -> str:
-    """A name that is never drawn as a random token."""
+    """Return a name that is never drawn as a random token."""
     return f"<reserved_{index:09}>"

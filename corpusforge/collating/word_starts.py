@@ -34,10 +34,10 @@ _FALSE_SPACE = re.compile(
 
 
 class WordFinder:
-    """Most tokens are decided by two look-ups; the others are read in their context."""
+    """Finds where words start: by two look-ups for most tokens, and in context for the rest."""
 
     def __init__(self, tokenizer: Tokenizer, has_own_words: bool = False) -> None:
-        """`has_own_words`: a piece such as "##館" goes on with its word, in any script."""
+        """With `has_own_words`, a piece such as "##館" goes on with its word, in any script."""
         pieces, model = _pieces(tokenizer), tokenizer.spec["model"]
         prefix = model.get("continuing_subword_prefix")
         self._has_false_spaces = bool(prefix or model.get("end_of_word_suffix"))
@@ -83,11 +83,11 @@ class WordFinder:
         return marks
 
     def find_unspaced(self, ids: Lists) -> tuple[Int64s, int]:
-        """The rows that hold Chinese, and the number of tokens in other scripts without spaces."""
+        """Return the rows that hold Chinese, and a count of tokens in other unspaced scripts."""
         return _find_unspaced(ids, self._scripts)
 
     def sentences_and_capitals(self, ids: Lists, by_line: bool) -> Bytes:
-        """The marks SENTENCE, PARAGRAPH and CAPITALISED, as far as the ids have kept them."""
+        """Return the marks SENTENCE, PARAGRAPH and CAPITALISED, as far as the ids show them."""
         (texts, tokens), kinds = self._spell(*ids), character_kinds()
         marks, stops = mark_words(texts, tokens, ids.offsets, kinds), tokens.stops
         marks &= CAPITALISED
@@ -116,7 +116,7 @@ class WordFinder:
 
 
 def _pieces(tokenizer: Tokenizer) -> list[bytes]:
-    """By id. A tab or line break parts words, whereas a space belongs to the word after it."""
+    """Return each id's bytes. A tab or line break parts words; a space belongs to the next one."""
     spellings, model = read_token_bytes(tokenizer), tokenizer.spec["model"]
     data, kinds = spellings.values.tobytes(), character_kinds()
     pieces = [data[start:stop] or b"\t" for start, stop in pairwise(spellings.offsets.tolist())]
@@ -140,7 +140,7 @@ def _pieces(tokenizer: Tokenizer) -> list[bytes]:
 
 
 def _boundaries(tokenizer: Tokenizer) -> list[int]:
-    """The ids that stand between texts: every special token but the unknown one."""
+    """Return the ids that stand between texts: every special token but the unknown one."""
     specials = (token["id"] for token in tokenizer.spec["added_tokens"] if token["special"])
     return [index for index in specials if index != tokenizer.vocabulary.roles.get("unk")]
 
@@ -193,7 +193,7 @@ def _is_stray(codes: Int64s) -> np.typing.NDArray[np.bool_]:
 
 @kernel
 def _look_up(ids: Ids, heads: Bytes, tails: Bytes) -> tuple[Bytes, bool]:
-    """A mark above WORD is in doubt."""
+    """Return each token's mark, which is above WORD if it is in doubt, and whether any is."""
     marks, tail, seen = np.empty(len(ids), np.uint8), np.uint8(_OTHER * 0x11), np.uint8(0)
     for token in range(len(ids)):
         marks[token] = heads[ids[token]] & tail
@@ -218,7 +218,7 @@ def _near_doubt(marks: Bytes) -> Int64s:
 
 @kernel
 def _whole_characters(data: Bytes, edges: Int64s) -> tuple[Int32s, Int32s]:
-    """Tokens that share a character both cover it."""
+    """Return tokens' starts and stops, widened so that tokens sharing a character both cover it."""
     starts, stops = edges[:-1].astype(np.int32), edges[1:].astype(np.int32)
     for token in range(len(starts)):
         while data[starts[token]] & 0xC0 == 0x80:

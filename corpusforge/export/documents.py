@@ -18,7 +18,7 @@ _THREADS = 3  # that check and frame while one writes
 
 
 def read_part(folder: Folder, file: Part, split: str) -> tuple[PartView, Bools]:
-    """A part of the corpus, and which of its documents have text in this split."""
+    """Return a part of the corpus, and which of its documents have text in this split."""
     with folder.holding(file) as path:
         part = view_part(path)
     return part, folder.verdicts(file, part).in_split(split) & (np.diff(part.offsets) > 0)
@@ -35,7 +35,7 @@ def is_infilled(folder: Folder) -> bool:
 def documents(
     folder: Folder, split: str, before: Sequence[int], after: Sequence[int], dtype: str
 ) -> Iterator[Lists]:
-    """Many at a time, each between these tokens."""
+    """Yield the split's documents, many at a time, each between these tokens."""
     own, ends = folder.manifest.frame, (np.array(before, int), np.array(after, int))
 
     def frame(ids: Array, starts: Array, stops: Array) -> Lists:
@@ -49,7 +49,7 @@ def documents(
         return frame(part.ids, part.offsets[:-1][kept], part.offsets[1:][kept])
 
     def of_rows(rows: dict[str, Any]) -> Lists:
-        """Only rows hold infilled texts. One cut from a long document lacks its start or end."""
+        """Return the infilled texts of rows. One from a long document may lack part of a frame."""
         ids, offsets = rows["input_ids"].values, offsets_of(rows["segment_lengths"].values)
         starts = offsets[:-1] + len(own.opening) * np.isin(ids[offsets[:-1]], own.opening)
         stops = offsets[1:] - len(own.closing) * np.isin(ids[offsets[1:] - 1], own.closing)

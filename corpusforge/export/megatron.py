@@ -23,7 +23,7 @@ _TYPE_CODES = {"<u2": 8, "<i4": 4}
 
 
 def write_megatron(prefix: Path, folder: Folder, split: str) -> int:
-    """The documents of this split. Returns their number."""
+    """Write the documents of this split, and return their number."""
     dtype = "<u2" if folder.manifest.vocabulary_size <= 2**16 else "<i4"
     tokens = sequences = count = 0
     with ExitStack() as stack:
@@ -50,7 +50,7 @@ def write_megatron(prefix: Path, folder: Folder, split: str) -> int:
 
 
 def _sequences(folder: Folder, split: str, dtype: str) -> Iterator[tuple[Array, Int64s, Int64s]]:
-    """The ids, the bounds of the sequences, and the sequences at which documents end."""
+    """Yield ids, the bounds of the sequences, and the sequences at which documents end."""
     manifest = folder.manifest
     if contents_of(folder).objective in ("causal", "mntp"):
         frame = manifest.frame

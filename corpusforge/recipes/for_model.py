@@ -19,7 +19,7 @@ _LONGEST_ROW = 2**20  # that a recipe may have
 
 
 def settings_for(model: Any, given: Mapping[str, Any]) -> dict[str, Any]:
-    """For a name on the Hub, a folder, a model or its config. The `given` settings come first."""
+    """Return the settings that suit a model, its config, folder or name, unless `given`."""
     config = getattr(model, "config", model)
     if hasattr(config, "to_dict"):
         name, config = config.name_or_path, config.to_dict()

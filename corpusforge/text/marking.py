@@ -116,7 +116,7 @@ def mark_starts(data: Bytes, chunk: TokenChunk, starts: Starts, kinds: Kinds) ->
 
 @inline
 def _piece_at(cuts: Int32s, pre_token: int, position: int) -> int:
-    """The last pre-token from this one on that starts at or before `position`."""
+    """Return the last pre-token from this one on that starts at or before `position`."""
     passed, limit = _STRIDE, np.int32(position)
     while passed == _STRIDE and pre_token + _STRIDE < len(cuts):
         found = np.int32(0)
@@ -130,7 +130,7 @@ def _piece_at(cuts: Int32s, pre_token: int, position: int) -> int:
 
 @kernel
 def count_characters(data: Bytes) -> int:
-    """How many characters there are, but for ASCII white space and controls, in padded text."""
+    """Count the characters of padded text, but for ASCII white space and controls."""
     count = 0
     for block in range(0, len(data), SCAN_BYTES):
         leads = bytes_within(data, block, 0x21, 0x7F) | bytes_within(data, block, 0xC0, 0xFF)

@@ -70,7 +70,7 @@ class Tokenizer:
 
     @cached_property
     def _library(self) -> tokenizers.Tokenizer:
-        """Most builds never need it."""
+        """The library's own tokenizer, which is slow to make and which most builds never need."""
         plain = _hide_specials(self.spec, self.vocabulary.specials)
         try:
             library = tokenizers.Tokenizer.from_str(json.dumps(plain))
@@ -163,7 +163,7 @@ class Tokenizer:
         return Tokens(ids, byte_of[starts].astype(np.int32), byte_of[stops].astype(np.int32))
 
     def _call_library(self, strings: list[str]) -> tuple[Ids, Int64s, Int64s]:
-        """Each token's id, the number of its string, and its span of characters there."""
+        """Return each token's id, the number of its string, and its span of characters there."""
         # The "words" of pre-tokenised input are encoded separately, yet in one call.
         try:
             [encoding] = self._library.encode_batch(
@@ -230,7 +230,7 @@ def _read(source: str, config: Mapping[str, Any]) -> tuple[str, dict[str, Any], 
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """The garbage collector would walk half a million new lists again and again."""
+    """Pause the garbage collector, which would walk half a million new lists again and again."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -261,7 +261,7 @@ def parse_tokenizer(
 
 @lru_cache(maxsize=8)
 def _parse_once(name: str, source: str | bytes, options: TokenOptions) -> Tokenizer:
-    """Parsing takes longer than tokenising a small corpus, so recent results are kept."""
+    """Return a recent result if there is one, as parsing outlasts tokenising a small corpus."""
     text = source if isinstance(source, str) else source.decode("utf-8-sig", errors="replace")
     return Tokenizer(name, text, options)
 

@@ -42,7 +42,7 @@ class Alphabet:
             yield texts
 
     def beyond(self, sample: Texts, size: int) -> tuple[str, str]:
-        """The characters outside the sample that get ids in a vocabulary of `size`, and the rest.
+        """Return the characters outside the sample that get one of `size` ids, and the rest.
 
         A web crawl has enough rare ones to fill the vocabulary, so only the commonest are taken.
         """
@@ -56,7 +56,7 @@ class Alphabet:
 def train_tokenizer(
     sample: Texts, kind: Kind, size: int, lowercase: bool = False, characters: str = ""
 ) -> Tokenizer:
-    """A tokenizer of at most `size` ids, which reads the sample and any word of `characters`."""
+    """Train a tokenizer of at most `size` ids that reads the sample and all `characters`."""
     tokenizer, trainer = _SET_UPS[kind](size, lowercase)
     too_small = f"--vocab-size {size} cannot hold the characters of this text: raise it"
     too_small += ", or give --kind bpe, which spells any character in bytes" * (kind != "bpe")
@@ -92,7 +92,7 @@ def _batches(sample: Texts) -> Iterator[list[str]]:
 
 
 def _runs() -> pre_tokenizers.Split:
-    """It cuts a long word, such as a protein, into runs that the model can take."""
+    """Return a step that cuts a long word, such as a protein, into runs that a model can take."""
     return pre_tokenizers.Split(Regex(f".{{1,{_LONGEST_WORD}}}"), "isolated")
 
 

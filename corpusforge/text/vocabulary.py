@@ -65,7 +65,7 @@ def read_vocabulary(
     options: TokenOptions,
     normalize: Callable[[str], str],
 ) -> Vocabulary:
-    """Sort the `ids` of the tokenizer file `spec`."""
+    """Return which of the `ids` of the tokenizer file `spec` are special, and their roles."""
     model = spec["model"]
     added = {token["content"]: token["special"] for token in spec["added_tokens"]}
     declared = {token for token, is_special in added.items() if is_special}
@@ -194,7 +194,7 @@ def _check_kept(kept: tuple[str, ...], added: Mapping[str, bool], roles: Mapping
 def _shadowed(
     added: list[dict[str, Any]], reserved: set[str], normalize: Callable[[str], str]
 ) -> Iterator[str]:
-    """Added tokens that normalise as another does. The library would pick one by chance."""
+    """Yield added tokens that normalise as another does; the library would pick by chance."""
     rivals: dict[str, list[str]] = {}
     for token in added:
         if token["normalized"] and token["content"] not in reserved:

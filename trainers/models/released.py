@@ -37,7 +37,7 @@ _REPLACED = re.compile(r"((tokenizer|generation|adapter|quant\w*)_)?config\.json
 
 
 def load_weights(kind: Any, name: str, config: Any, **options: Any) -> tuple[Any, str]:
-    """In full precision, whatever the file holds, and the names of the modules that it lacks."""
+    """Return the model in full precision, and the names of the modules that its file lacks."""
     try:
         model, report = kind.from_pretrained(
             name, config=config, dtype=torch.float32, output_loading_info=True, **options
@@ -49,7 +49,7 @@ def load_weights(kind: Any, name: str, config: Any, **options: Any) -> tuple[Any
 
 
 def weights_checksum(name: str) -> int | None:
-    """Of a folder, whose model may be trained anew under the same name."""
+    """Return a checksum of a folder's weights, which may be trained anew under the same name."""
     files = sorted(Path(name).glob("*.safetensors"))
     return derive_key(*map(checksum, map(on_disk, files))) if files else None
 
@@ -114,7 +114,7 @@ def companion_files(name: str) -> dict[str, Path]:
 
 
 def require_same_words(name: str, data: Path) -> None:
-    """ELMo's vocabulary is a list of words."""
+    """Refuse an ELMo whose list of words is not the data's."""
 
     def words(folder: Path) -> list[bytes]:
         return [line.rpartition(b"\t")[0] for line in (folder / WORDS).read_bytes().split(b"\n")]
