@@ -25,6 +25,7 @@ from corpusforge.storage.urls import (
     file_system,
     has_fsspec_package,
     has_ranges,
+    is_web,
     local_path,
     object_store,
     open_url,
@@ -321,7 +322,11 @@ class FsspecUrl(Location):
     def status(self) -> Status | None:
         try:
             info = self._ask(lambda files, path: files.info(path))
-        except FileNotFoundError:
+        except FileNotFoundError as error:
+            # fsspec reports any failure of the web so. Many servers answer 403 for a missing file.
+            cause = error.__cause__
+            if is_web(self.root) and cause and getattr(cause, "status", 0) not in (403, 404, 410):
+                raise read_error(str(self), self.root, cause) from None
             return None
         return Status(info["type"] != "directory", info["size"])
 

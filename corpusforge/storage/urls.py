@@ -124,7 +124,7 @@ def _connect(url: str, process: int) -> tuple[Any, str]:
     return files, path
 
 
-def read_error(label: str, url: str | None, cause: Exception) -> CorpusforgeError:
+def read_error(label: str, url: str | None, cause: BaseException) -> CorpusforgeError:
     """Return a library's complaint as an error of one line, without the secrets of `url`."""
     reason = " ".join(str(cause).split())
     if url and redact(url) != url and not isinstance(cause, ImportError):

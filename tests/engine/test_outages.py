@@ -1,14 +1,16 @@
 """Stores that throttle, go down or refuse. The ten minutes of patience are scaled to seconds."""
 
 import random
+import shutil
 import time
+import traceback
 from collections import Counter
 
 import pyarrow as pa
 import pytest
 from pyarrow import feather, parquet
 
-from corpusforge import CorpusforgeError, Loader, load
+from corpusforge import CorpusforgeError, Loader, inspect, load
 from corpusforge.dedup import find
 from corpusforge.engine.verify import verify
 from corpusforge.jobs.exchange import Range
@@ -16,19 +18,21 @@ from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
 from corpusforge.storage import retry, urls
 from corpusforge.storage.location import locate
+from corpusforge.text.tokenizer import Tokenizer
 from tests.building import write_jsonl
 from tests.clouds import cloud
 from tests.engine.support import After, build, contents, exit_code, fork, interrupt
 from tests.engine.test_object_storage import files_of, objects, source  # noqa: F401
 from tests.gateway import gateway
-from tests.s3 import send_to
+from tests.s3 import ACCESS_KEY, SECRET_KEY, send_to
 from tests.sources.helpers import read, refusal
 from tests.sources.samples import CONTENTS, PACKERS, TEXTS
 from tests.sources.web import serving
 
 
 @pytest.fixture(autouse=True)
-def scaled(monkeypatch):
+def scaled(monkeypatch, tmp_path):
+    monkeypatch.setenv("CORPUSFORGE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(retry, "PATIENCE_SECONDS", 20.0)
     monkeypatch.setattr(urls, "_ATTEMPTS", 1)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
@@ -58,6 +62,22 @@ def test_a_build_outlasts_failures_of_any_request(source, out, bucket, store):  
     store.fault = lambda _: rng.choice(faults)
     build(f"{bucket.url}/in", f"{bucket.url}/out", workers=2)
     assert objects(bucket) == files_of(out)
+
+
+def test_inspect_outlasts_failures_and_a_refusal_shows_no_secret(source, out, bucket, store):  # noqa: F811
+    url = f"s3://{ACCESS_KEY}:{SECRET_KEY}@{bucket.name}/out?region=us-east-1"
+    build(source, out)
+    for path, data in files_of(out).items():
+        bucket.put(f"out/{path}", data)
+    rng, faults = random.Random(0), [503, 500, "drop", "cut", *[None] * 20]
+    store.fault = lambda _: rng.choice(faults) if store.requests[1:] else None
+    assert inspect(url).html() == inspect(out).html()
+    shutil.rmtree(out.with_name("cache"))
+    for name in "manifest.json", "tokenizer.json", "shard-00000", "part-00001":
+        store.fault = lambda request, name=name: 403 if name in request.path else None
+        with pytest.raises(CorpusforgeError, match=f"cannot read {bucket.url}/out/.*{name}") as own:
+            inspect(url)
+        assert SECRET_KEY not in "".join(traceback.format_exception(own.value))
 
 
 def test_a_build_and_a_loader_wait_and_say_so(source, out, bucket, store, caplog):  # noqa: F811
@@ -117,6 +137,8 @@ def test_other_clouds_keep_work_wait_and_replace(scheme, status, source, out, wr
         assert not verify(store.out)
         there = load(store.out, cache=out.with_name("cache"))
         assert there.batch([0])["input_ids"].tolist() == load(out).batch([0])["input_ids"].tolist()
+        assert inspect(store.out).html() == inspect(out).html()
+        assert Tokenizer.load(store.out).file == (out / "tokenizer.json").read_bytes()
 
         locate(store.out.replace("/out", "/mine/thesis/one.tex")).write_bytes(b"mine")
         with pytest.raises(CorpusforgeError, match="holds thesis"):
@@ -230,4 +252,6 @@ def test_an_address_that_never_answered_is_not_waited_for(out, caplog):
     with serving({}) as web, gateway(web.host) as server:
         server.fault = lambda _: "drop"
         assert server.url in refusal(f"{server.url}/a.txt")
+        with pytest.raises(CorpusforgeError, match=f"cannot read {server.url}/data/manifest"):
+            verify(f"{server.url}/data")
     assert "Waiting" not in caplog.text and not contents(out.parent)
