@@ -19,7 +19,7 @@ from corpusforge.storage.retry import mark_reachable
 from corpusforge.storage.urls import is_web
 from corpusforge.store.files import File, require_sound
 from corpusforge.store.holdout import Hashed
-from corpusforge.store.manifest import MANIFEST, TOKENIZER, Manifest, Part, read_manifest
+from corpusforge.store.manifest import TOKENIZER, Part, read_manifest
 from corpusforge.store.tokenizers import stored_tokenizer
 from corpusforge.store.verdicts import DocumentStatus
 from corpusforge.text.comparing import difference
@@ -31,8 +31,8 @@ _MOST_MAPS = 8192  # Linux allows a process 65,530
 class Folder:
     """The files of a built folder. Those at a URL are downloaded into the cache as they are needed.
 
-    `local` is a folder on this machine with the manifest and the side files, such as the tokenizer:
-    the built folder itself, or a copy of those in the cache.
+    `local` is a folder on this machine with the side files, such as the tokenizer: the built
+    folder itself, or a copy of those in the cache.
     """
 
     def __init__(
@@ -46,8 +46,9 @@ class Folder:
         self._cache: Cache | None = None
         self._found = set[str]()
         self._checked: dict[str, tuple[int, ...]] = {}
-        if path := self.location.path:
+        with self.location.reading():
             self.manifest = read_manifest(self.location)
+        if path := self.location.path:
             self.location = self.local = on_disk(path.absolute())
         else:
             self._cache = Cache(cache, int(cache_bytes))
@@ -130,28 +131,13 @@ class Folder:
             threading.Thread(target=fetch, name="corpusforge-download", daemon=True).start()
 
     def _fetch_side_files(self, copies: Path) -> None:
-        try:
-            with (source := self.location / MANIFEST).reading():
-                text = source.read_bytes()
-        except FileNotFoundError:
-            raise CorpusforgeError(
-                f"{source} is missing: the folder is unfinished, or no dataset"
-            ) from None
-        self.local = on_disk(copies / xxhash.xxh3_128_hexdigest(text))
-        (self.local / MANIFEST).write_bytes(text)
-        self.manifest = self._read_copied_manifest()
+        checksums = " ".join(file.xxh3_128 for file in self.manifest.side_files)
+        self.local = on_disk(copies / xxhash.xxh3_128_hexdigest(checksums.encode()))
         for file in self.manifest.side_files:
             if file.problem_in(self.local):
                 with (self.local / file.path).writing() as target:
                     self._download(file, target)
             self._found.add(file.path)
-        self._read_copied_manifest()  # one without a checksum is checked against its tokenizer
-
-    def _read_copied_manifest(self) -> Manifest:
-        try:
-            return read_manifest(self.local)
-        except CorpusforgeError as error:
-            raise CorpusforgeError(str(error).replace(str(self.local), self.name)) from None
 
     def _require_room(self, cache_bytes: int) -> None:
         sizes = sorted(shard.size for shard in self.manifest.shards)

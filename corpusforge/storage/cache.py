@@ -46,10 +46,9 @@ class Cache:
                     download(partial)
                     with FileLock(self._locks / "room"):
                         partial.replace(path)
-                except BaseException:
+                finally:
                     with FileLock(self._locks / "room"):
                         partial.unlink(missing_ok=True)
-                    raise
             path.touch()
             yield path
 

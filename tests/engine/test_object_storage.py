@@ -181,5 +181,5 @@ def test_a_built_folder_is_read_from_the_store_without_showing_credentials(sourc
     rows = [0, len(local) - 1]
     assert remote.batch(rows)["input_ids"].tolist() == local.batch(rows)["input_ids"].tolist()
     assert remote.name == f"{bucket.url}/out"
-    with pytest.raises(CorpusforgeError, match=f"^{bucket.url}/absent/manifest.json is missing"):
+    with pytest.raises(CorpusforgeError, match=f"^{bucket.url}/absent is not a built dataset"):
         load(url.replace("/out?", "/absent?"), cache=out.with_name("cache"))

@@ -75,7 +75,8 @@ def test_inspect_outlasts_failures_and_a_refusal_shows_no_secret(source, out, bu
     shutil.rmtree(out.with_name("cache"))
     for name in "manifest.json", "tokenizer.json", "shard-00000", "part-00001":
         store.fault = lambda request, name=name: 403 if name in request.path else None
-        with pytest.raises(CorpusforgeError, match=f"cannot read {bucket.url}/out/.*{name}") as own:
+        named = ": " if name == "manifest.json" else f"/.*{name}"
+        with pytest.raises(CorpusforgeError, match=f"cannot read {bucket.url}/out{named}") as own:
             inspect(url)
         assert SECRET_KEY not in "".join(traceback.format_exception(own.value))
 

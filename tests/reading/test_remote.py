@@ -163,7 +163,7 @@ def test_after_a_kill_two_readers_share_the_cache_with_no_clean_up(server, tmp_p
         (lambda folder: alter(folder / "tokenizer.json"), "/tokenizer.json does not match"),
         (
             lambda folder: (folder / "manifest.json").unlink(),
-            "/manifest.json is missing.*unfinished",
+            " is not a built dataset: it has no manifest.json",
         ),
         (lambda f: edit_manifest(f, lambda m: m.update(format_version=9)), " has format version 9"),
     ],
