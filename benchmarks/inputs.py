@@ -12,10 +12,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from corpusforge.jobs.executors import LocalExecutor, count_workers
+from corpusforge.jobs.executors import count_workers
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
 from corpusforge.sources.slices import InputSlice
+from corpusforge.storage.threads import work_ahead
 
 
 def lay_out(root: Path, texts: list[str]) -> None:
@@ -36,7 +37,7 @@ def seconds_to_read(folder: Path, workers: int) -> float:
     started = time.perf_counter()
     sources = open_sources([folder], Input())
     sources.fingerprints()
-    for _ in LocalExecutor(workers).map(InputSlice.read, sources.slices(threads=workers)):
+    for _ in work_ahead(InputSlice.read, sources.slices(threads=workers), workers):
         pass
     return time.perf_counter() - started
 

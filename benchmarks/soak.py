@@ -38,9 +38,9 @@ from pytest import MonkeyPatch
 from benchmarks.scaling import real_documents, up_to
 from corpusforge import CorpusforgeError, build
 from corpusforge.dedup import find
-from corpusforge.engine.build import open_executor
 from corpusforge.engine.inputs import raw
 from corpusforge.engine.rows import regrouping
+from corpusforge.jobs.runner import open_executor
 from corpusforge.storage import lock, retry
 from tests import s3
 from tests.gateway import gateway

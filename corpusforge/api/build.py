@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from corpusforge.engine.build import build as build_folder
-from corpusforge.jobs.progress import Progress, Silence
+from corpusforge.jobs.runner import Progress, Silence
 from corpusforge.recipes.files import RecipeSource
 from corpusforge.sources.formats.objects import inputs_of
 from corpusforge.store.manifest import Manifest

@@ -7,11 +7,11 @@ from pydantic import ValidationError
 
 from corpusforge.commands.options import parse_settings
 from corpusforge.errors import CorpusforgeError
-from corpusforge.jobs.executors import LocalExecutor
 from corpusforge.report.terminal import progress_bars, say
 from corpusforge.sources.plan import Sources, open_sources, require_used
 from corpusforge.sources.settings import Input
 from corpusforge.sources.slices import InputSlice
+from corpusforge.storage.threads import work_ahead
 from corpusforge.storage.urls import URL
 from corpusforge.text.buffers import Texts
 from corpusforge.text.records import Records
@@ -65,7 +65,7 @@ def read_texts(sources: Sources, workers: int) -> Iterator[Texts]:
     broken_count, has_text = 0, False
     with progress_bars() as bars:
         bars.begin("Reading", sources.size)
-        for records, size in LocalExecutor(workers).map(_read, sources.slices(threads=workers)):
+        for records, size in work_ahead(_read, sources.slices(threads=workers), workers):
             broken = [*broken, *records.broken][:SHOWN]
             broken_count += len(records.broken)
             has_text |= bool(records.texts.offsets[-1])

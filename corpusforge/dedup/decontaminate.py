@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corpusforge.dedup.initial_split import InitialSplit
+from corpusforge.dedup.initial_split import PART_READER, InitialSplit
 from corpusforge.dedup.runs import SHORTEST, RunIndex, item_runs
 from corpusforge.dedup.words import read_words, word_spellings
 from corpusforge.errors import CorpusforgeError
-from corpusforge.jobs.memory import Resources
 from corpusforge.jobs.runner import Job, WorkerPool
 from corpusforge.kernels.arrays import Bools, Int64s, Lists, UInt64s, offsets_of, ranges
 from corpusforge.sources.plan import Sources, open_sources
@@ -154,11 +153,10 @@ def search_parts(
     parts: list[InitialSplit],
     read: ReadPart,
     pool: WorkerPool,
-    needs: Resources,
 ) -> BenchmarkSearch:
     """Count the different training documents that have each run of the items."""
-    jobs = (Job(own, memory=own.memory) for own in parts)
-    found = pool.map("Seeking benchmarks", len(parts), partial(_hits, items, read), jobs, needs)
+    jobs, work = (Job(own, memory=own.memory) for own in parts), partial(_hits, items, read)
+    found = pool.map("Seeking benchmarks", len(parts), work, jobs, PART_READER)
     pairs, waiting, suspects = np.empty(0, np.uint64), [], set()
     for hits, part in zip(found, parts, strict=True):
         if len(hits):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from corpusforge.jobs.memory import MB, Resources
 from corpusforge.storage.location import Location
 from corpusforge.store.corpus import PartView, view_buffer
 from corpusforge.store.files import File
@@ -11,6 +12,7 @@ from corpusforge.store.holdout import Holdout
 from corpusforge.store.manifest import Part
 from corpusforge.store.verdicts import BENCHMARK, KEPT, DocumentStatus
 
+PART_READER = Resources(100 * MB)  # what a job needs beside the `memory` of its part
 _PER_TOKEN = 24  # bytes, to hold a part and its words
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpusforge.dedup.words import Words
+from corpusforge.dedup.words import WordHashes
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Array, Bools, Bytes, Ids, Int64s, Lists, UInt64s
@@ -59,7 +59,7 @@ def check_bytes(ids: Array, offsets: Array) -> Bytes:
 
 
 @kernel
-def min_hashes(words: Words, bands: int, rows: int) -> tuple[UInt64s, Bytes]:
+def min_hashes(words: WordHashes, bands: int, rows: int) -> tuple[UInt64s, Bytes]:
     """Return, for each document, the keys of its bands and a byte of each hash.
 
     "a b c d e f" has the shingles "a b c d e" and "b c d e f". With 2 bands of 3 rows, each of 6

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from corpusforge.dedup.words import Words
+from corpusforge.dedup.words import WordHashes
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Bytes, Int64s, UInt64s, ranges
 from corpusforge.kernels.randomness import GOLDEN, mix
@@ -18,7 +18,7 @@ _LONGEST = 17  # words, into which other punctuation may cut a run
 _POWERS = np.array([pow(int(GOLDEN), n, 2**64) for n in range(256)], np.uint64)
 
 
-def item_runs(words: Words) -> tuple[UInt64s, Int64s]:
+def item_runs(words: WordHashes) -> tuple[UInt64s, Int64s]:
     """Return the hash of each run of these items, and which item has it.
 
     Items of 5, 10 and 15 words have no run, one run of 10 words, and three runs of 13.
@@ -41,7 +41,7 @@ class RunIndex(NamedTuple):
         hashes = np.unique(hashes)
         return cls(hashes, _fill(hashes, 1 << (len(hashes) // 4).bit_length()))
 
-    def find(self, words: Words) -> tuple[Int64s, Int64s]:
+    def find(self, words: WordHashes) -> tuple[Int64s, Int64s]:
         """Return pairs of a document and a run that it has, each once and in that order."""
         pairs = np.unique(_find(words, self.hashes, self.bits))
         return np.divmod(pairs, max(1, len(self.hashes)))
@@ -60,7 +60,7 @@ def _pattern(hash: np.uint64) -> np.uint64:
 
 
 @kernel
-def _hash_runs(words: Words, starts: Int64s, sizes: Int64s) -> UInt64s:
+def _hash_runs(words: WordHashes, starts: Int64s, sizes: Int64s) -> UInt64s:
     hashes = np.empty(len(starts), np.uint64)
     for index, start in enumerate(starts):
         run = np.uint64(0)
@@ -79,7 +79,7 @@ def _fill(hashes: UInt64s, size: int) -> UInt64s:
 
 
 @kernel
-def _find(words: Words, known: UInt64s, bits: UInt64s) -> Int64s:
+def _find(words: WordHashes, known: UInt64s, bits: UInt64s) -> Int64s:
     """Return document × len(known) + run, for each stretch of 8 to 17 words that is a known run.
 
     With 100 known runs, a document 3 that holds run 42 gives 342.

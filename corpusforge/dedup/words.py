@@ -18,7 +18,7 @@ _INVISIBLE = 1 << 25
 _SPACE = 0
 
 
-class Words(NamedTuple):
+class WordHashes(NamedTuple):
     """Documents as words: runs of letters and digits, or characters of scripts without spaces."""
 
     hashes: UInt64s  # a polynomial in GOLDEN, so those of neighbours combine
@@ -35,8 +35,8 @@ def word_spellings(tokenizer: Tokenizer) -> Lists:
     return spellings
 
 
-def read_words(ids: Array, offsets: Array, spellings: Lists) -> Words:
-    return Words(*_read_words(ids, offsets, spellings, _letters()))
+def read_words(ids: Array, offsets: Array, spellings: Lists) -> WordHashes:
+    return WordHashes(*_read_words(ids, offsets, spellings, _letters()))
 
 
 @cache
@@ -60,7 +60,7 @@ def _fold(character: str) -> int:
 def _read_words(
     ids: Array, offsets: Array, spellings: Lists, letters: Ids
 ) -> tuple[UInt64s, Bytes, Int64s]:
-    """Return the fields of `Words`, from the UTF-8 that the ids spell.
+    """Return the fields of `WordHashes`, from the UTF-8 that the ids spell.
 
     The tokens "Ka", "yak", "'s", " 海" give the words "kayak", "s" and "海", of 5, 1 and 1 letters.
     """

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -17,10 +16,9 @@ from corpusforge.engine.tokenise import tokenise
 from corpusforge.engine.verify import find_damage, find_problems, wrong_keys
 from corpusforge.engine.workspace import Workspace, open_workspace, require_free
 from corpusforge.errors import CorpusforgeError
-from corpusforge.jobs.executors import Executor, LocalExecutor, count_workers
+from corpusforge.jobs.executors import count_workers
 from corpusforge.jobs.memory import Budget, parse_size, process_memory
-from corpusforge.jobs.progress import Progress, Silence
-from corpusforge.jobs.runner import JobRunner, WorkerPool
+from corpusforge.jobs.runner import JobRunner, Progress, Silence, WorkerPool, open_executor
 from corpusforge.recipes.files import RecipeSource, load_recipe
 from corpusforge.recipes.for_model import settings_for
 from corpusforge.storage.location import locate_output
@@ -109,7 +107,9 @@ def build(
             budget.require(plan.worker_memory, "one worker")
             pool = WorkerPool(machines, workers or machines.cores, budget, progress or Silence())
             with open_workspace(folder, plan.digest, partial(find_problems, pool)) as workspace:
-                return build_or_repair(plan, workspace, JobRunner(pool, workspace.stage), overwrite)
+                return build_or_repair(
+                    plan, workspace, JobRunner(pool, workspace.staging), overwrite
+                )
     except (OSError, MemoryError) as error:
         reason = " ".join(redact(str(error)).split()) or "out of memory"
         raise CorpusforgeError(
@@ -119,19 +119,6 @@ def build(
 
 def _listed(inputs: Any) -> Sequence[Any]:
     return inputs if isinstance(inputs, list | tuple) else [] if inputs is None else [inputs]
-
-
-def open_executor(name: str) -> AbstractContextManager[Executor]:
-    """Return the executor that --executor names, which lasts for a `with` block."""
-    if name == "local":
-        return nullcontext(LocalExecutor())
-    if name != "ray":
-        raise CorpusforgeError(f"--executor is {name!r}, but must be local or ray")
-    try:
-        from corpusforge.jobs.cluster import connect
-    except ImportError:
-        raise CorpusforgeError("--executor ray needs Ray: pip install ray") from None
-    return connect()
 
 
 def build_or_repair(
@@ -176,7 +163,7 @@ def _repair(
     """Run only the stages' jobs that wrote these files. Shards are made from the mended corpus."""
     runner = replace(runner, only={flat_path(file.path) for file in damaged})
     if parts := [file for file in damaged if isinstance(file, Part)]:
-        tokenizer = trusted_tokenizer(plan.tokenizer, found.corpus, *found.pair_corpora.values())
+        tokenizer = trusted_tokenizer(plan.tokenizer, found.corpus, found.pair_corpora)
         for member in *plan.inputs.members, *plan.pair_inputs.values():
             member.write_parts(tokenizer, plan.recipe.validation, runner)
         _replace_files(parts, workspace)
@@ -188,7 +175,7 @@ def _repair(
 
 def _replace_files(files: Sequence[File], workspace: Workspace) -> None:
     """Move the new copies of damaged files into place, if they are what the manifest lists."""
-    problems = workspace.problems(workspace.stage.folder, list(map(flat, files)))
+    problems = workspace.problems(workspace.staging.folder, list(map(flat, files)))
     for file, problem in zip(files, problems, strict=True):
         if problem:
             raise CorpusforgeError(

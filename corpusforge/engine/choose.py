@@ -9,10 +9,10 @@ import numpy as np
 
 from corpusforge.dedup.decontaminate import BenchmarkSearch, search_parts
 from corpusforge.dedup.find import Copies, find_copies
-from corpusforge.dedup.initial_split import InitialSplit
+from corpusforge.dedup.initial_split import PART_READER, InitialSplit
 from corpusforge.dedup.words import word_spellings
 from corpusforge.engine.corpus_stats import (
-    Sample,
+    HashSample,
     count_copies,
     find_common,
     sample_of,
@@ -22,18 +22,15 @@ from corpusforge.engine.corpus_stats import (
 from corpusforge.engine.plan import BuildPlan
 from corpusforge.engine.tokenise import Tokenised
 from corpusforge.errors import CorpusforgeError
-from corpusforge.jobs.memory import MB, Resources
+from corpusforge.jobs.results import JobResult
 from corpusforge.jobs.runner import Job, JobRunner
 from corpusforge.kernels.arrays import Int64s, offsets_of
 from corpusforge.kernels.randomness import derive_key
 from corpusforge.storage.location import Location
 from corpusforge.store.corpus import PartView, count_splits
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.job_results import JobResult
 from corpusforge.store.manifest import Corpus, InputCounts, Part, Reason, Split
 from corpusforge.store.verdicts import KEPT, REASONS, DocumentStatus
-
-_NEEDS = Resources(100 * MB)
 
 
 class ChosenDocuments(NamedTuple):
@@ -54,10 +51,10 @@ def ways_to_split(
     holdout, usual = plan.inputs.holdout, Holdout(share=plan.recipe.validation)
     corpora, items = [tokenised.corpus, *tokenised.pair_corpora.values()], tokenised.benchmark_items
     notes = [*(items.notes if items else []), *plan.inputs.notes]
-    may_swell = not (plan.inputs.has_built_folder or plan.dedup)
-    if may_swell and (
-        common := {k: n for c in corpora for k, n in find_common(c, usual, runner).items()}
-    ):
+    common: dict[str, int] = {}
+    for corpus in () if plan.inputs.has_built_folder or plan.dedup else corpora:
+        common |= find_common(corpus, usual, runner)
+    if common:
         holdout = holdout.model_copy(update={"common": sorted(common)})
         notes.append(
             f"{sum(common.values()):,} documents are copies of just {len(common):,}. They "
@@ -102,24 +99,21 @@ def choose_documents(
     if tokenised.benchmark_items:
         earlier = sum(old.items for old in corpus.benchmarks)
         read = partial(_read, runner.folder, copies)
-        search = search_parts(tokenised.benchmark_items, earlier, parts, read, runner.pool, _NEEDS)
+        search = search_parts(tokenised.benchmark_items, earlier, parts, read, runner.pool)
 
     inputs = offsets_of([counts.documents for counts in corpus.input_counts])
     work = _ChooseInPart(runner.folder, holdout, inputs, sampling_step(corpus), copies, search)
     name = f"judged-{derive_key(repr(holdout)):x}"
     jobs = [Job(own, f"{name}-{n}", memory=own.memory) for n, own in enumerate(parts)]
-    results = runner.run("Removing documents", work, jobs, _NEEDS, _ChosenPart)
+    results = runner.run("Removing documents", work, jobs, PART_READER, _ChosenPart)
 
-    outcomes = search.outcomes([own.by_benchmark for own in results]) if search else []
-    corpus = corpus.model_copy(
-        update={
-            "parts": [own.part for own in results],
-            "input_counts": _count_removed(corpus.input_counts, results),
-            "dedup": plan.dedup,
-            "benchmarks": corpus.benchmarks + outcomes,
-            **count_copies(corpus, runner, [own.sample for own in results]),
-        }
-    )
+    update = count_copies(corpus, runner, [own.sample for own in results])
+    update["parts"], update["dedup"] = [own.part for own in results], plan.dedup
+    update["input_counts"] = _count_removed(corpus.input_counts, results)
+    if search:
+        outcomes = search.outcomes([own.by_benchmark for own in results])
+        update["benchmarks"] = corpus.benchmarks + outcomes
+    corpus = corpus.model_copy(update=update)
     # Without exceptions, validation may yet be trained on.
     held = corpus.total("held_out_tokens") if holdout.has_exceptions else 0
     if 0 < corpus.total("removed_tokens") == corpus.total("tokens") - held:
@@ -136,7 +130,7 @@ class _ChosenPart(JobResult):
     part: Part
     removed: list[tuple[int, Reason, int, int]]  # an input, a reason, documents and their tokens
     by_benchmark: list[int]  # the documents that were removed for each
-    sample: Sample
+    sample: HashSample
 
 
 @dataclass(frozen=True)
@@ -151,6 +145,7 @@ class _ChooseInPart:
     search: BenchmarkSearch | None
 
     def __call__(self, initial: InitialSplit) -> _ChosenPart:
+        """Have each reason for removal mark the status in turn, and then write and count it."""
         part, status = _read(self.folder, self.copies, initial)
         by_benchmark = self.search.remove(part, status, initial.first) if self.search else []
 

@@ -28,7 +28,7 @@ _FEWEST_COPIES = 3
 _BUCKETS = np.uint64(1 << 16)
 
 
-class Sample(NamedTuple):
+class HashSample(NamedTuple):
     """What one part adds to the count of copies, and to the sample of a corpus's hashes."""
 
     least: list[int]  # its smallest hashes of text
@@ -37,7 +37,7 @@ class Sample(NamedTuple):
 
 
 def count_copies(
-    corpus: Corpus, runner: JobRunner, samples: Iterable[Sample] = ()
+    corpus: Corpus, runner: JobRunner, samples: Iterable[HashSample] = ()
 ) -> dict[str, Any]:
     """Return the corpus's `copies`, and its `sample`: the ends of its least hashes.
 
@@ -93,12 +93,12 @@ def sampling_step(corpus: Corpus) -> int:
     return -(-corpus.total("documents") // COUNTED_EXACTLY)
 
 
-def sample_of(part: Hashed, step: int, kept: Bools | bool = True) -> Sample:
+def sample_of(part: Hashed, step: int, kept: Bools | bool = True) -> HashSample:
     """Return the sample of a part's documents that are kept and not empty."""
     counts = (np.diff(part.offsets) > 0) & kept
     distinct = _distinct((part.id_hashes if len(part.id_hashes) else part.hashes)[counts])
     least, some = _distinct(part.hashes[counts])[:_SAMPLED], distinct % np.uint64(step) == 0
-    return Sample(least.tolist(), int(counts.sum()) - len(distinct), distinct[some].tolist())
+    return HashSample(least.tolist(), int(counts.sum()) - len(distinct), distinct[some].tolist())
 
 
 def _distinct(hashes: UInt64s) -> UInt64s:

@@ -17,13 +17,13 @@ from corpusforge.engine.rows.sparse_indexes import index_memory
 from corpusforge.engine.rows.windows import WindowPlan
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jobs.memory import window_needs
+from corpusforge.jobs.results import JobResult
 from corpusforge.jobs.runner import Job, JobRunner
 from corpusforge.kernels.arrays import Columns
 from corpusforge.kernels.randomness import derive_key, generator
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.storage.location import Location
 from corpusforge.store.files import File, write_arrow, write_bytes
-from corpusforge.store.job_results import JobResult
 from corpusforge.store.manifest import Counts, Shard, Split
 
 _WANTED_SHARDS = 64  # enough to keep many workers busy, before shards begin to grow
@@ -62,9 +62,9 @@ def write_shards(plan: BuildPlan, chosen: ChosenDocuments, runner: JobRunner) ->
     windows = {split: windows_of(corpus, split) for split in chosen.splits}
     if not all(own.windows for own in windows.values()):
         raise NoUsableRowsError("the corpus is empty")
-    files = [write_bytes(runner.folder, *file) for file in plan.tokenizer_files.items()]
-    tokenizer = trusted_tokenizer(plan.tokenizer, corpus, *pairs.values())
-    maker, fitted = fit_recipe(recipe, tokenizer, windows["train"], runner)
+    tokenizer = trusted_tokenizer(plan.tokenizer, corpus, pairs)
+    maker, files = fit_recipe(recipe, tokenizer, windows["train"], runner)
+    files[:0] = [write_bytes(runner.folder, *file) for file in plan.tokenizer_files.items()]
 
     shards, notes = list[Shard](), list[str]()
     counts: dict[Split, dict[str, Counts]] = {split: {} for split in chosen.splits}
@@ -92,9 +92,7 @@ def write_shards(plan: BuildPlan, chosen: ChosenDocuments, runner: JobRunner) ->
             held = pairs.get(task, corpus).total("held_out_tokens")
             counts["train"][task] += _left_out(held, reason)
     shards.sort(key=lambda shard: shard.split)
-    return WrittenShards(
-        shards, counts, files + fitted, maker.vocabulary_size, maker.classes, notes
-    )
+    return WrittenShards(shards, counts, files, maker.vocabulary_size, maker.classes, notes)
 
 
 def _left_out(tokens: int, reason: str) -> Counts:
@@ -148,7 +146,7 @@ def _write_task(
     inputs, text = plan_shards(recipe, task, plan), plan.text
     shards = [path_and_key(recipe, task, plan, number) for number in range(len(inputs))]
     names = [f"shard-{key:x}" for _, key in shards]
-    regroups = should_regroup(text) and not runner.stage.receipts().issuperset(names)
+    regroups = should_regroup(text) and not runner.staging.finished_jobs().issuperset(names)
     title = f"Writing {text.split}" + (f": {task}" if recipe.tasks else "")
     write = _WriteShard(runner.folder, text, maker, task)
     with regrouped(text, inputs, runner, regroups) as inputs:

@@ -43,19 +43,15 @@ class Tokenised(NamedTuple):
 def tokenise(plan: BuildPlan, runner: JobRunner) -> Tokenised:
     """Return the tokenised input. If the kernels erred on any of it, the library does all."""
     tokenised = _tokenise_with(plan.tokenizer, plan, runner)
-    tokenizer = trusted_tokenizer(
-        plan.tokenizer, tokenised.corpus, *tokenised.pair_corpora.values()
-    )
+    tokenizer = trusted_tokenizer(plan.tokenizer, tokenised.corpus, tokenised.pair_corpora)
     return tokenised if tokenizer is plan.tokenizer else _tokenise_with(tokenizer, plan, runner)
 
 
 def _tokenise_with(tokenizer: Tokenizer, plan: BuildPlan, runner: JobRunner) -> Tokenised:
     # Benchmarks come first, since a mistake in them would cost all the work.
     items = plan.benchmarks.read(tokenizer, plan.recipe.text) if plan.benchmarks else None
-    share = plan.recipe.validation
-    corpora, filled = zip(
-        *(m.tokenise(tokenizer, share, runner) for m in plan.inputs.members), strict=True
-    )
+    share, members = plan.recipe.validation, plan.inputs.members
+    corpora, filled = zip(*(own.tokenise(tokenizer, share, runner) for own in members), strict=True)
     for name in plan.inputs.fields:
         if not any(name in fields for fields in filled):
             why = " (a built folder has only the fields that it kept)"

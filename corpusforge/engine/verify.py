@@ -9,8 +9,7 @@ from corpusforge.engine.shards import path_and_key
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jobs.executors import LocalExecutor
 from corpusforge.jobs.memory import Budget, Resources
-from corpusforge.jobs.progress import Progress, Silence
-from corpusforge.jobs.runner import Job, WorkerPool
+from corpusforge.jobs.runner import Job, Progress, Silence, WorkerPool
 from corpusforge.storage.location import Location, locate
 from corpusforge.storage.urls import redact
 from corpusforge.store.files import File

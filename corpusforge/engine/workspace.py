@@ -1,6 +1,6 @@
 """Building into a folder without harming what it holds.
 
-All work goes to DIR/.corpusforge/REQUEST/, each finished job with a receipt. Only when all of it
+All work goes to DIR/.corpusforge/REQUEST/, each finished job with its result. Only when all of it
 is there are the files moved into place, the manifest last. Any step can be cut off and run again.
 """
 
@@ -13,13 +13,13 @@ from itertools import count
 from pydantic import TypeAdapter
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.jobs.results import Staging
 from corpusforge.storage.location import Location
 from corpusforge.storage.lock import IsHeld, locked
 from corpusforge.storage.publish import move_files, require_empty, require_publishing
 from corpusforge.storage.retry import giving_up_on_interrupt, unreadable_as_os_error
 from corpusforge.store.card import CARD, dataset_card, is_card_of, set_aside
 from corpusforge.store.files import File, InnerPath, write_bytes
-from corpusforge.store.job_results import Stage
 from corpusforge.store.manifest import (
     MANIFEST,
     TOKENIZER,
@@ -39,24 +39,24 @@ Problems = Callable[[Location, list[File]], list[str | None]]  # `problem_in`, o
 
 
 class Workspace:
-    """A locked output folder, and the stage in it at which one build writes."""
+    """A locked output folder, and the staging folder in it at which one build writes."""
 
     def __init__(self, folder: Location, request: str, is_held: IsHeld, problems: Problems) -> None:
         self.folder, self._hidden, self._is_held = folder, folder / WORKSPACE, is_held
-        self.stage, self.problems = Stage(self._hidden / request), problems
+        self.staging, self.problems = Staging(self._hidden / request), problems
 
     def resume_publishing(self) -> Manifest | None:
         """Finish a run that was cut off while it moved its files, if there was one."""
-        stage = self.stage.folder
+        staging = self.staging.folder
         try:
-            manifest = read_manifest(stage)
+            manifest = read_manifest(staging)
         except CorpusforgeError:  # there is none, or its upload was cut off
             return None
         moved = self._unstaged(manifest)
         there = [file for file in manifest.files if file.path in moved]
         staged = [flat(file) for file in manifest.files if file.path not in moved]
-        if any(self.problems(self.folder, there) + self.problems(stage, staged)):
-            (stage / MANIFEST).remove()
+        if any(self.problems(self.folder, there) + self.problems(staging, staged)):
+            (staging / MANIFEST).remove()
             return None
         self._replace(manifest, False, moved)
         return manifest
@@ -69,7 +69,7 @@ class Workspace:
         self._replace(manifest, overwrite, set())
 
     def _unstaged(self, manifest: Manifest) -> set[str]:
-        staged = _listing(self.stage.folder, [flat_path(file.path) for file in manifest.files])
+        staged = _listing(self.staging.folder, [flat_path(file.path) for file in manifest.files])
         return {file.path for file in manifest.files if flat_path(file.path) not in staged}
 
     def _replace(self, manifest: Manifest, overwrite: bool, moved: set[str]) -> None:
@@ -91,8 +91,9 @@ class Workspace:
         elif not is_same:
             set_aside(folder)
             new.add(CARD)
-        write_bytes(self.stage.folder, _OWNED, json.dumps(sorted(owned | new)).encode())
-        (self.stage.folder / _OWNED).move_to(self._hidden / _OWNED)  # an upload could stop half way
+        write_bytes(self.staging.folder, _OWNED, json.dumps(sorted(owned | new)).encode())
+        # An upload in its place could stop half way.
+        (self.staging.folder / _OWNED).move_to(self._hidden / _OWNED)
         self._stage_manifest(manifest)
         (folder / MANIFEST).remove()
         folder.map(lambda path: (folder / path).remove(), owned - new)
@@ -101,7 +102,7 @@ class Workspace:
             (folder / subfolder).remove_if_empty()
         self.move_in(new - moved)
         for entry in (self._hidden / name for name in self._hidden.names()):
-            if entry != self.stage.folder and entry.is_dir():  # another request's work
+            if entry != self.staging.folder and entry.is_dir():  # another request's work
                 entry.remove_tree()
         self.move_in([MANIFEST])
         self.discard()
@@ -114,11 +115,11 @@ class Workspace:
 
     def move_in(self, paths: Collection[str]) -> None:
         self._require_lock()
-        move_files(self.stage.folder, self.folder, {flat_path(path): path for path in paths})
+        move_files(self.staging.folder, self.folder, {flat_path(path): path for path in paths})
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Discard the stage after a user's mistake. Any other stop keeps the finished jobs."""
+        """Discard the staged files after a user's mistake. Any other stop keeps finished jobs."""
         try:
             with unreadable_as_os_error():
                 yield
@@ -128,13 +129,13 @@ class Workspace:
             raise
 
     def discard(self) -> None:
-        self.stage.folder.remove_tree()
+        self.staging.folder.remove_tree()
         if (self.folder / MANIFEST).exists():
             (self._hidden / _OWNED).remove()
 
     def _stage_manifest(self, manifest: Manifest) -> None:
-        write_bytes(self.stage.folder, CARD, dataset_card(manifest).encode())
-        write_bytes(self.stage.folder, MANIFEST, manifest.to_json())
+        write_bytes(self.staging.folder, CARD, dataset_card(manifest).encode())
+        write_bytes(self.staging.folder, MANIFEST, manifest.to_json())
 
     def _require_lock(self) -> None:
         if not self._is_held():
@@ -205,15 +206,15 @@ def open_workspace(folder: Location, request: str, problems: Problems) -> Iterat
     """Lock the folder. Afterwards, remove what was made for a build that did no work."""
     with locked(folder / WORKSPACE, "build", folder) as is_held:
         workspace = Workspace(folder, request, is_held, problems)
-        stage = workspace.stage.folder
+        staging = workspace.staging.folder
         try:
-            if stage.path:
-                stage.path.mkdir(exist_ok=True)
+            if staging.path:
+                staging.path.mkdir(exist_ok=True)
             else:
-                require_publishing(stage)
+                require_publishing(staging)
             with giving_up_on_interrupt():
                 yield workspace
         finally:
             with suppress(OSError):
-                if is_held() and not workspace.stage.receipts():
-                    stage.remove_tree()
+                if is_held() and not workspace.staging.finished_jobs():
+                    staging.remove_tree()

@@ -68,11 +68,12 @@ def _require_fit(folder: Folder, format: Format) -> None:
     objective, specs = contents_of(folder).objective, folder.manifest.recipe.specs.values()
     if format in _OF_SAMPLES:
         folder.manifest.require_rows(folder.name)
+    records = {spec.rows.records for spec in specs} or {folder.manifest.recipe.input.records}
     if objective == "words":
         lost = "words and characters"
     elif objective == "permuted" and format in _OF_SAMPLES:
         lost = "permutation orders and runs"
-    elif format in LAYOUTS and specs and all(spec.rows.records != "text" for spec in specs):
+    elif "text" not in records and (format in LAYOUTS or not specs):
         lost = "turns"
     else:
         return

@@ -12,10 +12,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from corpusforge.jobs.results import JobResult
 from corpusforge.kernels.arrays import Int64s
 from corpusforge.storage.location import TRANSFER_BYTES, Location, on_disk
 from corpusforge.store.files import File, write_chunks
-from corpusforge.store.job_results import JobResult
 from corpusforge.store.ranges import open_part
 
 

@@ -4,8 +4,7 @@ import os
 import signal
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -68,16 +67,6 @@ class LocalExecutor:
 
     def __init__(self, cores: int | None = None) -> None:
         self.cores, self.memory = count_workers(cores), machine_memory()
-
-    def map(self, work: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
-        """Yield the results in order, while only a few wait to be taken."""
-        waiting: deque[Future[Result]] = deque()
-        with self.start(work, self.cores, Resources()) as submit:
-            for item in items:
-                waiting.append(submit(item, 0))
-                if len(waiting) == self.queued_per_worker * self.cores:
-                    yield waiting.popleft().result()
-            yield from (future.result() for future in waiting)
 
     def start(self, work: Work, workers: int, needs: Resources) -> AbstractContextManager[Submit]:
         if workers == 1:

@@ -4,21 +4,38 @@ import logging
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from corpusforge.jobs.executors import Executor, outgrows_threads
+from corpusforge.errors import CorpusforgeError
+from corpusforge.jobs.executors import Executor, LocalExecutor, outgrows_threads
 from corpusforge.jobs.memory import Budget, Resources, reuse_freed_memory
-from corpusforge.jobs.progress import Progress
+from corpusforge.jobs.results import SomeResult, Staging
 from corpusforge.storage.location import Location
 from corpusforge.storage.retry import unreadable_as_os_error
-from corpusforge.store.job_results import Kept, Stage
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _log = logging.getLogger(__name__)
+
+
+class Progress(Protocol):
+    """A listener, which hears of each round of jobs, and of the weight of each that finishes."""
+
+    def begin(self, stage: str, total: int) -> None: ...
+
+    def advance(self, amount: int) -> None: ...
+
+
+class Silence(Progress):
+    """A listener that does nothing."""
+
+    def begin(self, stage: str, total: int) -> None: ...
+
+    def advance(self, amount: int) -> None: ...
 
 
 class Job(NamedTuple, Generic[Item]):
@@ -90,13 +107,13 @@ class JobRunner:
     """Runs jobs that write a file each into the staging folder, and keeps their results there."""
 
     pool: WorkerPool
-    stage: Stage
+    staging: Staging
     only: Collection[str] | None = None  # in a repair, the files to write
     _seen: set[str] = field(default_factory=set)  # jobs of this run, which a second try recalls
 
     @property
     def folder(self) -> Location:
-        return self.stage.folder
+        return self.staging.folder
 
     @property
     def is_repair(self) -> bool:
@@ -105,12 +122,12 @@ class JobRunner:
     def run(
         self,
         title: str,
-        work: Callable[[Item], Kept],
+        work: Callable[[Item], SomeResult],
         jobs: Iterable[Job[Item]],
         needs: Resources,
-        result_type: type[Kept],
+        result_type: type[SomeResult],
         total: int | None = None,
-    ) -> list[Kept]:
+    ) -> list[SomeResult]:
         """Return the jobs' results in order. Those that an earlier run finished are not run.
 
         With `total`, the sum of their weights, the jobs are taken from `jobs` only as needed.
@@ -118,9 +135,9 @@ class JobRunner:
         wanted: Iterable[Job[Item]] = (j for j in jobs if self.only is None or j.path in self.only)
         if total is None and not (total := len(wanted := list(wanted))):
             return []
-        known = self.stage.receipts()  # one listing, and not a request for each job
+        known = self.staging.finished_jobs()  # one listing, and not a request for each job
         named = (Job((j, j.name in known), weight=j.weight, memory=j.memory) for j in wanted)
-        resume = partial(_resume, self.stage, work, result_type)
+        resume = partial(_resume, self.staging, work, result_type)
         outcomes = list(self.pool.map(title, total, resume, named, needs))
         if recalled := sum(was_done and name not in self._seen for _, name, was_done in outcomes):
             _log.info("%s: %d of %d jobs were already done.", title, recalled, len(outcomes))
@@ -129,13 +146,29 @@ class JobRunner:
 
 
 def _resume(
-    stage: Stage, work: Callable[[Item], Kept], kind: type[Kept], named: tuple[Job[Item], bool]
-) -> tuple[Kept, str, bool]:
+    staging: Staging,
+    work: Callable[[Item], SomeResult],
+    kind: type[SomeResult],
+    named: tuple[Job[Item], bool],
+) -> tuple[SomeResult, str, bool]:
     """Return a job's result, its name, and whether an earlier run had done the work."""
     job, is_known = named
-    stage.require_visible()
+    staging.require_visible()
     reuse_freed_memory()
-    if is_known and (result := stage.recall(job.name, kind)):
+    if is_known and (result := staging.recall(job.name, kind)):
         return result, job.name, True
     with unreadable_as_os_error():
-        return stage.remember(job.name, work(job.item)), job.name, False
+        return staging.remember(job.name, work(job.item)), job.name, False
+
+
+def open_executor(name: str) -> AbstractContextManager[Executor]:
+    """Return the executor that --executor names, which lasts for a `with` block."""
+    if name == "local":
+        return nullcontext(LocalExecutor())
+    if name != "ray":
+        raise CorpusforgeError(f"--executor is {name!r}, but must be local or ray")
+    try:
+        from corpusforge.jobs.cluster import connect
+    except ImportError:
+        raise CorpusforgeError("--executor ray needs Ray: pip install ray") from None
+    return connect()

@@ -13,8 +13,8 @@ import tokenizers
 import corpusforge
 from corpusforge import cli
 from corpusforge.engine.inputs import raw
-from corpusforge.jobs.progress import Silence
-from corpusforge.store.job_results import Stage
+from corpusforge.jobs.results import Staging
+from corpusforge.jobs.runner import Silence
 from tests.building import made_up_texts, scratch, write_jsonl
 
 SMALL = {"max_length": 64, "validation": 0.15, "window_tokens": 2048}
@@ -140,13 +140,13 @@ def reference(source, tmp_path):
 @pytest.fixture
 def written(monkeypatch):
     """The files of the tasks that have really run."""
-    paths, remember = [], Stage.remember
+    paths, remember = [], Staging.remember
 
-    def spy(stage, task, receipt):
-        paths.append(receipt.file and receipt.file.path)
-        return remember(stage, task, receipt)
+    def spy(stage, task, result):
+        paths.append(result.file and result.file.path)
+        return remember(stage, task, result)
 
-    monkeypatch.setattr(Stage, "remember", spy)
+    monkeypatch.setattr(Staging, "remember", spy)
     return paths
 
 

@@ -10,7 +10,7 @@ import corpusforge
 from corpusforge import CorpusforgeError
 from corpusforge.engine.verify import verify
 from corpusforge.export.export import export
-from tests.building import made_up_texts, shard_bytes, write_jsonl
+from tests.building import made_up_texts, records_for, shard_bytes, write_jsonl
 from tests.engine.support import After, build, contents, flip_a_bit, interrupt, tiny_tokenizer
 
 TEXTS = made_up_texts(60)
@@ -97,6 +97,17 @@ def test_whatever_needs_rows_names_the_command_that_makes_them(corpus, out, comm
         code, _, messages = command(*words)
         assert code == 1 and advice in messages
     assert not out.exists()
+
+
+def test_turns_go_to_rows_and_are_not_run_together_in_an_export(tmp_path, out):
+    source = write_jsonl(tmp_path / "in.jsonl", records_for("ernie-dialogue", "made-up", 60))
+    build_corpus(source, tmp_path / "corpus", settings={"input.records": "dialogue"})
+    build(source, tmp_path / "direct", "ernie-dialogue")
+    build(tmp_path / "corpus", out, "ernie-dialogue")
+
+    assert shard_bytes(out) == shard_bytes(tmp_path / "direct") != {}
+    with pytest.raises(CorpusforgeError, match="cannot carry the turns"):
+        export(tmp_path / "corpus", tmp_path / "flat", "megatron")
 
 
 def test_it_is_inspected_and_datasets_reads_it(corpus, command, tmp_path, monkeypatch):

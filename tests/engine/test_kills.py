@@ -18,6 +18,7 @@ import pytest
 from corpusforge import CorpusforgeError
 from corpusforge.engine.verify import verify
 from corpusforge.jobs.executors import LocalExecutor
+from corpusforge.jobs.memory import Resources
 from corpusforge.store.manifest import read_manifest
 from tests.building import ROOT, made_up_texts, write_jsonl
 from tests.engine.support import (
@@ -156,7 +157,7 @@ def test_ctrl_c_is_one_line_and_keeps_the_work(source, out):
         assert process.stderr.read() == "Interrupted: run the same command again to finish.\n"
 
     assert process.returncode == 130
-    assert not is_finished(out) and list(out.rglob("receipts/part-*"))
+    assert not is_finished(out) and list(out.rglob("results/part-*"))
 
 
 def test_ctrl_c_inside_a_kernel_is_no_crash():
@@ -166,9 +167,10 @@ def test_ctrl_c_inside_a_kernel_is_no_crash():
     def interrupted():
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         for _ in range(3):
-            with pytest.raises(KeyboardInterrupt):
+            started = LocalExecutor().start(two_arrays, 1, Resources())
+            with pytest.raises(KeyboardInterrupt), started as submit:
                 threading.Timer(0.02, os.kill, [os.getpid(), signal.SIGINT]).start()
-                deque(LocalExecutor(1).map(two_arrays, [1 << 22] * 10_000), 0)
+                deque((submit(1 << 22, 0) for _ in range(10_000)), 0)
 
     assert exit_code(fork(interrupted)) == 0
 

@@ -14,8 +14,7 @@ from corpusforge import CorpusforgeError
 from corpusforge.engine.inputs import raw
 from corpusforge.jobs.executors import LocalExecutor
 from corpusforge.jobs.memory import MB, PROCESS, Budget, Resources, cgroup_limits, parse_size
-from corpusforge.jobs.progress import Silence
-from corpusforge.jobs.runner import Job, WorkerPool
+from corpusforge.jobs.runner import Job, Silence, WorkerPool
 from corpusforge.text import cuts
 from corpusforge.text.buffers import Texts
 from tests.building import BPE, UNIGRAM, WORDPIECE, made_up_texts, write_jsonl

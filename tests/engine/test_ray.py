@@ -16,11 +16,9 @@ import pytest
 from pyarrow import csv, parquet
 
 from corpusforge import CorpusforgeError
-from corpusforge.engine.build import open_executor
 from corpusforge.engine.workspace import Workspace
 from corpusforge.jobs.memory import Budget, Resources
-from corpusforge.jobs.progress import Silence
-from corpusforge.jobs.runner import Job, WorkerPool
+from corpusforge.jobs.runner import Job, Silence, WorkerPool, open_executor
 from corpusforge.sources.slices import InputSlice
 from corpusforge.storage.listing import ListedFile
 from corpusforge.store.manifest import Part

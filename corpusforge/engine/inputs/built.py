@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jobs.memory import Resources
+from corpusforge.jobs.results import JobResult
 from corpusforge.jobs.runner import Job, JobRunner
 from corpusforge.kernels.arrays import Lists, offsets_of
 from corpusforge.kernels.gathering import gather
@@ -22,7 +23,6 @@ from corpusforge.storage.urls import local_path
 from corpusforge.store.corpus import count_splits_by, reuse_part, view_buffer
 from corpusforge.store.files import view_arrow, write_arrow
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.job_results import JobResult
 from corpusforge.store.manifest import Corpus, Manifest, Part, read_manifest
 from corpusforge.store.names import public_name, rename_files
 from corpusforge.store.subfolders import flat_path
@@ -76,14 +76,11 @@ class BuiltInput:
         self, tokenizer: Tokenizer, validation: float, runner: JobRunner
     ) -> list[_ReusedPart]:
         """Link or copy the folder's parts into the new one."""
-        work, jobs = (
-            _ReusePart(self.folder, runner.folder, self.holdout, self._as_text(tokenizer)),
-            [],
-        )
+        work = _ReusePart(self.folder, runner.folder, self.holdout, self._as_text(tokenizer))
+        jobs = []
         for number, part in enumerate(self.corpus.parts):
-            path = (
-                f"corpus/{self.prefix}-{number:05}.arrow" if self.prefix else flat_path(part.path)
-            )
+            renamed = f"corpus/{self.prefix}-{number:05}.arrow"
+            path = renamed if self.prefix else flat_path(part.path)
             jobs.append(Job((part, path), public_name(path), path))
         return runner.run("Reusing the corpus", work, jobs, self.needs, _ReusedPart)
 
@@ -105,10 +102,9 @@ class BuiltInput:
 
     def _as_text(self, tokenizer: Tokenizer) -> dict[int, EncodedDocuments]:
         """Return, by id, the plain tokens that spell each special that the folder's text holds."""
-        new, old = (
-            set(r.text.special_tokens.values()) for r in (self.recipe, self.manifest.recipe)
-        )
-        absent = self.tokenizer.vocabulary.specials - (new - old)
+        roles = set(self.recipe.text.special_tokens.values())
+        new_roles = roles - set(self.manifest.recipe.text.special_tokens.values())
+        absent = self.tokenizer.vocabulary.specials - new_roles  # no text gave these
         if not (names := sorted(tokenizer.vocabulary.specials - absent)):
             return {}
         # Added tokens may be normalised, and with Llama 2's they then take in a space.

@@ -23,6 +23,7 @@ from corpusforge.engine.inputs.file_groups import (
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jobs.executors import Executor
 from corpusforge.jobs.memory import PER_INPUT_FILE, Resources, long_text_memory, tokenising_needs
+from corpusforge.jobs.results import JobResult
 from corpusforge.jobs.runner import Job, JobRunner, WorkerPool
 from corpusforge.kernels.arrays import offsets_of
 from corpusforge.sources.plan import Sources, open_sources
@@ -33,7 +34,6 @@ from corpusforge.storage.location import Location
 from corpusforge.storage.threads import interleave
 from corpusforge.storage.urls import OBJECT_STORES
 from corpusforge.store.corpus import write_part
-from corpusforge.store.job_results import JobResult
 from corpusforge.store.manifest import LISTED_BROKEN, Corpus, InputCounts, Part
 from corpusforge.store.names import source_names
 from corpusforge.store.origins import write_gaps
@@ -214,9 +214,9 @@ def open_raw_input(
     return RawInput(name, sources, text, annotator, length, needs, versions, corpus)
 
 
-def trusted_tokenizer(tokenizer: Tokenizer, *corpora: Corpus) -> Tokenizer:
+def trusted_tokenizer(tokenizer: Tokenizer, corpus: Corpus, pairs: dict[str, Corpus]) -> Tokenizer:
     """Return the tokenizer, without its kernels if they gave wrong ids for any of these."""
-    erred = any(_IDS_DIFFER in corpus.notes for corpus in corpora)
+    erred = any(_IDS_DIFFER in own.notes for own in (corpus, *pairs.values()))
     return tokenizer.without_kernels() if erred else tokenizer
 
 

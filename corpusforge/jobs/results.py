@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from corpusforge.storage.location import Location
 from corpusforge.store.files import File, Record, write_bytes
 
-_RECEIPTS = "receipts"
+_RESULTS = "results"
 
 
 class JobResult(Record):
@@ -17,29 +17,29 @@ class JobResult(Record):
     file: File | None
 
 
-Kept = TypeVar("Kept", bound=JobResult)
+SomeResult = TypeVar("SomeResult", bound=JobResult)
 
 
 @dataclass(frozen=True)
-class Stage:
+class Staging:
     """The folder in which a build's files wait to be published, each with its job's result."""
 
     folder: Location
 
-    def recall(self, name: str, kind: type[Kept]) -> Kept | None:
+    def recall(self, name: str, kind: type[SomeResult]) -> SomeResult | None:
         """Return what the job of this name gave in an earlier run, if its file is still whole."""
         try:
-            result = kind.model_validate_json((self.folder / _RECEIPTS / name).read_bytes())
+            result = kind.model_validate_json((self.folder / _RESULTS / name).read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
         return None if result.file and result.file.problem_in(self.folder) else result
 
-    def receipts(self) -> set[str]:
+    def finished_jobs(self) -> set[str]:
         """Return the names of the jobs that have left a result."""
-        return set((self.folder / _RECEIPTS).names())
+        return set((self.folder / _RESULTS).names())
 
-    def remember(self, name: str, result: Kept) -> Kept:
-        write_bytes(self.folder, f"{_RECEIPTS}/{name}", result.model_dump_json().encode())
+    def remember(self, name: str, result: SomeResult) -> SomeResult:
+        write_bytes(self.folder, f"{_RESULTS}/{name}", result.model_dump_json().encode())
         return result
 
     def require_visible(self) -> None:
