@@ -14,6 +14,8 @@ from corpusforge.engine import choose, corpus_stats
 from corpusforge.engine.inputs import raw
 from corpusforge.engine.verify import verify
 from corpusforge.inspection.split import split_findings
+from corpusforge.reading.folders import Folder
+from corpusforge.storage.location import locate
 from corpusforge.store.corpus import view_part
 from corpusforge.store.holdout import Holdout, hash_ids
 from corpusforge.store.leaks import require_no_leak
@@ -43,7 +45,7 @@ def rebuild(monkeypatch):
 
 
 def verdicts(folder):
-    return {found.name: found.verdict for found in split_findings(folder, read_manifest(folder))}
+    return {found.name: found.verdict for found in split_findings(Folder(folder))}
 
 
 @pytest.mark.parametrize("is_stored", [False, True])
@@ -165,7 +167,9 @@ def test_a_mixture_is_refused_only_if_it_trains_on_its_validation(tmp_path, rebu
     for has_corpus in True, False:
 
         def mix(other, has_corpus=has_corpus):
-            pairs = [(m, folders[m.request] if has_corpus else tmp_path) for m in (first, other)]
+            pairs = [
+                (m, locate(folders[m.request] if has_corpus else tmp_path)) for m in (first, other)
+            ]
             require_no_leak(dict(zip("ab", pairs, strict=True)))
 
         for other in leaks:
@@ -183,7 +187,7 @@ def test_a_small_corpus_is_found_inside_a_much_larger_one(tmp_path):
         manifest = corpusforge.build(
             "roberta", source, tmp_path / name, settings={"text.max_unknown": 1}, **options
         )
-        folders[name] = manifest, tmp_path / name
+        folders[name] = manifest, locate(tmp_path / name)
     with pytest.raises(CorpusforgeError, match="large trains on documents that small holds out"):
         require_no_leak(folders)
 
@@ -191,13 +195,15 @@ def test_a_small_corpus_is_found_inside_a_much_larger_one(tmp_path):
 def test_a_stored_folder_mixes_with_its_child_but_not_with_a_new_split(out, rebuild):
     stored = read_manifest(shutil.copytree(STORED / "bert-wwm", out))
     child = rebuild(out, "two", "albert")
-    require_no_leak({"a": (stored, out), "b": (child, out.with_name("two"))})
+    require_no_leak({"a": (stored, locate(out)), "b": (child, locate(out.with_name("two")))})
 
     parts = [part.model_copy(update={"held_out_digest": 1}) for part in child.corpus.parts]
     corpus = child.corpus.model_copy(update={"parts": parts})
     anew = child.model_copy(update={"holdout": Holdout(share=0.6), "corpus": corpus})
     with pytest.raises(CorpusforgeError, match="different releases"):
-        require_no_leak({"a": (stored, out), "b": (anew, out.with_name("elsewhere"))})
+        require_no_leak(
+            {"a": (stored, locate(out)), "b": (anew, locate(out.with_name("elsewhere")))}
+        )
 
 
 def test_the_hash_of_ids_is_even_and_ignores_their_type():
