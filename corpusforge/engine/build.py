@@ -13,7 +13,7 @@ from corpusforge.engine.plan import BuildPlan, plan_build
 from corpusforge.engine.publish import make_manifest, renamed
 from corpusforge.engine.shards import NoUsableRowsError, write_shards
 from corpusforge.engine.tokenise import tokenise
-from corpusforge.engine.verify import find_damage, find_problems, wrong_keys
+from corpusforge.engine.verify import find_damage, wrong_keys
 from corpusforge.engine.workspace import Workspace, open_workspace, require_free
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jobs.executors import count_workers
@@ -106,7 +106,7 @@ def build(
             budget = Budget(size, limit is not None, process_memory(len(plan.tokenizer.file)))
             budget.require(plan.worker_memory, "one worker")
             pool = WorkerPool(machines, workers or machines.cores, budget, progress or Silence())
-            with open_workspace(folder, plan.digest, partial(find_problems, pool)) as workspace:
+            with open_workspace(folder, plan.digest, partial(find_damage, pool)) as workspace:
                 return build_or_repair(
                     plan, workspace, JobRunner(pool, workspace.staging), overwrite
                 )
@@ -135,8 +135,8 @@ def build_or_repair(
         _log.info("The manifest was edited, so it is made again.")
         found = None
     if found:
-        damaged = [file for file, _ in find_damage(folder, found, runner.pool)]
-        if not damaged:
+        faults = workspace.damage(folder, found.files)
+        if not (damaged := [file for file in found.files if file.path in faults]):
             _log.info("%s is built already, and its files are whole.", folder)
         elif overwrite or any(file in found.corpus.verdicts for file in damaged):
             found = None
@@ -175,13 +175,12 @@ def _repair(
 
 def _replace_files(files: Sequence[File], workspace: Workspace) -> None:
     """Move the new copies of damaged files into place, if they are what the manifest lists."""
-    problems = workspace.problems(workspace.staging.folder, list(map(flat, files)))
-    for file, problem in zip(files, problems, strict=True):
-        if problem:
-            raise CorpusforgeError(
-                f"{workspace.folder / file.path} is damaged, and now comes out differently: "
-                "build all of it again with --overwrite"
-            )
+    faults = workspace.damage(workspace.staging.folder, list(map(flat, files)))
+    if wrong := [file.path for file in files if flat_path(file.path) in faults]:
+        raise CorpusforgeError(
+            f"{workspace.folder / wrong[0]} is damaged, and now comes out differently: "
+            "build all of it again with --overwrite"
+        )
     workspace.move_in([file.path for file in files])
 
 

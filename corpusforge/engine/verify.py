@@ -27,11 +27,10 @@ def verify(
     pool = WorkerPool(executor, executor.cores, budget, progress or Silence())
     try:
         manifest = read_manifest(place)
-        damage = find_damage(place, manifest, pool, Rules.of(manifest))
+        problems = [*find_damage(pool, place, manifest.files, Rules.of(manifest)).items()]
         others = manifest_problems(place, manifest)
     except OSError as error:
         raise CorpusforgeError(f"cannot verify {place}: {redact(str(error))}") from None
-    problems = [(file.path, problem) for file, problem in damage]
     problems += [(MANIFEST, f"has a wrong key for {path}") for path in wrong_keys(place, manifest)]
     return [f"{place / path} {why}" for path, why in problems + others]
 
@@ -43,29 +42,20 @@ def wrong_keys(folder: Location, manifest: Manifest) -> list[str]:
         corpus = manifest.pair_corpora.get(task, manifest.corpus)
         plan = WindowPlan.of(folder, corpus, split, manifest.holdout, recipe.window_tokens)
         # Not by today's plan, since earlier releases cut a vast corpus into more shards.
-        paths = (
-            shard.path for shard in manifest.shards if (shard.split, shard.task) == (split, task)
-        )
+        paths = (own.path for own in manifest.shards if (own.split, own.task) == (split, task))
         numbers = (int(match[1]) for path in paths if (match := re.search(r"(\d+)\.arrow$", path)))
         keys.update(path_and_key(recipe, task, plan, number) for number in numbers)
     return [shard.path for shard in manifest.shards if keys.get(flat_path(shard.path)) != shard.key]
 
 
 def find_damage(
-    folder: Location, manifest: Manifest, pool: WorkerPool, rules: Rules | None = None
-) -> list[tuple[File, str]]:
-    """Return each damaged file and its fault. Without `rules`, only checksums are compared."""
-    problems = find_problems(pool, folder, files := manifest.files, rules)
-    return [(file, problem) for file, problem in zip(files, problems, strict=True) if problem]
-
-
-def find_problems(
     pool: WorkerPool, folder: Location, files: list[File], rules: Rules | None = None
-) -> list[str | None]:
-    """Return each file's fault, or None for one that is sound."""
+) -> dict[str, str]:
+    """Return each damaged file's fault, by path. Without `rules`, only checksums are compared."""
     jobs, total = (Job(file, weight=file.size) for file in files), sum(file.size for file in files)
     check = partial(_check, folder, rules)
-    return list(pool.map("Checking", total, check, jobs, Resources())) if files else []
+    faults = pool.map("Checking", total, check, jobs, Resources()) if files else ()
+    return {file.path: fault for file, fault in zip(files, faults, strict=True) if fault}
 
 
 def _check(folder: Location, rules: Rules | None, file: File) -> str | None:

@@ -35,15 +35,15 @@ from corpusforge.text.tokenizer_config import TOKENIZER_CONFIG
 _OWNED = "owned.json"  # while files are being moved, the list of all that corpusforge wrote
 _NUMBERED = re.compile(r"(corpus|train|validation)/(\d+/)?[a-z_]+(-\d+)*-\d{5,}\.arrow")
 
-Problems = Callable[[Location, list[File]], list[str | None]]  # `problem_in`, on the workers
+FindDamage = Callable[[Location, list[File]], dict[str, str]]  # `find_damage`, on the workers
 
 
 class Workspace:
     """A locked output folder, and the staging folder in it at which one build writes."""
 
-    def __init__(self, folder: Location, request: str, is_held: IsHeld, problems: Problems) -> None:
+    def __init__(self, folder: Location, request: str, is_held: IsHeld, damage: FindDamage) -> None:
         self.folder, self._hidden, self._is_held = folder, folder / WORKSPACE, is_held
-        self.staging, self.problems = Staging(self._hidden / request), problems
+        self.staging, self.damage = Staging(self._hidden / request), damage
 
     def resume_publishing(self) -> Manifest | None:
         """Finish a run that was cut off while it moved its files, if there was one."""
@@ -55,7 +55,7 @@ class Workspace:
         moved = self._unstaged(manifest)
         there = [file for file in manifest.files if file.path in moved]
         staged = [flat(file) for file in manifest.files if file.path not in moved]
-        if any(self.problems(self.folder, there) + self.problems(staging, staged)):
+        if self.damage(self.folder, there) or self.damage(staging, staged):
             (staging / MANIFEST).remove()
             return None
         self._replace(manifest, False, moved)
@@ -153,8 +153,7 @@ class Workspace:
         return owned | {CARD} if is_card_of(found, self.folder) else owned
 
     def _already_there(self, files: list[File]) -> set[str]:
-        problems = self.problems(self.folder, files)
-        return {file.path for file, problem in zip(files, problems, strict=True) if not problem}
+        return {file.path for file in files} - self.damage(self.folder, files).keys()
 
     def _keep_aside(self, paths: list[str], overwrite: bool) -> None:
         """Move files to old-N/, since no manifest says that corpusforge wrote them."""
@@ -202,10 +201,10 @@ def require_free(folder: Location) -> None:
 
 
 @contextmanager
-def open_workspace(folder: Location, request: str, problems: Problems) -> Iterator[Workspace]:
+def open_workspace(folder: Location, request: str, damage: FindDamage) -> Iterator[Workspace]:
     """Lock the folder. Afterwards, remove what was made for a build that did no work."""
     with locked(folder / WORKSPACE, "build", folder) as is_held:
-        workspace = Workspace(folder, request, is_held, problems)
+        workspace = Workspace(folder, request, is_held, damage)
         staging = workspace.staging.folder
         try:
             if staging.path:

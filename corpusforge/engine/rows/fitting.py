@@ -21,6 +21,7 @@ from corpusforge.objectives.window import Window
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.store.files import File, write_bytes
 from corpusforge.store.side_files import write_tokens
+from corpusforge.text.frames import Frame
 from corpusforge.text.pairs import pair_form
 from corpusforge.text.tokenizer import Tokenizer
 
@@ -28,7 +29,7 @@ _SAMPLE_WINDOWS = 16  # every window is a sample of the whole corpus
 
 
 def fit_recipe(
-    recipe: Recipe, tokenizer: Tokenizer, plan: WindowPlan, runner: JobRunner
+    recipe: Recipe, tokenizer: Tokenizer, frame: Frame, plan: WindowPlan, runner: JobRunner
 ) -> tuple[ExampleMaker, list[File]]:
     """Return what makes the examples, and write the side files that readers need."""
     vocabulary, corpus = tokenizer.vocabulary, _TrainingText(tokenizer, plan, runner)
@@ -43,7 +44,7 @@ def fit_recipe(
     files += [write_bytes(runner.folder, *f) for fit in fits.values() for f in fit.files.items()]
     tokens = TokenTable(vocabulary.roles, vocabulary.selectable, weights)
     pair = pair_form(tokenizer.spec["post_processor"], recipe.text.token_types)
-    return ExampleMaker(recipe, tokens, fits, pair, recipe.frame(tokenizer)), files
+    return ExampleMaker(recipe, tokens, fits, pair, frame), files
 
 
 def _count_tokens(size: int, window: Window) -> Int64s:

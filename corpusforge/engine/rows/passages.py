@@ -139,8 +139,8 @@ class SplitText:
 
     def _read_index(self, number: int, stream: IO[bytes]) -> SparseIndex:
         part = PartIndex.read(stream)
-        verdicts = DocumentStatus.of(part, self.holdout, self.folder, self.verdicts[number])
-        return SparseIndex.of(part, verdicts.in_split(self.split), self.first_tokens[number])
+        status = DocumentStatus.of(part, self.holdout, self.folder, self.verdicts[number])
+        return SparseIndex.of(part, status.in_split(self.split), self.first_tokens[number])
 
 
 @kernel
