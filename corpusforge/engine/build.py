@@ -36,8 +36,8 @@ _log = logging.getLogger(__name__)
 def run_stages(plan: BuildPlan, runner: JobRunner) -> Manifest:
     """Write all the files of a plan into the runner's folder, and return their manifest."""
     tokenised = tokenise(plan, runner)
-    for split in ways_to_split(plan, tokenised, runner):  # the second has no validation
-        chosen = choose_documents(plan, tokenised, split, runner)
+    for attempt in ways_to_split(plan, tokenised, runner):  # the second has no validation
+        chosen = choose_documents(plan, tokenised, attempt, runner)
         try:
             return make_manifest(plan, chosen, write_shards(plan, chosen, runner))
         except NoUsableRowsError as error:

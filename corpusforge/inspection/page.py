@@ -14,7 +14,7 @@ import numpy as np
 
 from corpusforge.inspection.findings import Finding
 from corpusforge.inspection.plots import bar_chart
-from corpusforge.inspection.report import Report, Section
+from corpusforge.inspection.report import Report, ReportSection
 from corpusforge.reading.dataset import Dataset
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.report.terminal import printable
@@ -61,7 +61,7 @@ def _table(rows: Iterable[Iterable[str]]) -> str:
     return f"<table>{''.join(lines)}</table>"
 
 
-def _tab(section: Section) -> str:
+def _tab(section: ReportSection) -> str:
     verdicts = {finding.verdict for finding in section.findings} & {"off", "look"}
     return f"<button>{section.title}{''.join(map(_badge, sorted(verdicts)))}</button>"
 
@@ -70,7 +70,7 @@ def _badge(verdict: str) -> str:
     return "" if verdict == "info" else f'<span class="badge {verdict}">{verdict}</span>'
 
 
-def _statistics(section: Section) -> str:
+def _statistics(section: ReportSection) -> str:
     findings = sorted(section.findings, key=lambda finding: finding.verdict != "off")
     heading = "", "", "found", "promised"
     plain = (
@@ -97,7 +97,7 @@ def _figure(finding: Finding) -> str:
     )
 
 
-def _browser_data(report: Report, section: Section) -> dict[str, Any]:
+def _browser_data(report: Report, section: ReportSection) -> dict[str, Any]:
     recipe = report.manifest.recipe
     rows = [asdict(row, dict_factory=_without_blanks) for row in section.examples]
     spec = recipe.specs[section.task]

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from corpusforge.inspection.decoding import DecodedRow, DecodedToken
 from corpusforge.inspection.findings import Finding
-from corpusforge.inspection.report import Report, Section
+from corpusforge.inspection.report import Report, ReportSection
 from corpusforge.inspection.selection import MARKS
 from corpusforge.report.terminal import console, print_rows, printable
 from corpusforge.report.wording import counted
@@ -34,7 +34,7 @@ def print_report(report: Report) -> None:
     screen.print(Text(report.conclusion, "bold red" if report.failures else "bold green"))
 
 
-def _key(report: Report, section: Section) -> list[str]:
+def _key(report: Report, section: ReportSection) -> list[str]:
     spec, keys = report.manifest.recipe.specs[section.task], []
     if spec.corruption and spec.objective != "seq2seq":
         fates = (
@@ -87,7 +87,7 @@ def _suffix(token: DecodedToken) -> str:
     return part + {"masked": "", "random": f"→{printable(token.shown)}", "kept": "="}[token.fate]
 
 
-def _print_findings(screen: Console, section: Section) -> None:
+def _print_findings(screen: Console, section: ReportSection) -> None:
     """Print a section's findings. Of validation's, which repeat training's, print the odd ones."""
     lines, passed = [[Text(heading, "dim") for heading in ("", "", "found", "promised")]], 0
     for finding in section.findings:

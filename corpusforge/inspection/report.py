@@ -31,7 +31,7 @@ from corpusforge.store.origins import count_by_source
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     """The findings and decoded rows of one task in one split."""
 
     split: str
@@ -62,7 +62,7 @@ class Report:
     """What `inspect` found in a built folder."""
 
     files: Folder
-    sections: list[Section]
+    sections: list[ReportSection]
     pairs: list[Pair]
 
     @property
@@ -143,7 +143,7 @@ def inspect(
                     findings += split_findings(files)
                 train, decoded = sample, decode(sample, examples)
             sizes = len(data), len(sample), len(data.shards), sample.shards_read
-            sections.append(Section(split, task, *sizes, findings, decoded))
+            sections.append(ReportSection(split, task, *sizes, findings, decoded))
     return Report(files, sections, removed_pairs(files))
 
 

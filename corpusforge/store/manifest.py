@@ -54,7 +54,7 @@ class InputCounts(Record):
     documents: int = 0
     tokens: int = 0
     removed: dict[Reason, tuple[int, int]] = Field(default_factory=dict)  # of those two
-    gaps: str = ""  # for each broken record, how many documents came before it
+    gaps: str = ""  # where records and documents do not pair up: see `origins.write_gaps`
     files: int = 1  # of `inputs`; release 0.1.0 counted them all together
 
 

@@ -30,7 +30,7 @@ class Records:
     turns: Lists | None = None
     spans: Mapping[str, Spans] = field(default_factory=dict)  # by the input field that gave them
     broken: Sequence[str] = ()  # records that were skipped, each as "file:line: reason"
-    gaps: Sequence[int] = ()  # for each of those, how many documents came before it
+    gaps: Sequence[int] = ()  # where records and documents do not pair up: see `slices.moved`
     counts: Sequence[int] = ()  # documents by portion of the input, if there were several
     fields: Mapping[str, Texts] = field(default_factory=dict)  # kept, with a text for each document
 

@@ -59,7 +59,8 @@ def train_tokenizer(
     """Train a tokenizer of at most `size` ids that reads the sample and all `characters`."""
     tokenizer, trainer = _SET_UPS[kind](size, lowercase)
     too_small = f"--vocab-size {size} cannot hold the characters of this text: raise it"
-    too_small += ", or give --kind bpe, which spells any character in bytes" * (kind != "bpe")
+    if kind != "bpe":
+        too_small += ", or give --kind bpe, which spells any character in bytes"
     characters += "_"  # which the recipe mntp masks with
     doubled = [2 * character for character in characters]  # to start a word, and to go on with one
     try:

@@ -33,14 +33,14 @@ _FOLDER = "bundles"
 _HEADER = 7 * 8  # the window, the part, the ids' type, and the bytes of the four arrays
 
 
-class _Packed(NamedTuple):
+class _PackedPassages(NamedTuple):
     """One part's passages for one window, as the bytes that a bundle holds."""
 
     window: int
     data: bytes | memoryview
 
     @classmethod
-    def of(cls, window: int, part: int, passages: Passages) -> "_Packed":
+    def of(cls, window: int, part: int, passages: Passages) -> "_PackedPassages":
         header = [window, part, ord(passages.ids.dtype.char), *(a.nbytes for a in passages)]
         return cls(window, b"".join(a.tobytes() for a in (np.array(header, np.int64), *passages)))
 
@@ -151,21 +151,23 @@ class _WriteBundle:
         runs = (found[first:stop] for first, stop in pairwise([*firsts, len(found)]))
         return write_sections(folder, path, ((own.data for own in run) for run in runs))
 
-    def _cut(self, part: int) -> list[_Packed]:
+    def _cut(self, part: int) -> list[_PackedPassages]:
         first, stop = self.text.first_tokens[part : part + 2].tolist()
         blocks = defaultdict[int, list[int]](list)
         for block in range(first // self.text.block, -(-stop // self.text.block)):
             blocks[self.assignment.window_of(block)].append(block)
         found = self.text.cut_part(part, map(np.array, blocks.values()))
-        return [_Packed.of(window, part, own) for window, own in zip(blocks, found, strict=True)]
+        return [
+            _PackedPassages.of(window, part, own) for window, own in zip(blocks, found, strict=True)
+        ]
 
 
-def _read_passages(folder: Location, ranges: Sequence[Range]) -> list[_Packed]:
+def _read_passages(folder: Location, ranges: Sequence[Range]) -> list[_PackedPassages]:
     found = []
     for data in read_ranges(folder, ranges):
         rest = memoryview(data)
         while rest:
             window, _, _, *sizes = np.frombuffer(rest[:_HEADER], np.int64).tolist()
-            found.append(_Packed(window, rest[: _HEADER + sum(sizes)]))
+            found.append(_PackedPassages(window, rest[: _HEADER + sum(sizes)]))
             rest = rest[_HEADER + sum(sizes) :]
     return found
