@@ -25,7 +25,7 @@ Parse = Callable[[Sequence[Any]], Records]
 
 
 class ReadCounts(NamedTuple):
-    """What one content of a slice gave."""
+    """How many documents one file's part of a slice gave, and which records they came from."""
 
     input: int  # the number of its file
     documents: int

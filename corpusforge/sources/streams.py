@@ -1,13 +1,16 @@
 """An input file's content: decompressed, and as a stream of UTF-8."""
 
+import bz2
 import codecs
 import io
 import lzma
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain, islice
 from typing import IO, Any, NamedTuple
 
@@ -26,6 +29,11 @@ CHUNK_BYTES = 1 << 18
 CHUNKS_PER_REQUEST = 64
 # What `zstd --long=31` needs.
 _LONG_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
+_DECODERS: dict[str, Callable[[], Any]] = {
+    "gzip": partial(zlib.decompressobj, wbits=31),
+    "bz2": bz2.BZ2Decompressor,
+    "xz": partial(lzma.LZMADecompressor, lzma.FORMAT_XZ),
+}
 BYTE_ORDER_MARK = "\ufeff".encode()
 NAME_THE_ENCODING = "name the file's encoding with --encoding, such as cp1252, gbk or utf-16-le"
 
@@ -35,47 +43,42 @@ def unpacked(
     location: ListedFile, compression: str | None, chunk_bytes: int = CHUNK_BYTES
 ) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     """Give the content, and the stored file, whose position shows how much is done."""
-    with location.reading(zstd.ZstdError), location.open() as raw:
+    with location.reading(zstd.ZstdError, zlib.error), location.open() as raw:
         stream = raw
         if location.stored.url:
             stream = pa.BufferedInputStream(
                 pa.PythonFile(raw, "r"), CHUNKS_PER_REQUEST * chunk_bytes
             )
-        if compression == "xz":
-            stream = io.BufferedReader(_XzStreams(stream))
-        elif compression == "zstd":
+        if compression == "zstd":
             stream = zstd.open(stream, options=_LONG_WINDOW)  # type: ignore[assignment]
         elif compression:
-            stream = pa.CompressedInputStream(stream, compression)
+            stream = io.BufferedReader(_Streams(stream, _DECODERS[compression]))
         yield stream, raw
 
 
-class _XzStreams(io.RawIOBase):
-    """The content of all the streams of an xz file.
+class _Streams(io.RawIOBase):
+    """The content of all the streams of a compressed file, each of which zeros may follow.
 
-    `lzma.open` takes the padding between two streams, or a damaged second one, for the end.
+    pyarrow refuses such padding, and `lzma.open` and `bz2.open` take it, or a damaged second
+    stream, for the end.
     """
 
-    def __init__(self, source: IO[bytes]) -> None:
-        self._source, self._decoder = source, lzma.LZMADecompressor()
+    def __init__(self, source: IO[bytes], new_decoder: Callable[[], Any]) -> None:
+        self._packed = iter(partial(source.read, 1 << 16), b"")
+        self._new_decoder, self._decoder = new_decoder, new_decoder()
 
     def readinto(self, buffer: Any) -> int:
-        data = b""
-        while not data:
-            packed = b""
+        packed = getattr(self._decoder, "unconsumed_tail", b"")  # only zlib hands input back
+        while self._decoder.eof or not (data := self._decoder.decompress(packed, len(buffer))):
             if self._decoder.eof:
-                rest = chain([self._decoder.unused_data], iter(self._read, b""))
+                rest = chain([self._decoder.unused_data], self._packed)
                 if not (packed := next(filter(None, (b.lstrip(b"\0") for b in rest)), b"")):
                     return 0
-                self._decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ)
-            elif self._decoder.needs_input and not (packed := self._read()):
+                self._decoder = self._new_decoder()
+            elif not (packed := next(self._packed, b"")):
                 raise EOFError("the compressed data is cut short")
-            data = self._decoder.decompress(packed, len(buffer))
         buffer[: len(data)] = data
         return len(data)
-
-    def _read(self) -> bytes:
-        return self._source.read(io.DEFAULT_BUFFER_SIZE)
 
     def readable(self) -> bool:
         return True

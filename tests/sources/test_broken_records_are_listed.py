@@ -67,6 +67,8 @@ def test_a_tables_broken_rows_are_listed(tmp_path):
         ("a.csv", b'id,text\n1,"a\n2,b\n3,c\n'),
         ("a.json", b'[{"text": "a"}, {"text": "b}, {"text": "c}, {"text": "d"}]'),
         ("a.txt", b"The tide rose over the bridge.\n" * 999 + bytes(999)),
+        ("wiki_00", b'<doc id="1">\n' + b"The tide rose.\n" * 999 + bytes(999) + b"\n</doc>\n"),
+        ("a.csv", b"id,text\n" + b"1,The tide rose.\n" * 999 + b"2,The" + bytes(999)),
     ],
 )
 def test_damage_that_may_reach_good_records_is_never_skipped(tmp_path, name, content):

@@ -1,8 +1,10 @@
+import gzip
 import io
 import json
-import lzma
 import random
 import tarfile
+import zipfile
+from contextlib import suppress
 
 import pyarrow as pa
 import pytest
@@ -12,17 +14,17 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
 from corpusforge.store.origins import Origins
-from tests.sources.helpers import read, read_records, refusal, write
-from tests.sources.samples import PACKERS, parquet
+from tests.sources.helpers import read, read_records, read_skipping, refusal, write
+from tests.sources.samples import PACKERS, arrow, parquet
 
 TEXTS = [f"Tide {number}." for number in range(4)]
 
 
-def tar_of(texts):
+def tar_of(texts, name=None):
     """Each member takes 1,024 bytes."""
     with tarfile.open(fileobj=(sink := io.BytesIO()), mode="w") as archive:
         for text in texts:
-            member = tarfile.TarInfo(f"{text}txt")
+            member = tarfile.TarInfo(name or f"{text}txt")
             member.size = len(text)
             archive.addfile(member, io.BytesIO(text.encode()))
     return sink.getvalue()
@@ -48,10 +50,72 @@ def test_joined_tars_are_read_whole(tmp_path):
     assert read(write(tmp_path / "a.tar", tar_of(TEXTS[:2]) + tar_of(TEXTS[2:]))) == TEXTS
 
 
-@pytest.mark.parametrize("padding", [4, 40_000])
-def test_xz_streams_may_be_padded(tmp_path, padding):
-    streams = [lzma.compress(f"{text}\n".encode()) + bytes(padding) for text in TEXTS]
-    assert read(write(tmp_path / "a.txt.xz", b"".join(streams)), documents="line") == TEXTS
+def zip_of(texts, name=None):
+    with zipfile.ZipFile(sink := io.BytesIO(), "w") as archive:
+        for text in texts:
+            archive.writestr(name or f"{text}txt", text)
+    return sink.getvalue()
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_members_of_one_name_are_all_read(tmp_path):
+    joined = b"".join(tar_of([text], "d.x/a.txt") for text in TEXTS)
+    for kind, data in ("tar", joined), ("zip", zip_of(TEXTS, "d.x/a.txt")):
+        path = write(tmp_path / f"a.{kind}", data)
+        assert read(path) == read(f"{kind}://d.x/*.txt::{path}") == TEXTS
+
+
+@pytest.mark.parametrize(("start", "stop"), [(4096, 30720), (4096, 8192), (4100, 30720)])
+def test_a_tar_with_zeroed_members_is_refused(tmp_path, start, stop):
+    data = bytearray(tar_of([f"Tide {number}." for number in range(20)]))
+    data[start:stop] = bytes(stop - start)
+    assert "zeroed" in refusal(write(tmp_path / "a.tar", data), broken_records="skip")
+
+
+def test_a_tar_may_end_as_any_writer_ends_it(tmp_path):
+    bare = tar_of(TEXTS)[:4096]
+    for size in 4608, 5120, 10240, 1 << 15, 1 << 20:
+        assert read(write(tmp_path / "a.tar", bare.ljust(size, b"\0"))) == TEXTS
+    assert read(write(tmp_path / "a.tar", tar_of(TEXTS[:2])[:3072] + tar_of(TEXTS[2:]))) == TEXTS
+
+
+def test_no_flipped_bit_in_a_zips_index_drops_a_member(tmp_path):
+    data = zip_of(TEXTS)
+    for at in range(first := data.index(b"PK\1\2"), first + 46):
+        path = write(tmp_path / "a.zip", data[:at] + bytes([data[at] ^ 16]) + data[at + 1 :])
+        with suppress(CorpusforgeError):
+            assert read(path) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("a.zip", zip_of),
+        ("a.parquet", lambda texts: parquet(pa.table({"text": texts}))),
+        ("a.feather", lambda texts: arrow(pa.table({"text": texts}), pa.ipc.new_file)),
+    ],
+)
+def test_joined_files_that_end_in_an_index_are_refused(tmp_path, name, pack):
+    assert "joined" in refusal(write(tmp_path / name, pack(TEXTS[:2]) + pack(TEXTS[2:])))
+
+
+@pytest.mark.parametrize("is_legacy", [False, True])
+def test_an_arrow_stream_is_read_to_its_end_marker(tmp_path, is_legacy):
+    data = arrow(pa.table({"text": TEXTS}), pa.ipc.new_stream, 1, use_legacy_format=is_legacy)
+    empty = arrow(pa.table({"text": TEXTS})[:0], pa.ipc.new_stream)
+    assert read(write(tmp_path / "a.arrow", data + empty + data)) == TEXTS * 2
+    for stop in range(0, len(data), 8):
+        assert "a.arrow" in refusal(write(tmp_path / "a.arrow", data[:stop]))
+    for stop in range(8, len(data) // 2, 8):
+        assert "a.arrow" in refusal(write(tmp_path / "a.arrow", data[:stop].ljust(999, b"\0")))
+
+
+@pytest.mark.parametrize("suffix", [".gz", ".bz2", ".xz"])
+@pytest.mark.parametrize("padding", [4, 80_000])
+def test_compressed_streams_may_be_padded(tmp_path, padding, suffix):
+    streams = [PACKERS[suffix](f"{text}\n".encode()) + bytes(padding) for text in TEXTS]
+    assert read(write(tmp_path / f"a.txt{suffix}", b"".join(streams)), documents="line") == TEXTS
+    assert read(write(tmp_path / "a.tgz", gzip.compress(tar_of(TEXTS)) + bytes(padding))) == TEXTS
 
 
 @pytest.mark.parametrize("suffix", [".gz", ".bz2", ".xz", ".zst"])
@@ -98,6 +162,11 @@ KINDS = {
             b"]\n",
             b'{"text":\n',
             b'{"text": "a"\n',
+            b'"id": 3}\n',
+            b'"text": "abc"}\n',
+            b"3}\n",
+            b'{"id": 1, "meta": {"text": "inner"}\n',
+            b'cut", "meta": {"text": "inner"}}\n',
         ],
     ),
     "a.csv": (
@@ -107,7 +176,6 @@ KINDS = {
     ),
     "lines.txt": (b"", [b"%d\n"], [b"caf\xc3\n", b"\xe9 \xe9\n"]),
     "stories.txt": (b"", [b"%d<|endoftext|>"], [b"a\n\xe9.<|endoftext|>", b"\xe9.<|endoftext|>\n"]),
-    "a.fasta": (b"", [b">a\n%d\n"], [b">a\n\xe9\n"]),
     "wiki_00": (
         b"",
         [b'<doc id="1">\n%d\n</doc>\n'],
@@ -130,6 +198,27 @@ def test_skipping_loses_no_good_record_and_counts_each_broken_one(tmp_path, name
             assert [text for run in runs for text in run.texts.strings()] == list(map(str, kept))
             assert sum(len(run.broken) for run in runs) == 12 - len(kept)
         assert runs[0].gaps == [sum(k < n for k in kept) for n in range(12) if n not in kept]
+
+
+def test_skipping_keeps_the_sequences_around_a_broken_one(tmp_path):
+    path = write(tmp_path / "a.fasta", b">a\nMK\n>b\n\xe9\n>c\n\xe9\n>d\nMV\n")
+    [run] = read_records(path, broken_records="skip")
+    assert (run.texts.strings(), len(run.broken), run.gaps) == (["MK", "MV"], 2, [1, 1])
+
+
+def test_a_record_is_kept_wherever_the_one_before_it_was_cut(tmp_path):
+    record = {"id": 12, "meta": {"id": 1, "text": "in"}, "tags": [True, "é"], "text": 'a {"b"}\n'}
+    line, good = json.dumps(record), json.dumps(record | {"text": "good"})
+    for broken in [line[:stop] for stop in range(1, len(line))] + ["\0" * 99]:
+        path = write(tmp_path / "a.jsonl", f"{good}\n" * 99 + f"{broken}{good}\n{good}")
+        texts, entries = read_skipping(path)
+        assert (texts, len(entries)) == (["good"] * 101, 1), broken
+
+
+@pytest.mark.parametrize("rest", ['"id": 3}', '"text": "abc"}', '", "id": 3}'])
+def test_the_rest_of_a_record_on_the_first_line_is_no_document(tmp_path, rest):
+    texts, broken = read_skipping(write(tmp_path / "a.jsonl", rest + '\n{"text": "a"}'))
+    assert (texts, len(broken)) == (["a"], 1)
 
 
 def test_a_record_may_give_several_documents_or_none(tmp_path):

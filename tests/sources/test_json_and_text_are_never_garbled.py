@@ -209,3 +209,15 @@ def test_fasta_gives_its_sequences(tmp_path, name, newline):
     path = write(tmp_path / name, gzip.compress(content) if name.endswith(".gz") else content)
     assert read(path) == read(path, length=1) == proteins
     assert "FASTA starts with a header" in refusal(write(tmp_path / "b.fa", "MKV\n>a\nMKV"))
+
+
+def test_fasta_may_be_joined_commented_and_numbered(tmp_path):
+    path = write(tmp_path / "a.fa", ">a #1\nACGT>b desc\nGG\n# a > b\n 61 acgt acgt ; note\n")
+    assert read(path) == read(path, length=1) == ["ACGT", "GGacgtacgt"]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.md"])
+@pytest.mark.parametrize(("gap", "end"), [("\n\n", "Thanks"), ("\n", "We thank all.")])
+def test_prose_below_a_quotation_is_no_fasta(tmp_path, name, gap, end):
+    text = gap.join(["> Quote of the day", "ACKNOWLEDGEMENTSANDTHANKS", end])
+    assert read(write(tmp_path / name, text)) == [text]

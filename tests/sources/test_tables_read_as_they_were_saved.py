@@ -132,3 +132,12 @@ def test_both_parsers_give_the_same_rows(tmp_path_factory, parts):
     with patch.object(csv_records, "_regular_table", return_value=None):
         by_python = outcome()
     assert outcome() == outcome(length=1) == by_python
+
+
+@pytest.mark.parametrize("texts", [["a", "b", "a"], []])
+def test_a_stream_of_categories_from_polars_is_read(tmp_path, texts):
+    polars = pytest.importorskip("polars")
+    polars.DataFrame({"text": texts}, {"text": polars.Categorical}).write_ipc_stream(
+        tmp_path / "a.arrow"
+    )
+    assert read(tmp_path / "a.arrow") == texts

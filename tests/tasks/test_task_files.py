@@ -5,6 +5,7 @@ import json
 from collections import Counter
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -217,3 +218,28 @@ def test_a_malformed_file_is_refused_in_one_line(task, name, content, message, w
     with pytest.raises(CorpusforgeError, match=message) as caught:
         read(task, written(name, content))
     assert name in str(caught.value) and "\n" not in str(caught.value)
+
+
+def test_a_parquet_file_with_damaged_pages_is_refused(written):
+    data = bytearray(parquet(LABELLED, row_group_size=1, use_dictionary=False))
+    group = pq.read_metadata(pa.BufferReader(data)).row_group(1)
+    for column in range(2):
+        data[group.column(column).data_page_offset + 1] = 2  # a kind of page that is passed over
+    with pytest.raises(CorpusforgeError, match="1 rows where it states 2"):
+        read("classify", written("a.parquet", data))
+
+
+def test_the_classes_that_datasets_saves_are_understood(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    columns = {"text": ["a", "b"], "label": [-1, 1], "tokens": [["a"], ["b", "c"]]}
+    rows = datasets.Dataset.from_dict(columns | {"ner_tags": [[0], [1, 2]], "odd": [[0], [0, -1]]})
+    tags = datasets.Sequence(datasets.ClassLabel(names=["O", "B-PER", "I-PER"]))
+    rows = rows.cast_column("ner_tags", tags).cast_column("odd", tags)
+    rows = rows.cast_column("label", datasets.ClassLabel(names=["no", "yes"]))
+    rows.to_parquet(tmp_path / "a.parquet")
+    rows.save_to_disk(tmp_path / "saved")
+    for path in tmp_path / "a.parquet", *tmp_path.glob("saved/*.arrow"):
+        assert [sentence.tags for sentence in read("tag", path)] == [["O"], ["B-PER", "I-PER"]]
+        assert [(e.texts, e.label) for e in read("classify", path)] == [(("b",), "1")]
+        with pytest.raises(CorpusforgeError, match="row 2: the tag -1 is none"):
+            read("tag", path, label_field="odd")

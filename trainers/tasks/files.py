@@ -3,16 +3,19 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+
+import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.report.terminal import say
 from corpusforge.sources.discover.listings import list_files
 from corpusforge.sources.discover.signatures import read_head
 from corpusforge.sources.formats.arrow import arrow_tables
-from corpusforge.sources.formats.blocks import Block
+from corpusforge.sources.formats.blocks import Block, require_no_hole
 from corpusforge.sources.formats.csv import rows_in
 from corpusforge.sources.formats.csv_layout import (
     DELIMITERS,
@@ -22,7 +25,7 @@ from corpusforge.sources.formats.csv_layout import (
     with_quoting,
 )
 from corpusforge.sources.formats.json import ARRAY, values_in, without_brackets
-from corpusforge.sources.formats.parquet import open_parquet
+from corpusforge.sources.formats.parquet import parquet_table
 from corpusforge.sources.names import named_format, suffix_of
 from corpusforge.sources.records.broken import BadRecord, Place
 from corpusforge.sources.records.schema import SURROGATE, shown
@@ -31,7 +34,6 @@ from corpusforge.sources.streams import (
     InputFile,
     chunks,
     codec_name,
-    open_seekable,
 )
 
 WITH_LISTS = ("JSON", "JSON Lines", "Parquet", "Arrow")  # formats whose fields may hold lists
@@ -75,6 +77,7 @@ class TaskRecord(NamedTuple):
 
     place: Place
     fields: dict[str, Any]  # by their names in lower case
+    classes: Mapping[str, list[str]] = {}  # by field, the names that its numbers stand for
 
     @classmethod
     def of(cls, place: Place, content: Any) -> "TaskRecord":
@@ -131,14 +134,15 @@ def open_file(argument: str, reading: Reading) -> TaskFile:
         text = b"".join(data for data, _ in chunks(file)).decode("utf-8-sig")
     except UnicodeError:
         raise CorpusforgeError(f"{location}: not utf-8 text; {NAME_THE_ENCODING}") from None
-    return TaskFile(file, re.sub("\r\n?", "\n", text))
+    text = re.sub("\r\n?", "\n", text)
+    require_no_hole(Block(file, text.encode()))
+    return TaskFile(file, text)
 
 
 def read_records(file: TaskFile, is_header: Callable[[Collection[str]], bool]) -> list[TaskRecord]:
     """Return JSON objects or a table's rows. Without a header, the columns are "1", "2", ..."""
     if file.format in ("Parquet", "Arrow"):
-        rows = enumerate(_columnar_rows(file.source), 1)
-        return [TaskRecord.of(Place(file.name, number, "row"), row) for number, row in rows]
+        return _columnar_records(file.source)
     block = Block(file.source, file.text.encode())
     if file.format in ("JSON", "JSON Lines"):
         values, place = values_in(block := without_brackets(block))
@@ -158,12 +162,26 @@ def read_records(file: TaskFile, is_header: Callable[[Collection[str]], bool]) -
     return _table_records(file, block.data, is_header)
 
 
-def _columnar_rows(file: InputFile) -> list[dict[str, Any]]:
+def _columnar_records(file: InputFile) -> list[TaskRecord]:
+    records: list[TaskRecord] = []
     with file.location.reading():
-        if file.format == "Arrow":
-            return [row for table in arrow_tables(file, list) for row in table.to_pylist()]
-        with open_seekable(file.location, file.compression) as source:
-            return list(open_parquet(file, source).read().to_pylist())
+        for table in arrow_tables(file, list) if file.format == "Arrow" else [parquet_table(file)]:
+            classes = _class_names(table.schema)
+            for row in table.to_pylist():
+                place = Place(file.location.label, len(records) + 1, "row")
+                records.append(TaskRecord.of(place, row)._replace(classes=classes))
+    return records
+
+
+def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    """Return the names of each column that `datasets` saved as a ClassLabel, or as lists of one."""
+    classes = {}
+    with suppress(LookupError, TypeError, ValueError, AttributeError):  # another program's file
+        for name, kind in json.loads(schema.metadata[b"huggingface"])["info"]["features"].items():
+            item = kind[0] if isinstance(kind, list) else kind.get("feature", kind)
+            if isinstance(item, dict) and item.get("_type") == "ClassLabel":
+                classes[name.strip().casefold()] = list(item["names"])
+    return classes
 
 
 def _table_records(

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.report.terminal import say
 from corpusforge.sources.records.broken import Place
 from corpusforge.trainers.tasks.files import Reading, TaskFile, TaskRecord, is_number, read_records
 
@@ -48,6 +49,10 @@ def read_labelled(file: TaskFile, reading: Reading) -> list[Labelled]:
     if not records:
         return []
     columns = _named_columns(records[0].fields, reading) or _headerless_columns(records, reading)
+    # In a column of classes, `datasets` writes -1 for a row that has none.
+    kept = [r for r in records if columns.label not in r.classes or r.get(columns.label) != -1]
+    if len(kept) < len(records):
+        say(f"{file.name}: rows skipped for having no label (-1): {len(records) - len(kept)}.")
     return [
         Labelled(
             record.place,
@@ -55,7 +60,7 @@ def read_labelled(file: TaskFile, reading: Reading) -> list[Labelled]:
             read_label(record, columns.label),
             columns,
         )
-        for record in records
+        for record in kept
     ]
 
 

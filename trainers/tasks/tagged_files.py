@@ -51,7 +51,12 @@ def _listed(record: TaskRecord, names: tuple[str, ...]) -> list[str]:
     """Return the items of a list, or of text with spaces between them."""
     if isinstance(record.get(*names), str):
         return record.text(*names).split()
-    return [record.as_text(item, names[0]) for item in record.items(*names)]
+    items = record.items(*names)
+    if classes := record.classes.get(next(n for n in names if record.fields.get(n) is not None)):
+        if unnamed := [item for item in items if item not in range(len(classes))]:
+            raise record.error(f"the tag {unnamed[0]} is none of the file's {len(classes)} classes")
+        items = [classes[int(item)] for item in items]
+    return [record.as_text(item, names[0]) for item in items]
 
 
 def _read_conll(file: TaskFile, reading: Reading) -> list[Tagged]:

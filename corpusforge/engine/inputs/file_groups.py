@@ -1,4 +1,4 @@
-"""Who reads the input. On a cluster it is the workers, and the driver sees none of the text."""
+"""Reads the input in groups of files: here, or on a cluster's workers, which keep the text."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

@@ -1,18 +1,25 @@
 """The members of tar and zip archives."""
 
 import io
+import math
 import posixpath
+import re
 import tarfile
 import threading
 import uuid
 import weakref
 import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import IO, Any, Self, cast
+from functools import lru_cache, partial
+from typing import IO, Any, NamedTuple, cast
 
 from corpusforge.sources.streams import open_seekable
 from corpusforge.storage.listing import ListedFile
+
+_STEM = re.compile(r"(.*/)?.[^.]*|", re.DOTALL)  # a path without its endings
+_TAR_END = 2 * tarfile.BLOCKSIZE  # the zeros that end a tar
 
 
 @dataclass(frozen=True)
@@ -33,58 +40,78 @@ class Archive:
         """Return the files by name, without links. Each label is a URL for just that member."""
         with self.location.reading(Exception):
             entries = _index(self).entries
-        found = {}
-        for path, (_, size) in entries.items():
-            name = posixpath.normpath(path).lstrip("/")
-            label = f"{self.kind}://{name}::{self.location}"
-            found[name] = ListedFile(label, path, size, archive=self)
-        return found
+        return {
+            name: ListedFile(f"{self.kind}://{name}::{self.location}", name, own.size, archive=self)
+            for name, own in entries.items()
+        }
 
     def open(self, path: str) -> IO[bytes]:
         return cast(IO[bytes], _Member(_index(self), path))
 
 
+class _Entry(NamedTuple):
+    """A file as its archive lists it."""
+
+    path: str
+    size: int
+    open: Callable[[], Any]
+
+
 class _Index:
-    """An open archive. Opening it reads its whole index, so its members share that work."""
+    """An open archive. Opening it reads its whole index, so its members share that work.
+
+    A name may be there several times. The second a.txt is then called a_(2).txt, and so on.
+    """
 
     def __init__(self, archive: Archive) -> None:
         source = open_seekable(archive.location, archive.compression, in_order=False)
         weakref.finalize(self, source.close)
         self.lock = threading.Lock()
-        self.extract: Any
-        self.entries: dict[str, tuple[Any, int]]  # what `extract` takes, and the size
-        if archive.kind == "zip":
-            zipped = zipfile.ZipFile(source)
-            self.entries = {i.filename: (i, i.file_size) for i in zipped.filelist if not i.is_dir()}
-            self.extract = zipped.open
-            return
-        # Archives that were joined have blocks of zeros between them.
-        tar = tarfile.TarFile(fileobj=source, tarinfo=_CheckedHeader, ignore_zeros=True)
-        self.entries = {info.name: (info, info.size) for info in tar if info.isfile()}
-        self.extract = tar.extractfile
-        if not getattr(tar, "ends_in_zeros", False):
-            raise tarfile.ReadError("the archive is cut short")
+        self.entries, seen = dict[str, _Entry](), Counter[str]()
+        for entry in (_zip_entries if archive.kind == "zip" else _tar_entries)(source):
+            name = path = posixpath.normpath(entry.path).lstrip("/")
+            while name in self.entries:
+                seen[path] += 1
+                name = _STEM.sub(rf"\g<0>_({seen[path] + 1})", path, count=1)
+            self.entries[name] = entry
 
 
 _index = lru_cache(maxsize=10)(_Index)  # one for each thread that reads ahead, and some to spare
 
 
-class _CheckedHeader(tarfile.TarInfo):
-    """Makes tarfile report a bad or missing header, which it takes for the end of the archive."""
+def _zip_entries(source: IO[bytes]) -> list[_Entry]:
+    """Return a zip's files. zipfile reads only the last index, and does not count its entries."""
+    zipped = zipfile.ZipFile(source)
+    found = zipped.filelist
+    stated = zipfile._EndRecData(source)[zipfile._ECD_ENTRIES_TOTAL]  # type: ignore[attr-defined]
+    if stated not in (len(found), len(found) & 0xFFFF, 0xFFFF):  # some writers count in 16 bits
+        raise zipfile.BadZipFile(f"its index has {len(found)} members where it states {stated}")
+    if min((info.header_offset for info in found), default=0):
+        raise zipfile.BadZipFile("it is damaged, or several zips were joined: give them one by one")
+    files = (info for info in found if info.file_size or not info.is_dir())
+    return [_Entry(info.filename, info.file_size, partial(zipped.open, info)) for info in files]
 
-    @classmethod
-    def fromtarfile(cls, tar: Any) -> Self:
-        try:
-            header = super().fromtarfile(tar)
-        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
-            tar.ends_in_zeros = True
-            raise
-        except tarfile.InvalidHeaderError as error:  # type: ignore[attr-defined]
-            raise tarfile.ReadError(
-                f"the header at byte {tar.offset:,} is damaged ({error})"
-            ) from None
-        tar.ends_in_zeros = False
-        return header
+
+def _tar_entries(source: IO[bytes]) -> Iterator[_Entry]:
+    """Yield the files of a tar, or of several that were joined.
+
+    tarfile takes any bad or zeroed header for the end. A true end is two blocks of zeros, which
+    most writers pad to a record of 10,240 bytes. The file may also be padded to a power of two.
+    """
+    start, is_last = 0, False
+    record = max(tarfile.RECORDSIZE, math.gcd(source.seek(0, io.SEEK_END), 1 << 24))
+    while not is_last:
+        source.seek(start)
+        tar = tarfile.TarFile(fileobj=source)
+        yield from (_Entry(i.name, i.size, partial(tar.extractfile, i)) for i in tar if i.isfile())
+        source.seek(tar.offset)
+        after = source.read(record + _TAR_END)
+        zeros = (len(after) - len(after.lstrip(b"\0"))) // tarfile.BLOCKSIZE * tarfile.BLOCKSIZE
+        is_last, end = not after.strip(b"\0\r\n"), tar.offset + zeros
+        is_padded = is_last or (end - start) % tarfile.RECORDSIZE == 0
+        if zeros != _TAR_END and not (is_padded and 0 < zeros < record + _TAR_END):
+            raise tarfile.ReadError(f"it is damaged, zeroed or cut short at byte {tar.offset:,}")
+        start = end
 
 
 class _Member(io.BufferedIOBase):
@@ -93,7 +120,7 @@ class _Member(io.BufferedIOBase):
     def __init__(self, index: _Index, path: str) -> None:
         self._index = index
         with index.lock:
-            self._stream: IO[bytes] = index.extract(index.entries[path][0])
+            self._stream: IO[bytes] = index.entries[path].open()
 
     def read(self, size: int | None = -1) -> bytes:
         with self._index.lock:

@@ -131,7 +131,9 @@ _WRITTEN = (
     _row(
         "FASTA",
         "prose",
-        rb"\s*>[^\r\n]*[\r\n]+([A-Z][A-Z*-]{19,}|[acgtunACGTUN]{20,}) *([\r\n]|\Z)",
+        # A long run right below the first header, and no line of words anywhere.
+        rb"\s*>[^\r\n]*(\r\n?|\n)(?=[A-Z][A-Z*-]{19}|[acgtunACGTUN]{20})"
+        rb"([A-Za-z*-]*+ *+([>;][^\r\n]*+)?+([\r\n]|\Z))*+\Z",
     ),
 )
 TABS = _row("tsv", "records", rb"")

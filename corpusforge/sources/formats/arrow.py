@@ -1,10 +1,11 @@
 """Arrow tables and files: cutting them by their decoded size, and converting their rows."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,12 +22,15 @@ from corpusforge.sources.slices import (
     slice_of,
     too_large,
 )
-from corpusforge.sources.streams import InputFile, open_seekable
+from corpusforge.sources.streams import CHUNK_BYTES, InputFile, open_seekable
 from corpusforge.storage.listing import ListedFile
 from corpusforge.text.records import Records
 
 BATCH_ROWS = 1024  # a mean size says little about a run of long rows, so their number is limited
 STRING_TYPES = (pa.string(), STRING, pa.string_view(), pa.binary(), pa.large_binary())
+_MESSAGE = b"\xff" * 4  # starts each message of a stream, in files from 2019 on
+
+Choose = Callable[[list[str]], list[str]]  # picks among the names of columns
 
 
 class TableRows(NamedTuple):
@@ -100,8 +104,14 @@ def batch_rows(rows: int, stored_bytes: int, length: int) -> int:
 def copied(table: pa.Table) -> pa.Table:
     """Return a compact copy. Pickling a view would take its parent and its dictionary along."""
     columns = [pa.concat_arrays(column.chunks) for column in table.columns]
-    plain = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
+    plain = [_decoded(c) if pa.types.is_dictionary(c.type) else c for c in columns]
     return pa.Table.from_arrays(plain, table.column_names)
+
+
+def _decoded(array: pa.DictionaryArray) -> pa.Array:
+    """Return the value of each row. Arrow cannot take from views, which polars writes."""
+    values = array.dictionary
+    return (values.cast(STRING) if values.type == pa.string_view() else values).take(array.indices)
 
 
 def decoded_sizes(array: pa.Array) -> Array:
@@ -169,24 +179,54 @@ def arrow_slices(schema: RecordSchema, file: InputFile, length: int) -> Iterator
     return table_slices(file.location, tables, schema, length, file.longest)
 
 
-def arrow_tables(file: InputFile, choose: Callable[[list[str]], list[str]]) -> Iterator[pa.Table]:
+def arrow_tables(file: InputFile, choose: Choose) -> Iterator[pa.Table]:
     """Yield the chosen columns of each batch of an Arrow file, in the file or stream format."""
     with file.location.reading(), open_seekable(file.location, file.compression) as source:
-        is_file = source.read(6) == b"ARROW1"
-        source.seek(0)
+        batches = _file_batches if source.read(6) == b"ARROW1" else _stream_batches
         try:
-            reader = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(source)
-            columns = choose(reader.schema.names)
-            for batch in (
-                map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
-            ):
-                table = pa.Table.from_batches([batch]).select(columns)
+            for table in batches(source, choose):
                 table.validate(full=True)  # the reader trusts the file's offsets
                 yield table
         except MemoryError:
             raise CorpusforgeError(
                 f"{file.location} is damaged, or has a record batch too large for memory"
             ) from None
+
+
+def _file_batches(source: IO[bytes], choose: Choose) -> Iterator[pa.Table]:
+    reader = pa.ipc.open_file(source)
+    columns = choose(reader.schema.names)
+    for batch in map(reader.get_batch, range(reader.num_record_batches)):
+        yield pa.Table.from_batches([batch]).select(columns)
+    end = source.tell() if reader.num_record_batches else 0
+    require_one_file(source, b"\0ARROW1ARROW1\0", source.seek(0, io.SEEK_END) - end)
+
+
+def _stream_batches(source: IO[bytes], choose: Choose) -> Iterator[pa.Table]:
+    """Yield the batches of one stream or several. pyarrow takes zeros, or no bytes, for an end."""
+    source.seek(start := 0)
+    while (head := source.read(4)) or not start:
+        source.seek(start)
+        reader = pa.ipc.open_stream(source)
+        columns, end = choose(reader.schema.names), source.tell()
+        for batch in reader:
+            end = source.tell()
+            yield pa.Table.from_batches([batch]).select(columns)
+        marker = _MESSAGE * (head == _MESSAGE) + bytes(4)
+        start = source.tell()
+        if source.seek(start - len(marker)) < end or source.read(len(marker)) != marker:
+            raise EOFError(f"it is zeroed or cut short at byte {end:,}, or was never closed")
+
+
+def require_one_file(source: IO[bytes], seam: bytes, unlisted: int) -> None:
+    """Refuse files that were joined, since the last one's footer would give the first one's rows.
+
+    The footer leaves `unlisted` bytes unexplained, so the `seam` of two files lies within as many.
+    """
+    for start in range(0, unlisted, CHUNK_BYTES):
+        source.seek(start)
+        if seam in source.read(min(CHUNK_BYTES, unlisted - start) + len(seam)):
+            raise OSError("several files were joined into it: give them one by one")
 
 
 def empty_slice(schema: RecordSchema, size: int) -> InputSlice:

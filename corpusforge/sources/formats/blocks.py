@@ -21,6 +21,7 @@ REQUEST_BYTES = 1 << 16  # what opening a remote file is worth, when slices are 
 Boundary = re.Pattern[bytes]  # any match must end between two records
 UNDECODED = re.compile("[\udc80-\udcff]")
 _ACCENTED = re.compile("[^\0-\x7f\udc80-\udcff]")
+_HOLE = bytes(64)  # as a download that stopped leaves
 
 
 class Block(NamedTuple):
@@ -129,6 +130,14 @@ def not_utf8(block: Block) -> str:
             return f"not utf-8 text; {streams.NAME_THE_ENCODING}"
         return "not utf-8 text"
     return ""
+
+
+def require_no_hole(block: Block) -> None:
+    """Refuse a run of NUL bytes, which may stand for any number of records."""
+    if (hole := block.data.find(_HOLE)) >= 0:
+        raise CorpusforgeError(
+            f"{block.places()(hole)}: a run of NUL bytes, which is no text; is the file complete?"
+        )
 
 
 def is_one_range(file: InputFile, length: int) -> bool:

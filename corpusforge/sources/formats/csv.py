@@ -14,7 +14,14 @@ import pyarrow.csv
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.formats.arrow import convert_regular
-from corpusforge.sources.formats.blocks import UNDECODED, Block, cut_stream, is_utf8, not_utf8
+from corpusforge.sources.formats.blocks import (
+    UNDECODED,
+    Block,
+    cut_stream,
+    is_utf8,
+    not_utf8,
+    require_no_hole,
+)
 from corpusforge.sources.formats.csv_layout import (
     DELIMITERS,
     HEADER_LINES,
@@ -118,6 +125,7 @@ def _parse(schema: RecordSchema, layout: CsvLayout, blocks: Sequence[Block]) -> 
 
 
 def _parse_block(schema: RecordSchema, layout: CsvLayout, block: Block) -> Records:
+    require_no_hole(block)
     indexes = {name: layout.names.index(name) for name in schema.select(layout.names)}
     with suppress(pa.ArrowInvalid):
         table = _regular_table(block, layout, indexes)

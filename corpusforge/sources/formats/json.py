@@ -41,6 +41,10 @@ LINE_BREAK = re.compile(r"[\r\n]")
 TOKEN = re.compile("[^ \t\r\n\ufeff]")  # files that were joined keep their byte-order marks
 ARRAY = "JSON array"  # the format of a file that is seen to hold one
 STRINGS = "JSON strings"  # ... or to hold a string on each line
+_OBJECT = re.compile(r'\{\s*"')
+_FIELD = re.compile(r'"([^"]*)"\s*:')
+_RECORD_ENDS = re.compile(r"[ \t\ufeff]*([\r\n\0{]|\Z)")  # as no value inside a record does
+_LINE_ENDS = re.compile(r'[ \t\ufeff]*([\r\n"]|\Z)')  # or the next string starts
 _DECODER = json.JSONDecoder()
 
 
@@ -153,10 +157,13 @@ def _values(text: str, format: str, undecodable: str) -> Iterator[tuple[int, Any
     # To check a record takes a wide copy of it, which a book on one line should be spared.
     end, is_plain = 0, not undecodable and not is_too_deep(text.encode())
     while token := TOKEN.search(text, end):
-        start = wrong = token.start()
+        start = wrong = noticed = token.start()
         problem = f"the record is nested more than {MAX_DEPTH} deep"
         try:
             value, end = _DECODER.raw_decode(text, start)
+            is_whole = isinstance(value, dict) or format == ARRAY or _LINE_ENDS.match(text, end)
+            if not is_whole:  # as in "id": 3}, the rest of a record
+                raise json.JSONDecodeError("Extra data", text, end)
             record = b"" if is_plain else text[start:end].encode()
         except UnicodeEncodeError as error:
             yield start + error.start, BadRecord(undecodable)
@@ -166,7 +173,7 @@ def _values(text: str, format: str, undecodable: str) -> Iterator[tuple[int, Any
             short = NEXT_RECORD.search(text, start, error.pos + 1) or error.pos == len(text)
             cause = "the record is not closed" if short else error.msg.removesuffix(" at")
             problem = f"not valid JSON ({cause}); repair or remove the record"
-            wrong = start if short else error.pos
+            wrong, noticed = start if short else error.pos, error.pos
         except ValueError:
             problem = "the record has a number of thousands of digits"
         except RecursionError:
@@ -176,8 +183,30 @@ def _values(text: str, format: str, undecodable: str) -> Iterator[tuple[int, Any
             continue
         # In a broken array there is no telling where the next record starts.
         yield wrong, (UnskippableRecord if format == ARRAY else BadRecord)(problem)
-        following = (NEXT_RECORD if INDENTED.match(text, start) else LINE_BREAK).search(text, start)
+        is_indented = INDENTED.match(text, start)
+        following = (NEXT_RECORD if is_indented else LINE_BREAK).search(text, start)
         end, is_plain = following.end() if following else len(text), False
+        if not is_indented:
+            end = start + _broken_length(text[start:end], noticed - start)
+
+
+def _broken_length(line: str, noticed: int) -> int:
+    """Return where a whole record follows the broken one that starts a line, or else its length.
+
+    That is 10 for {"a": "cut{"a": "whole"}. An object that starts before the fault was `noticed` is
+    a value of the broken record, unless it has the very field that it would be the value of.
+    """
+    end = 1
+    with suppress(RecursionError):
+        while opening := _OBJECT.search(line, end):
+            start, end = opening.start(), opening.end() - 1
+            with suppress(ValueError):
+                value, end = _DECODER.raw_decode(line, start)
+                if _RECORD_ENDS.match(line, end) and (
+                    opening.end() >= noticed or value.keys() & _FIELD.findall(line, 0, start)[-1:]
+                ):
+                    return start
+    return len(line)
 
 
 def _holds_strings(file: InputFile, first: bytes) -> bool:

@@ -4,6 +4,7 @@ A file does not say how large its rows are once decoded. A column may store each
 once, in a dictionary, so a few kilobytes can hold gigabytes.
 """
 
+import io
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import takewhile
@@ -22,9 +23,10 @@ from corpusforge.sources.formats.arrow import (
     decoded_sizes,
     empty_slice,
     parse_rows,
+    require_one_file,
     select,
 )
-from corpusforge.sources.formats.parquet_pages import pages_of
+from corpusforge.sources.formats.parquet_pages import extent_of, pages_of
 from corpusforge.sources.records.schema import RecordSchema
 from corpusforge.sources.slices import MAX_DOCUMENT_BYTES, SLICE_BYTES, InputSlice, slice_of
 from corpusforge.sources.streams import CHUNK_BYTES, InputFile, open_seekable
@@ -41,7 +43,7 @@ def parquet_slices(schema: RecordSchema, file: InputFile, length: int) -> Iterat
     """Leave each row group on a disk that is surely small to a worker, and decode the rest here."""
     location, is_direct = file.location, file.location.has_ranges and not file.compression
     with location.reading(), open_seekable(location, file.compression) as source:
-        parquet = open_parquet(file, source)
+        parquet = _open_whole(file, source)
         columns = select(schema, parquet.schema_arrow.names, location.label)
         metadata, prefixes = parquet.metadata, tuple(f"{name}." for name in columns)
         parse = partial(parse_rows, schema)
@@ -79,9 +81,27 @@ def parquet_slices(schema: RecordSchema, file: InputFile, length: int) -> Iterat
         _check_rows(file, row, total)
 
 
-def open_parquet(
-    file: InputFile, source: IO[bytes], metadata: pq.FileMetaData = None
-) -> pq.ParquetFile:
+def parquet_table(file: InputFile) -> pa.Table:
+    """Return all of a file that fits in memory."""
+    with file.location.reading(), open_seekable(file.location, file.compression) as source:
+        parquet = _open_whole(file, source)
+        table = parquet.read()
+    _check_rows(file, len(table), parquet.metadata.num_rows)
+    return table
+
+
+def _open_whole(file: InputFile, source: IO[bytes]) -> pq.ParquetFile:
+    """Open a file whose footer speaks for all of it."""
+    parquet = _open(file, source)
+    footer = parquet.metadata
+    last = map(footer.row_group, range(footer.num_row_groups)[-1:])
+    ends = [extent_of(group.column(n))[1] for group in last for n in range(group.num_columns)]
+    stop = source.seek(-8, io.SEEK_END) - footer.serialized_size
+    require_one_file(source, b"\0PAR1PAR1\x15", stop - max([0, *ends]))
+    return parquet
+
+
+def _open(file: InputFile, source: IO[bytes], metadata: pq.FileMetaData = None) -> pq.ParquetFile:
     size = SLICE_BYTES if file.location.url else CHUNK_BYTES
     return pq.ParquetFile(
         source,
@@ -100,7 +120,7 @@ def _parse_groups(
     groups: Sequence[tuple[int, int]],
 ) -> Records:
     with file.location.reading(), open_seekable(file.location, file.compression) as source:
-        parquet = open_parquet(file, source, metadata)
+        parquet = _open(file, source, metadata)
         batches = [_read_group(file, parquet, columns, *group) for group in groups]
     return parse_rows(schema, batches)
 

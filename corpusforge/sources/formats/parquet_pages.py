@@ -28,10 +28,15 @@ class ParquetPage(NamedTuple):
     size: int  # once it is decompressed
 
 
+def extent_of(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
+    """Return where a column chunk starts and ends in its file."""
+    start = chunk.dictionary_page_offset or chunk.data_page_offset
+    return start, start + chunk.total_compressed_size
+
+
 def pages_of(source: IO[bytes], chunk: pq.ColumnChunkMetaData) -> Iterator[ParquetPage]:
     """Yield the pages of a column chunk, up to any damage, which pyarrow will name."""
-    position = chunk.dictionary_page_offset or chunk.data_page_offset
-    end = position + chunk.total_compressed_size
+    position, end = extent_of(chunk)
     with suppress(LookupError, TypeError, ValueError, RecursionError):
         while position < end:
             source.seek(position)

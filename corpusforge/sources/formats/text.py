@@ -15,6 +15,7 @@ from corpusforge.sources.formats.blocks import (
     cut_file,
     is_utf8,
     not_utf8,
+    require_no_hole,
 )
 from corpusforge.sources.names import MARKUP, suffix_of
 from corpusforge.sources.records.broken import BadRecord, report
@@ -35,7 +36,6 @@ _BOUNDARIES = {
 }
 _BLANK_LINE = r"(?:[ \t\f\x{a0}\x{3000}]*\n)"
 _SEPARATORS = {"block": rf"\n{_BLANK_LINE}+", "line": rf"\n{_BLANK_LINE}*"}
-_HOLE = bytes(64)  # as a download that stopped leaves
 
 
 class TextReader:
@@ -101,22 +101,20 @@ class TextReader:
 
 
 def _sequences(block: Block, text: bytes) -> list[bytes]:
-    """Return FASTA's sequences, without their headers, comments and line breaks."""
-    before, *entries = re.sub(rb"\n;.*", b"", b"\n" + text).split(b"\n>")
+    """Return FASTA's sequences, without headers, comments, position numbers and line breaks."""
+    text = re.sub(rb";.*", b"", text.replace(b"#", b";").replace(BYTE_ORDER_MARK, b""))
+    before, *entries = re.split(rb">.*", text)  # where files were joined, even within a line
     if before.strip():
         raise CorpusforgeError(
             f"{block.places()(0)}: FASTA starts with a header such as >name; name another format "
             "with --set input.format=text"
         )
-    return [entry.partition(b"\n")[2].translate(None, b" \t\n") for entry in entries]
+    return [entry.translate(None, b" \t\n0123456789") for entry in entries]
 
 
 def _parts(block: Block) -> list[bytes]:
     """Return the text between end-of-text markers. Manuals only show those, and stay whole."""
-    if (hole := block.data.find(_HOLE)) >= 0:
-        raise CorpusforgeError(
-            f"{block.places()(hole)}: a run of NUL bytes, which is no text; is the file complete?"
-        )
+    require_no_hole(block)
     text = unix_text(block)
     is_marked = b"<" in text and suffix_of(block.file.name) not in MARKUP
     return markers.BETWEEN.split(text) if is_marked else [text]

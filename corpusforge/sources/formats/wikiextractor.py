@@ -13,6 +13,7 @@ from corpusforge.sources.formats.blocks import (
     cut_file,
     is_one_range,
     not_utf8,
+    require_no_hole,
 )
 from corpusforge.sources.formats.text import unix_text
 from corpusforge.sources.records.broken import BadRecord, UnskippableRecord, report
@@ -55,6 +56,7 @@ class WikiExtractorReader:
         return replace(records, texts=texts_of(bodies))
 
     def _tagged(self, block: Block) -> Records:
+        require_no_hole(block)
         data, undecodable = unix_text(block), not_utf8(block)
         place = block._replace(data=data).places()
         bodies, broken, gaps = list[bytes](), [], []
