@@ -11,7 +11,8 @@ from typing import Any
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.grouping import group_by_size
 from corpusforge.sources.checksums import checksum_of
-from corpusforge.sources.discover.search import Spread, find_files
+from corpusforge.sources.discover.search import BROKEN, Spread, find_files
+from corpusforge.sources.discover.signatures import BINARY, read_head
 from corpusforge.sources.discover.splits import copies, held_out
 from corpusforge.sources.formats.arrow import arrow_slices
 from corpusforge.sources.formats.csv import csv_slices
@@ -21,6 +22,7 @@ from corpusforge.sources.formats.parquet import parquet_slices
 from corpusforge.sources.formats.text import TextReader
 from corpusforge.sources.formats.wikiextractor import WikiExtractorReader
 from corpusforge.sources.names import CODE
+from corpusforge.sources.records.broken import BadRecord, Place, report
 from corpusforge.sources.records.documents import TextRecords
 from corpusforge.sources.records.fields import EveryString, WithKeptFields
 from corpusforge.sources.records.schema import RecordSchema
@@ -33,17 +35,20 @@ from corpusforge.sources.slices import (
     InputSlice,
     join_small,
     read_ahead,
+    slice_of,
+    texts_of,
 )
 from corpusforge.sources.streams import InputFile, codec_name
 from corpusforge.storage.listing import ListedFile, storable, stored_version
 from corpusforge.storage.threads import thread_pool
 from corpusforge.storage.urls import redact
+from corpusforge.text.records import Records
 
 Item = InputFile | TableInput | SpooledInput
 Fingerprint = dict[str, str | int]
 _GROUP_SLICES = 32
 _UNITS = {"WikiExtractor": "article", "WikiText": '" = Title = " heading', "FASTA": "sequence"}
-FIELDLESS = ("text", CODE, *_UNITS)
+FIELDLESS = ("text", CODE, BROKEN, *_UNITS)
 
 
 @dataclass(frozen=True)
@@ -275,7 +280,17 @@ def _readers(
         "WikiText": TextReader("article", schema.skips).slices,
         "FASTA": TextReader("sequence", schema.skips).slices,
         CODE: TextReader("code", schema.skips).slices,
+        BROKEN: lambda file, _: iter([slice_of(file.location.size, 0, _report_broken, file)]),
     }
+
+
+def _report_broken(files: Sequence[InputFile]) -> Records:
+    """Return one broken record for each of these files, which are named as text and are none."""
+    broken = []
+    for file in files:
+        problem = (read_head(file.location, file.encoding).signature or BINARY).problem
+        broken.append(report(Place(str(file.location), 1), BadRecord(f"the file {problem}"), True))
+    return Records(texts_of([]), broken=broken, gaps=[0] * len(files), counts=[0] * len(files))
 
 
 def _fingerprint(version_of: Callable[[ListedFile], str | None], item: Item) -> Fingerprint:

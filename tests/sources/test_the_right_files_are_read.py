@@ -29,7 +29,7 @@ def test_folders_and_globs_are_sorted_and_leave_out_hidden_and_built_files(tmp_p
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
     assert read(tmp_path) == ["a/y.jsonl", "a/z.md", "b.txt"]
     assert open_sources([tmp_path], Input()).skipped == [
-        f"{tmp_path}/{name}" for name in (".d.txt", ".git/", "logo.png")
+        f"{tmp_path}/{name}" for name in (".d.txt", ".git/", "half/", "logo.png", "out/")
     ]
     (tmp_path / "a" / "loop").unlink()
     assert read(f"{tmp_path}/**") == read(f"{tmp_path}/*") == read(tmp_path)
@@ -318,7 +318,7 @@ def test_images_are_no_text_to_lose_and_an_archive_may_be(tmp_path):
     assert len(read(tmp_path / "in")) == 1
     fill(tmp_path / "more", a_txt=9000)
     shutil.make_archive(tmp_path / "in/more", "tar", tmp_path / "more")
-    assert "both archives and other data" in refusal(tmp_path / "in")
+    assert "more text to skip than to read (archive" in refusal(tmp_path / "in")
 
 
 def test_an_archive_is_read_and_not_the_lists_of_its_files(tmp_path):

@@ -12,7 +12,7 @@ from corpusforge.storage.listing import ListedFile
 
 # `_posts/` and `_index.md` are data, so a leading underscore is not enough.
 _SIDE_FILE = re.compile(
-    r"(^|/)(\.|(_temporary|_delta_log|_spark_metadata|_logs|__MACOSX)/)"
+    r"(^|/)($|\.|(_temporary|_delta_log|_spark_metadata|_logs|__MACOSX)/)"
     r"|(^|/)(_SUCCESS|_(common_)?metadata|_(started|committed)_\w+"
     r"|(?i:(md5|sha\d*)[_-]?sums?|checksums)(\.(txt|json|[ct]sv))?"
     r"|dataset_infos?\.json|tokenizer\.json|cache-[0-9a-f]{16}\w*\.arrow)$"
@@ -22,9 +22,12 @@ _DATATROVE_LOGS = ("executor.json", "ranks_to_run.json", "stats.json", "stats/",
 _DATATROVE_FOLDER = re.compile(r"DataFolder\(path='(.*)', fs=")
 
 
-def by_products(files: Files) -> tuple[set[str], list[str]]:
-    """Return the names of hidden files and by-products, and notes for the summary."""
-    left_out, notes = set(filter(_SIDE_FILE.search, files)), []
+def by_products(files: Files) -> tuple[set[str], set[str], list[str]]:
+    """Return hidden files and by-products, strangers in a saved dataset, and notes for the summary.
+
+    Strangers are not read either, but they count as skipped text.
+    """
+    left_out, strangers, notes = set(filter(_SIDE_FILE.search, files)), set[str](), []
 
     def under(*prefixes: str) -> set[str]:
         return {name for name in files if name.startswith(prefixes)}
@@ -40,7 +43,8 @@ def by_products(files: Files) -> tuple[set[str], list[str]]:
             shards = _listed_in(files[name], "_data_files", "filename")
             if missing := [shard for shard in shards if folder + shard not in files]:
                 raise CorpusforgeError(f"{files[name]} lists {missing[0]}, which is missing")
-            left_out |= under(folder) - {folder + shard for shard in shards}
+            left_out.add(name)
+            strangers |= under(folder) - {folder + shard for shard in shards}
         elif last == "dataset_dict.json":
             splits = _listed_in(files[name], "splits")
             if len(splits) != 1 and "train" not in splits:
@@ -48,9 +52,10 @@ def by_products(files: Files) -> tuple[set[str], list[str]]:
                     f"{files[name]} lists the splits {', '.join(splits)}: give the folder of one"
                 )
             split = "train" if "train" in splits else splits[0]
-            left_out |= under(folder) - under(f"{folder}{split}/")
+            left_out |= {name, *under(*(f"{folder}{other}/" for other in splits if other != split))}
+            strangers |= under(folder) - under(f"{folder}{split}/")
             notes.append(f'split "{split}" of a DatasetDict')
-    return left_out, notes
+    return left_out, strangers, notes
 
 
 def _load(location: ListedFile) -> Any:

@@ -29,7 +29,8 @@ class Listing(NamedTuple):
 
     label: str
     kind: Literal["file", "folder", "glob"]
-    # By their names under the folder, or under a glob's fixed part. A hidden folder is one entry.
+    # By their names under the folder, or under a glob's fixed part. A hidden or built folder is
+    # one entry, whose label ends in a slash.
     files: dict[str, ListedFile]
 
     def glob(self, pattern: str) -> str:
@@ -49,11 +50,13 @@ class Listing(NamedTuple):
 
 
 def _patterns(name: str) -> Iterator[str]:
-    """Yield ever narrower globs for a name: **/*.txt, a/**/*.txt and a/b.txt for a/b.txt."""
+    """Yield globs for a name, best first: **/*.txt, a/**/*.txt, a/**/* and a/b.txt."""
     *folders, last = glob.escape(name).split("/")
     ending = "".join(re.findall(r"(?:\.\w+)?(?:\.gz|\.bz2|\.xz|\.zstd?)?$", last))
     for depth in range(len(folders) + 1 if ending else 0):
         yield "/".join([*folders[:depth], "**", f"*{ending}"])
+    for depth in range(1, len(folders) + 1):
+        yield "/".join([*folders[:depth], "**", "*"])
     yield glob.escape(name)
 
 
@@ -161,7 +164,9 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str
     real = os.path.realpath(folder)
     with os.scandir(folder) as scan:
         entries = {entry.name: entry for entry in scan}
-    if real not in above and not _is_built_here(entries):
+    if _is_built_here(entries):
+        yield prefix, ListedFile(f"{folder}/", real, 0)
+    elif real not in above:
         above |= {real}
         for name, entry in entries.items():
             if name.startswith("."):
@@ -256,7 +261,7 @@ def _visible(files: Files) -> dict[str, ListedFile]:
     )
     found = {}
     for name, location in files.items():
-        if not name.startswith(built):
-            shown = hidden[0] if (hidden := _HIDDEN.match(name)) else name
-            found[shown] = location._replace(label=location.label.replace(name, shown, 1))
+        shown = next(filter(name.startswith, built), name)
+        shown = hidden[0] if (hidden := _HIDDEN.match(shown)) else shown
+        found[shown] = location._replace(label=location.label.replace(name, shown, 1))
     return found

@@ -7,14 +7,8 @@ from typing import Any, NamedTuple
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.discover.by_products import by_products
-from corpusforge.sources.discover.folders import (
-    ARCHIVE,
-    choose_files,
-    data_format,
-    is_notice,
-    require_most_read,
-    takes_code,
-)
+from corpusforge.sources.discover.folders import choose_files, data_format, takes_code
+from corpusforge.sources.discover.kinds import is_notice
 from corpusforge.sources.discover.listings import (
     Files,
     Listing,
@@ -22,10 +16,18 @@ from corpusforge.sources.discover.listings import (
     list_stored,
     list_within,
 )
-from corpusforge.sources.discover.signatures import BINARY, CHECKSUMS, TABS, Signature, read_head
-from corpusforge.sources.discover.splits import is_all_splits, require_one_corpus
+from corpusforge.sources.discover.signatures import (
+    BINARY,
+    CHECKSUMS,
+    CUT_SHORT,
+    TABS,
+    Signature,
+    read_head,
+)
+from corpusforge.sources.discover.skipped import ARCHIVE, require_most_read, several_kinds
+from corpusforge.sources.discover.splits import held_out, is_all_splits, require_one_corpus
 from corpusforge.sources.formats.csv_layout import find_header
-from corpusforge.sources.names import CODE, named_format
+from corpusforge.sources.names import CODE, MARKUP, named_format, suffix_of, uncompressed
 from corpusforge.sources.settings import Input
 from corpusforge.sources.slices import MAX_THREADS
 from corpusforge.sources.streams import InputFile
@@ -36,6 +38,8 @@ NAME_IT = (
     "name it with --set input.format=json, csv, tsv, text, code, parquet, arrow, fasta or "
     "wikiextractor"
 )
+_MAGIC_BYTES = 10  # every compressed file has more, and shows its kind within them
+BROKEN = "broken"  # the format of a text file that --skip-broken leaves out as one record
 
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # `map`, on any machines
 
@@ -46,7 +50,7 @@ class FoundFiles(NamedTuple):
     files: list[InputFile]  # in order
     skipped: list[ListedFile]
     notes: list[str]  # for the summary
-    archives: Sequence[ListedFile] = ()  # that are yet to be searched
+    archives: Sequence[str] = ()  # the names of those that are yet to be searched
 
 
 def find_files(
@@ -55,14 +59,37 @@ def find_files(
     """Yield the files of each argument. They are opened through `spread`, a job to an archive."""
     stored = [(argument, list_stored(argument)) for argument in arguments]
     outer: list[FoundFiles] = list(spread(partial(_find, options, any_split), stored))
-    archives = [archive for found in outer for archive in found.archives]
-    inner = iter(spread(partial(_search_archive, options), archives))
-    for found in outer:
-        for members in islice(inner, len(found.archives)):
+    listings = [listing for _, listing in stored]
+    pairs = list(zip(listings, outer, strict=True))
+    archives = [listing.files[name] for listing, found in pairs for name in found.archives]
+    inner = iter(spread(partial(_search_archive, options, any_split), archives))
+    for listing, found in pairs:
+        contents = dict(zip(found.archives, islice(inner, len(found.archives)), strict=True))
+        for members in contents.values():
             found.files.extend(members.files)
             found.skipped.extend(members.skipped)
             found.notes.extend(members.notes)
+        if not found.files:
+            raise CorpusforgeError(f"nothing to read in {listing.label}")
+        _require_alike(listing, contents, any_split)
         yield found
+
+
+def _require_alike(listing: Listing, archives: Mapping[str, FoundFiles], any_split: bool) -> None:
+    """Refuse archives whose members would be refused together: code and data, or two splits."""
+    members = [(name, file) for name, found in archives.items() for file in found.files]
+    kinds = {
+        name: CODE if file.format == CODE else "data"
+        for name, file in members
+        if suffix_of(file.name) not in MARKUP
+    }
+    if len(set(kinds.values())) > 1:
+        raise several_kinds(listing, kinds, "holds archives of both source code and data")
+    data = {f.name: f.location for _, f in members if f.format != CODE and not is_notice(f.name)}
+    if not any_split and (held := set(held_out(data))):
+        kinds = dict.fromkeys(archives, "other")
+        kinds |= {name: "test or validation" for name, file in members if file.name in held}
+        raise several_kinds(listing, kinds, "holds archives of several splits")
 
 
 def _find(options: Input, any_split: bool, stored: tuple[str, Listing]) -> FoundFiles:
@@ -81,11 +108,17 @@ def _find(options: Input, any_split: bool, stored: tuple[str, Listing]) -> Found
     return FoundFiles([file], [], [])
 
 
-def _search(listing: Listing, options: Input, any_split: bool = False) -> FoundFiles:
+def _search(listing: Listing, options: Input, any_split: bool) -> FoundFiles:
     """Return the files to read in a folder, among a glob's matches or in an archive."""
-    left_out, notes = by_products(listing.files)
+    if "" in listing.files:
+        raise CorpusforgeError(
+            f"{listing.label} is a built folder, which holds tokens and no text: give the files "
+            "that it was built from"
+        )
+    left_out, strangers, notes = by_products(listing.files)
     files = {name: place for name, place in listing.files.items() if name not in left_out}
-    formats = choose_files(listing, files, options)
+    own = {name: place for name, place in files.items() if name not in strangers}
+    formats, lists = choose_files(listing, own, options)
     data = {name: files[name] for name in formats if not is_notice(name)}
     if not is_all_splits(data):  # a program's tests are part of it
         data = {name: place for name, place in data.items() if formats[name] != CODE}
@@ -99,18 +132,16 @@ def _search(listing: Listing, options: Input, any_split: bool = False) -> FoundF
             f"{listing.label} holds only other archives: unpack it, and give those"
         )
     else:
-        found = FoundFiles([], [], [], [files[name] for name in formats])
-    if not formats:
-        fix = f": no file's name gives its format; {NAME_IT}" if files else ""
-        raise CorpusforgeError(f"nothing to read in {listing.label}{fix}")
-    require_most_read(listing, files, formats)
+        found = FoundFiles([], [], notes, list(formats))
+    if options.format != "code":  # which asks for the text files, whatever lies beside them
+        require_most_read(listing, files, formats, lists, options)
     found.skipped.extend(place for name, place in listing.files.items() if name not in formats)
     return found
 
 
-def _search_archive(options: Input, location: ListedFile) -> FoundFiles:
+def _search_archive(options: Input, any_split: bool, location: ListedFile) -> FoundFiles:
     if members := list_archive(location):
-        return _search(members, options)
+        return _search(members, options, any_split)
     signature = read_head(location).signature
     problem = signature and signature.problem
     raise CorpusforgeError(f"{location} {problem or 'is damaged: fetch it again'}")
@@ -124,14 +155,18 @@ def _readable(places: Files, formats: Mapping[str, str], options: Input) -> list
 
     threads = MAX_THREADS if any(place.url for place in places.values()) else 0
     found = dict(zip(formats, work_ahead(identify, formats, threads, len(formats)), strict=True))
-    files = [file for file in found.values() if isinstance(file, InputFile)]
+    has_text = any(isinstance(file, InputFile) for file in found.values())
     for name, file in found.items():
         if isinstance(file, Signature):
             is_stray = formats[name] == CODE or (file.is_binary and not named_format(name))
             is_stray |= file is CHECKSUMS
-            if not files or not (is_stray or options.broken_records == "skip"):
+            is_record = formats[name] == "text" and options.documents == "file"
+            is_record &= file.kind in ("binary", "markup") and uncompressed(name) == name
+            if not has_text or not (is_stray or (is_record and options.broken_records == "skip")):
                 raise _refusal(places[name], file)
-    return files
+            if not is_stray:
+                found[name] = InputFile(places[name], name, BROKEN, None, options.encoding)
+    return [file for file in found.values() if isinstance(file, InputFile)]
 
 
 def _identify(
@@ -142,6 +177,9 @@ def _identify(
     # Among source code, a file of another type is text only if all its first bytes are.
     is_stray = format == CODE and named != CODE and not (named and options.format == "code")
     head = read_head(location, options.encoding, unpacks=not is_stray)
+    is_short = not head.compression and not head.signature and len(head.text) < _MAGIC_BYTES
+    if is_short and uncompressed(name) != name:
+        return CUT_SHORT
     if signature := head.signature:
         if signature.kind == "table" and format != CODE:
             format, is_read = signature.name, options.format in ("auto", signature.name.lower())

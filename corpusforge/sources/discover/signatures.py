@@ -66,6 +66,12 @@ _STORED = (
         rb"7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18|\x1f\x9d",
         "is packed by 7z, RAR, LZ4 or compress, which are not read: unpack it first",
     ),
+    _row(
+        "database",
+        "binary",
+        rb"SQLite format 3\0|ORC[\0-\x1f].{0,999}\0|Obj\x01",
+        "is an SQLite, ORC or Avro file: export its text to Parquet or JSON Lines",
+    ),
     _row("PDF", "binary", rb"%PDF-\d", "is a PDF file: extract its text first"),
     IMAGE,
 )
@@ -90,14 +96,16 @@ CHECKSUMS = _row(
     rb"([0-9a-f]{32,128} +\S+\.\w+\r?(\n|\Z))++[^\n]*\Z",
     "is a list of checksums: leave it out",
 )
+LFS_POINTER = _row(
+    "LFS pointer",
+    "no text",
+    rb"version https://git-lfs\.github\.com/spec/v1\s+oid ",
+    "is a Git LFS pointer, not the file itself: run git lfs pull in its repository",
+)
+CUT_SHORT = _row("cut short", "no text", rb"", "is too short for compressed data: fetch it again")
 _WRITTEN = (
     CHECKSUMS,
-    _row(
-        "LFS pointer",
-        "no text",
-        rb"version https://git-lfs\.github\.com/spec/v1\s+oid ",
-        "is a Git LFS pointer, not the file itself: run git lfs pull in its repository",
-    ),
+    LFS_POINTER,
     _row(
         "WARC",
         "no text",
