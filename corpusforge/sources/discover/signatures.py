@@ -90,6 +90,8 @@ BINARY = _row(
     rb"",
     "has NUL bytes, so it is binary, or else text that needs an --encoding such as utf-16-le",
 )
+# Arrays of small numbers look like wide text that has no byte-order mark.
+MERELY_BINARY = (BINARY, *(wide for wide in _WIDE if wide.name.endswith(("-le", "-be"))))
 CHECKSUMS = _row(
     "checksums",
     "markup",
