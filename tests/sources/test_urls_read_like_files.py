@@ -44,7 +44,7 @@ def test_files_folders_and_globs_on_s3(bucket):  # noqa: F811
     sources = open_sources([f"{bucket.url}/my set/"], Input())
     assert [file.name for file in sources.inputs] == [f"data/{name}" for name in sorted(FILES)]
     assert (sources.skipped, sources.paths) == (
-        [f"{bucket.url}/my set/{name}" for name in (".hidden/", "README.md")],
+        [f"{bucket.url}/my set/{name}" for name in (".hidden/", "README.md", "out/")],
         [],
     )
     assert read(f"{bucket.url}/*/**/*.jsonl.?z") == TEXTS * 2
