@@ -26,10 +26,13 @@ _SETTINGS = ("yaml", "yml", "toml", "ini", "cfg", "html", "xml", "po", "jinja", 
 _MEANT_AS_DATA = re.compile(r"(train(ing)?|data(sets?)?|corp(us|ora))(?![a-z])", re.IGNORECASE)
 
 
-def choose_files(listing: Listing, files: Files, options: Input) -> tuple[dict[str, str], set[str]]:
+def choose_files(
+    listing: Listing, files: Files, options: Input, is_benchmark: bool
+) -> tuple[dict[str, str], set[str]]:
     """Return the format of each file to read, and the lists and settings that are passed over.
 
-    The files to read are all source code, all archives, or all data.
+    The files to read are all source code, all archives, or all data. Every string of a benchmark
+    is an item, so none of its JSON files is taken for settings.
     """
     if options.format == "code":
         return dict.fromkeys(files, CODE), set()
@@ -41,7 +44,7 @@ def choose_files(listing: Listing, files: Files, options: Input) -> tuple[dict[s
     archives = dict.fromkeys(filter(is_archive, files), ARCHIVE)
     lists = {name for name in formats if is_list(name, files[name], options)}
     data = {n for n in formats if not (n in lists or n in archives or is_notice(n))}
-    if has_code or any(named_format(name) == "text" for name in data):
+    if not is_benchmark and (has_code or any(named_format(name) == "text" for name in data)):
         lists |= {name for name in data if is_json_settings(name, files[name], options)}
     if not (data := data - lists):
         return archives or ({} if has_code else formats), lists

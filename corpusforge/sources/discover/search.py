@@ -54,15 +54,15 @@ class FoundFiles(NamedTuple):
 
 
 def find_files(
-    arguments: Sequence[str], options: Input, any_split: bool, spread: Spread
+    arguments: Sequence[str], options: Input, is_benchmark: bool, spread: Spread
 ) -> Iterator[FoundFiles]:
     """Yield the files of each argument. They are opened through `spread`, a job to an archive."""
     stored = [(argument, list_stored(argument)) for argument in arguments]
-    outer: list[FoundFiles] = list(spread(partial(_find, options, any_split), stored))
+    outer: list[FoundFiles] = list(spread(partial(_find, options, is_benchmark), stored))
     listings = [listing for _, listing in stored]
     pairs = list(zip(listings, outer, strict=True))
     archives = [listing.files[name] for listing, found in pairs for name in found.archives]
-    inner = iter(spread(partial(_search_archive, options, any_split), archives))
+    inner = iter(spread(partial(_search_archive, options, is_benchmark), archives))
     for listing, found in pairs:
         contents = dict(zip(found.archives, islice(inner, len(found.archives)), strict=True))
         for members in contents.values():
@@ -71,11 +71,13 @@ def find_files(
             found.notes.extend(members.notes)
         if not found.files:
             raise CorpusforgeError(f"nothing to read in {listing.label}")
-        _require_alike(listing, contents, any_split)
+        _require_alike(listing, contents, is_benchmark)
         yield found
 
 
-def _require_alike(listing: Listing, archives: Mapping[str, FoundFiles], any_split: bool) -> None:
+def _require_alike(
+    listing: Listing, archives: Mapping[str, FoundFiles], is_benchmark: bool
+) -> None:
     """Refuse archives whose members would be refused together: code and data, or two splits."""
     members = [(name, file) for name, found in archives.items() for file in found.files]
     kinds = {
@@ -86,19 +88,19 @@ def _require_alike(listing: Listing, archives: Mapping[str, FoundFiles], any_spl
     if len(set(kinds.values())) > 1:
         raise several_kinds(listing, kinds, "holds archives of both source code and data")
     data = {f.name: f.location for _, f in members if f.format != CODE and not is_notice(f.name)}
-    if not any_split and (held := set(held_out(data))):
+    if not is_benchmark and (held := set(held_out(data))):
         kinds = dict.fromkeys(archives, "other")
         kinds |= {name: "test or validation" for name, file in members if file.name in held}
         raise several_kinds(listing, kinds, "holds archives of several splits")
 
 
-def _find(options: Input, any_split: bool, stored: tuple[str, Listing]) -> FoundFiles:
+def _find(options: Input, is_benchmark: bool, stored: tuple[str, Listing]) -> FoundFiles:
     listing = list_within(*stored)
     if listing.kind != "file":
-        return _search(listing, options, any_split)
+        return _search(listing, options, is_benchmark)
     [(name, location)] = listing.files.items()
     if not location.archive and (members := list_archive(location)):
-        return _search(members, options, any_split)
+        return _search(members, options, is_benchmark)
     is_code = named_format(name) == CODE and takes_code(options)
     file = _identify(name, location, CODE if is_code else data_format(name, options), options)
     if isinstance(file, Signature):
@@ -108,7 +110,7 @@ def _find(options: Input, any_split: bool, stored: tuple[str, Listing]) -> Found
     return FoundFiles([file], [], [])
 
 
-def _search(listing: Listing, options: Input, any_split: bool) -> FoundFiles:
+def _search(listing: Listing, options: Input, is_benchmark: bool) -> FoundFiles:
     """Return the files to read in a folder, among a glob's matches or in an archive."""
     if "" in listing.files:
         raise CorpusforgeError(
@@ -118,11 +120,11 @@ def _search(listing: Listing, options: Input, any_split: bool) -> FoundFiles:
     left_out, strangers, notes = by_products(listing.files)
     files = {name: place for name, place in listing.files.items() if name not in left_out}
     own = {name: place for name, place in files.items() if name not in strangers}
-    formats, lists = choose_files(listing, own, options)
+    formats, lists = choose_files(listing, own, options, is_benchmark)
     data = {name: files[name] for name in formats if not is_notice(name)}
     if not is_all_splits(data):  # a program's tests are part of it
         data = {name: place for name, place in data.items() if formats[name] != CODE}
-    if not any_split:
+    if not is_benchmark:
         require_one_corpus(listing, data)
     if ARCHIVE not in formats.values():
         found = FoundFiles(_readable(files, formats, options), [], notes)
@@ -139,9 +141,9 @@ def _search(listing: Listing, options: Input, any_split: bool) -> FoundFiles:
     return found
 
 
-def _search_archive(options: Input, any_split: bool, location: ListedFile) -> FoundFiles:
+def _search_archive(options: Input, is_benchmark: bool, location: ListedFile) -> FoundFiles:
     if members := list_archive(location):
-        return _search(members, options, any_split)
+        return _search(members, options, is_benchmark)
     signature = read_head(location).signature
     problem = signature and signature.problem
     raise CorpusforgeError(f"{location} {problem or 'is damaged: fetch it again'}")
