@@ -99,9 +99,18 @@ def build(
         texts, held_out, benchmarks = map(_listed, (inputs, validation_input, decontaminate))
         with cluster as machines:
             plan = plan_build(
-                loaded, settings, texts, held_out, fields, dedup, bands, benchmarks, machines
+                loaded,
+                settings,
+                texts,
+                held_out,
+                fields,
+                dedup,
+                bands,
+                benchmarks,
+                folder,
+                machines,
             )
-            plan.require_outside(folder)
+            plan.require_outside()
             size = machines.memory if limit is None else limit
             budget = Budget(size, limit is not None, process_memory(len(plan.tokenizer.file)))
             budget.require(plan.worker_memory, "one worker")

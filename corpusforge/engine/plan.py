@@ -46,6 +46,7 @@ class BuildPlan:
     bands: Bands
     benchmarks: Benchmarks | None
     places: list[Location]  # the paths and URLs that the user gave as input
+    output: Location
 
     @cached_property
     def tokenizer_files(self) -> dict[str, bytes]:
@@ -69,16 +70,22 @@ class BuildPlan:
         reading = (own.needs for own in (*self.inputs.members, *self.pair_inputs.values()))
         return max(needs.memory for needs in (window_needs(self.recipe.window_tokens), *reading))
 
-    def require_outside(self, folder: Location) -> None:
+    def is_in_output(self, path: str) -> bool:
+        """Whether a local path is in the output folder, which may itself lie among the input."""
+        home = self.output.path
+        return home is not None and Path(path).resolve().is_relative_to(home.resolve())
+
+    def require_outside(self) -> None:
         """Refuse an output folder that holds any of the input."""
+        folder = self.output
         inside: list[Location | Path] = []
         if not folder.path:
             inside += [url for url in self.places if f"{url}/".startswith(f"{folder}/")]
         elif folder.exists():
-            home, inputs = folder.path.resolve(), (*self.inputs.members, *self.pair_inputs.values())
+            inputs = *self.inputs.members, *self.pair_inputs.values()
             paths: list[Path] = [path for own in inputs for path in own.paths]
             paths += self.benchmarks.sources.paths if self.benchmarks else []
-            inside += [path for path in paths if path.resolve().is_relative_to(home)]
+            inside += [path for path in paths if self.is_in_output(str(path))]
         if inside:
             raise CorpusforgeError(
                 f"the input {inside[0]} is in the output folder: give -o another folder"
@@ -127,6 +134,7 @@ def plan_build(
     dedup: str | None,
     bands: str | None,
     decontaminate: Sequence[Any],
+    output: Location,
     executor: Executor,
 ) -> BuildPlan:
     """Return the plan of a build. `settings` are the keys of `recipe` that the user gave."""
@@ -157,7 +165,9 @@ def plan_build(
         read = [*raw, *pairs.values(), benchmarks]
         require_used(recipe.input, [own.sources for own in read if own])
     recipe = recipe.revised(rename_files(recipe.model_dump(), public_name))
-    return BuildPlan(recipe, tokenizer, frame, inputs, pairs, dedup, minhash, benchmarks, places)
+    return BuildPlan(
+        recipe, tokenizer, frame, inputs, pairs, dedup, minhash, benchmarks, places, output
+    )
 
 
 def _require_turns_apart(recipe: Recipe, tokenizer: Tokenizer) -> None:

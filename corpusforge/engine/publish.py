@@ -47,7 +47,9 @@ def _named_as_planned(
             old.model_copy(update={"source": new.source})
             for old, new in zip(own.input_counts, planned.input_counts, strict=True)
         ]
-        names = {"inputs": planned.inputs, "skipped": planned.skipped, "input_counts": counts}
+        # A rerun finds its own folder among the input, and must still write the same manifest.
+        skipped = [e for e in planned.skipped if not (e.endswith("/") and plan.is_in_output(e))]
+        names = {"inputs": planned.inputs, "skipped": skipped, "input_counts": counts}
         local = (place.path for place in plan.places if place.path)
         return without_paths(own.model_copy(update=names), local)
 

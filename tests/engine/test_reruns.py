@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+import corpusforge
 from corpusforge import CorpusforgeError
 from corpusforge.store.manifest import read_manifest
 from tests.building import made_up_texts, write_jsonl
@@ -160,3 +161,13 @@ def test_an_interrupted_overwrite_survives_a_forgotten_option(source, out, writt
 
     build(source, out, seed=1, overwrite=True)
     assert written[0] == "train/shard-00001.arrow"
+
+
+def test_a_rerun_into_the_input_folder_leaves_the_manifest_as_it_was(tmp_path):
+    write_jsonl(tmp_path / "a.jsonl", made_up_texts(5))
+    manifests = []
+    for _ in range(2):
+        corpusforge.build("gpt2", tmp_path, tmp_path / "out", max_length=64)
+        manifests.append((tmp_path / "out/manifest.json").read_bytes())
+
+    assert manifests[0] == manifests[1]
