@@ -72,7 +72,7 @@ def test_a_text_beyond_spacys_limit_keeps_every_entity(tmp_path):
     assert texts.offsets[-1] > spacy.blank("en").max_length
     passages = cut_passages(texts)
     name = ruler(tmp_path, "Lake Tarn").removeprefix("spacy:")
-    pipeline = spacy_pipeline.Pipeline(name, frozenset(["entities"]))
+    pipeline = spacy_pipeline.SpacyPipeline(name, frozenset(["entities"]))
     spans = pipeline.find(passages, np.array([0, len(passages.offsets) - 1]))["entities"]
     assert list(spans.starts) == list(
         range(sentence.index("Lake"), texts.offsets[-1], len(sentence))
