@@ -61,7 +61,10 @@ class RunTokenizer:
                 return
 
     def _of_new_model(self, objective: Objective) -> dict[str, Any]:
-        """Without a special token to pad with, a decoder uses its end, and others get a new one."""
+        """Return a new model's padding settings.
+
+        If no special token pads, a decoder uses its end token, and any other model gets a new one.
+        """
         manifest, tokens = self._folder.manifest, self._tokenizer.tokens
         pad, is_causal = manifest.special_ids.get("pad"), objective == "causal"
         # Release 0.1.0 kept any padding token out of the text, and its runs have room for no other.
@@ -80,7 +83,7 @@ class RunTokenizer:
         return settings
 
     def _of_model(self, name: str) -> dict[str, Any]:
-        """The model keeps its settings and added tokens, if each id means the same to the data."""
+        """Take over a model's added tokens and return its settings, or refuse its vocabulary."""
         theirs = self._model_tokenizer
         tokens = TokenList(theirs.get_vocab(), theirs.get_added_vocab())
         if why := difference(self._tokenizer, tokens, "vocabulary"):

@@ -24,7 +24,7 @@ class Padder:
     def __init__(
         self, contents: Contents, model: ModelTraits, is_guess: bool, multiple: int, tokenizer: Any
     ) -> None:
-        """With `is_guess`, the model is only the family that the recipe names."""
+        """`is_guess` says that no model was given, so `model` is just the recipe's family."""
         self.model = replace(model, token_types=0)  # the examples have their own
         self._contents, self._is_guess, self._multiple = contents, is_guess, multiple
         self._batcher = Batcher(contents, self.model, BatchOptions(model=self.model))

@@ -37,7 +37,7 @@ class WordFinder:
     """Finds where words start: by two look-ups for most tokens, and in context for the rest."""
 
     def __init__(self, tokenizer: Tokenizer, has_own_words: bool = False) -> None:
-        """With `has_own_words`, a piece such as "##館" goes on with its word, in any script."""
+        """`has_own_words` says that the tokenizer finds words itself, and shows them by "##"."""
         pieces, model = _pieces(tokenizer), tokenizer.spec["model"]
         prefix = model.get("continuing_subword_prefix")
         self._has_false_spaces = bool(prefix or model.get("end_of_word_suffix"))

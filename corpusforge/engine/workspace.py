@@ -22,7 +22,6 @@ from corpusforge.store.card import CARD, dataset_card, is_card_of, set_aside
 from corpusforge.store.files import File, InnerPath, write_bytes
 from corpusforge.store.manifest import (
     MANIFEST,
-    TOKENIZER,
     WORKSPACE,
     Manifest,
     read_manifest,
@@ -30,7 +29,7 @@ from corpusforge.store.manifest import (
 )
 from corpusforge.store.side_files import TOKENS, WORDS
 from corpusforge.store.subfolders import flat, flat_path, paths_in
-from corpusforge.text.tokenizer_config import TOKENIZER_CONFIG
+from corpusforge.text.tokenizer_config import TOKENIZER, TOKENIZER_CONFIG
 
 _OWNED = "owned.json"  # while files are being moved, the list of all that corpusforge wrote
 _NUMBERED = re.compile(r"(corpus|train|validation)/(\d+/)?[a-z_]+(-\d+)*-\d{5,}\.arrow")

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.reading.folders import Folder, widest_folder
@@ -16,17 +17,26 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.json)")
 _ENDS_OF_CLASSES = ("<|endoftext|>", "</s>")  # which transformers knows without a config
 
 
-class ExportedIds(NamedTuple):
+@dataclass(frozen=True)
+class ExportedIds:
+    """The vocabulary and frame of an export, and the name of its tokenizer."""
+
     folder: Folder  # the one with the most tokens; the others may lack some added ones
     output: Path
-    size: int
-    frame: Frame
+
+    @property
+    def size(self) -> int:
+        return self.folder.manifest.vocabulary_size
+
+    @property
+    def frame(self) -> Frame:
+        return self.folder.manifest.frame
 
     @property
     def is_gpt2s(self) -> bool:
         return (self.size, self.frame.closing) == (50257, (50256,))
 
-    @property
+    @cached_property
     def name(self) -> str:
         """What `AutoTokenizer` loads it by: its name on the Hub if that has the same end token."""
         ours = self.folder.tokenizer
@@ -51,4 +61,4 @@ def shared_vocabulary(folders: Sequence[Folder], output: Path) -> ExportedIds:
                 f"({folder.tokenizer.spell_frame(own)}; {widest.tokenizer.spell_frame(frame)}): "
                 "build one again from its folder, with the other's recipe and text.special_tokens"
             )
-    return ExportedIds(widest, output, widest.manifest.vocabulary_size, frame)
+    return ExportedIds(widest, output)

@@ -19,11 +19,12 @@ from corpusforge.storage.retry import mark_reachable
 from corpusforge.storage.urls import is_web
 from corpusforge.store.files import File, require_sound
 from corpusforge.store.holdout import Hashed
-from corpusforge.store.manifest import TOKENIZER, Part, read_manifest
+from corpusforge.store.manifest import Part, read_manifest
 from corpusforge.store.tokenizers import stored_tokenizer
 from corpusforge.store.verdicts import DocumentStatus
 from corpusforge.text.comparing import difference
 from corpusforge.text.tokenizer import Tokenizer
+from corpusforge.text.tokenizer_config import TOKENIZER
 
 _MOST_MAPS = 8192  # Linux allows a process 65,530
 

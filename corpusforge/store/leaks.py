@@ -10,9 +10,10 @@ import numpy as np
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import UInt64s
 from corpusforge.storage.location import Location
-from corpusforge.store.manifest import DIGEST_MODULUS, TOKENIZER, Corpus, Manifest
+from corpusforge.store.manifest import DIGEST_MODULUS, Corpus, Manifest
 from corpusforge.store.ranges import PartIndex, open_part
 from corpusforge.store.verdicts import DocumentStatus
+from corpusforge.text.tokenizer_config import TOKENIZER
 
 _MOST_DOCUMENTS, _MOST_PARTS = 10_000_000, 8192
 _LEAST_OVERLAP = 0.02  # of the smaller corpus; unrelated ones share a little boilerplate

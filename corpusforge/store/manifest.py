@@ -17,7 +17,7 @@ from corpusforge.store.files import File, Record
 from corpusforge.store.holdout import Holdout
 from corpusforge.store.manifest_checksum import CHECKSUM, manifest_checksum, matches_first_request
 from corpusforge.text.frames import Frame
-from corpusforge.text.tokenizer_config import TOKENIZER as TOKENIZER
+from corpusforge.text.tokenizer_config import TOKENIZER
 from corpusforge.version import __version__
 
 FORMAT_VERSION = 3

@@ -18,7 +18,7 @@ KEPT, EXACT, NEAR, BENCHMARK = range(4)
 
 
 class DocumentStatus(NamedTuple):
-    """For each document of a part: its side of the split, and whether and why it is removed."""
+    """Says of each document in a part whether it is held out, and whether and why it is removed."""
 
     held_out: Bools
     reason: Bytes

@@ -30,6 +30,8 @@ def without_spelt_frames(records: Records, tokenizer: Tokenizer) -> tuple[Record
 
     Dialogues stay as they are, and so do records with spans, whose offsets count every character.
     """
+    if records.spans or records.turns:
+        return records, Counter()
     edges, (data, offsets), dropped = _edges_of(tokenizer), records.texts, Counter[str]()
     starts, stops = offsets[:-1].copy(), offsets[1:].copy()
     firsts, lasts = starts.copy(), stops - 1
@@ -37,7 +39,7 @@ def without_spelt_frames(records: Records, tokenizer: Tokenizer) -> tuple[Record
         firsts += data[firsts] <= ord(" ")
         lasts -= data[lasts] <= ord(" ")
     may_spell = np.isin(data[firsts], edges.first_bytes) | np.isin(data[lasts], edges.last_bytes)
-    for index in () if records.spans or records.turns else np.flatnonzero(may_spell):
+    for index in np.flatnonzero(may_spell):
         opening, closing = _spelt_frame(data[starts[index] : stops[index]].tobytes(), edges)
         starts[index] += len(opening)
         stops[index] -= len(closing)
