@@ -3,7 +3,6 @@ import json
 
 import pytest
 
-from corpusforge.recipes.files import load_recipe
 from corpusforge.sources.formats import json as json_records
 from tests.sources.helpers import json_lines, read, refusal, write, write_records
 
@@ -173,21 +172,6 @@ def test_records_inside_a_list_are_read_by_their_path(tmp_path, name):
     assert "--skip-broken" not in refusal(path)
     if name == "a.json":
         assert refusal(path).endswith('the list "data" has it: give --text-field data.text')
-
-
-@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
-@pytest.mark.parametrize(
-    "record",
-    [
-        {"messages": [{"role": "user", "content": "Hi"}]},
-        {"conversations": [{"from": "human", "value": "Hi"}]},
-    ],
-)
-def test_dialogues_are_sent_to_their_recipe(tmp_path, name, record):
-    path = write_records(tmp_path / name, [record])
-    for message in refusal(path), refusal(path, text_field=next(iter(record))):
-        assert message.endswith("the recipe ernie-dialogue")
-    assert read(path, **load_recipe("ernie-dialogue", {}).input.model_dump()) == ["Hi"]
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])

@@ -97,7 +97,7 @@ def test_inputs_are_described_and_fingerprinted_without_their_location(tmp_path)
     for name in ["a.jsonl.gz", "b/c.jsonl.gz"]:
         write(tmp_path / name, packed)
     sources = open_sources([tmp_path], Input())
-    assert sources.description == '2 JSON Lines files (gzip), text from field "text"'
+    assert sources.description.startswith('2 JSON Lines files (gzip), text from field "text"')
     assert sources.fingerprints() == [
         {"name": name, "size": len(packed), "xxh3_128": xxhash.xxh3_128_hexdigest(packed)}
         for name in ["a.jsonl.gz", "b/c.jsonl.gz"]

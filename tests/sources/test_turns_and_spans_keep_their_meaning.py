@@ -25,6 +25,7 @@ DIALOGUES = [
         {"messages": [{"role": "assistant", "content": "a", "tool_calls": [{"id": "f"}]}]},
         [(1, 'a\n[{"id": "f"}]')],
     ),
+    ({"conversation": [{"role": "bot", "content": "b", "reasoning_content": "a"}]}, [(1, "a\nb")]),
     ({"messages": messages(("User", PARTS))}, [(0, "a\nb")]),
     ({"messages": messages(("Jo", "a"), ("user", "b"))}, [(1, "a"), (0, "b")]),
     (

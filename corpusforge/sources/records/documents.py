@@ -1,4 +1,4 @@
-"""Records that hold one text, and perhaps spans of it."""
+"""Records that hold one text and perhaps spans of it, or a conversation to be read as one."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
@@ -21,17 +21,25 @@ from corpusforge.sources.records.schema import (
     shown,
     string_in,
 )
-from corpusforge.sources.records.turns import DIALOGUE_FIELDS
+from corpusforge.sources.records.turns import (
+    DIALOGUE_FIELDS,
+    as_document,
+    first_turns,
+    is_conversation,
+)
+from corpusforge.sources.settings import Input
 from corpusforge.text.buffers import Texts
 from corpusforge.text.records import Records, Spans
 
 SPANS = pa.list_(pa.list_(pa.int64()))
 NAME_THE_FIELD = "name the text's field with --text-field, as a.b if it is nested"
-DIALOGUE_RECIPE = "and dialogues are read by the recipe ernie-dialogue"
 
 
 class TextRecords(RecordSchema):
-    """Records with a text field, and a field for each kind of span."""
+    """Records with a text field, and a field for each kind of span.
+
+    A conversation is one text. Unless a field is named, it is looked for where there is no text.
+    """
 
     def __init__(self, text_field: str, span_fields: Sequence[str]) -> None:
         self.text_field = text_field
@@ -42,10 +50,19 @@ class TextRecords(RecordSchema):
         fields = {**dict.fromkeys(span_fields, SPANS), self.outer: nested, text_field: STRING}
         self.arrow = pa.schema(fields)
         self.description = f'text from field "{text_field}"'
+        self.dialogue_fields = []
         if span_fields:
             self.description += f", spans from {listed(self.span_fields)}"
+        elif text_field == Input().text_field:
+            self.dialogue_fields = list(DIALOGUE_FIELDS)
+            self.description += " or from conversations"
+
+    def reads(self, name: str) -> bool:
+        return super().reads(name) or name in self.dialogue_fields
 
     def select(self, found: Collection[str]) -> list[str]:
+        if dialogues := [name for name in self.dialogue_fields if name in found]:
+            return [self.text_field, *dialogues] if self.text_field in found else dialogues
         is_nested = self.outer in found and self.text_field not in found
         if not is_nested and self.text_field not in found:
             _explain_absence(self.text_field, found)
@@ -54,6 +71,8 @@ class TextRecords(RecordSchema):
         return [text, *(require(name, found, fix) for name in self.span_fields)]
 
     def convert(self, columns: Mapping[str, pa.Array]) -> Records | None:
+        if not columns.keys() & {self.text_field, self.outer}:
+            return None
         strings = self._text_column(columns)
         if strings.null_count or any(columns[name].null_count for name in self.span_fields):
             return None
@@ -72,7 +91,7 @@ class TextRecords(RecordSchema):
         """Return a record for each item of a list above the text, as in {"a": [{"text": ...}]}."""
         if self.text_field in record or self.span_fields:
             return [record]
-        return _each_in(record, [self.outer, *self.inner[:-1]])
+        return _each_in(record, [self.outer, *self.inner])
 
     def _text_column(self, columns: Mapping[str, pa.Array]) -> pa.Array:
         flat = columns.get(self.text_field)
@@ -81,23 +100,42 @@ class TextRecords(RecordSchema):
         return reduce(lambda column, _: column.flatten()[0], self.inner, columns[self.outer])
 
     def _text_in(self, record: Record) -> str:
-        if self.text_field in DIALOGUE_FIELDS and isinstance(record.get(self.text_field), list):
-            raise WrongField(f'field "{self.text_field}" holds a dialogue, {DIALOGUE_RECIPE}')
-        if isinstance(several := record.get(self.text_field), list):
-            raise WrongField(
-                f'field "{self.text_field}" must be a string, not {shown(several)}: write each '
-                "document as one string, in a record of its own"
-            )
-        if self.text_field in record:
-            return string_in(record, self.text_field)
-        value, path = record[self.outer], self.outer
-        for name in self.inner:
-            if value is None:
+        if self.dialogue_fields:
+            return self._usual_text_in(record)
+        path = self.text_field if self.text_field in record else self.outer
+        value = record[path]
+        for name in self.inner if path != self.text_field else ():
+            if value is None or _names_the_turns(value, name):
                 break
             found = [f"{path}.{key}" for key in value] if isinstance(value, dict) else [path]
             path = require(f"{path}.{name}", found, NAME_THE_FIELD)
             value = value[name]
+        if isinstance(value, list) and not self.span_fields:
+            return as_document(value)
         return string_in({self.text_field: value}, self.text_field)
+
+    def _usual_text_in(self, record: Record) -> str:
+        """Return the text, or if that is missing or null, the first conversation with turns."""
+        text = record.get(self.text_field)
+        if text is None:
+            names = [name for name in self.dialogue_fields if name in record]
+            if self.text_field in record:  # beside a text, "turns" may well be a number
+                names = [name for name in names if isinstance(record[name], list)]
+            try:
+                turns = first_turns(record, names)
+            except BadRecord as error:
+                raise WrongField(
+                    f'no field "{self.text_field}", and {error}; {NAME_THE_FIELD}'
+                ) from None
+            return as_document(turns)
+        if is_conversation(text):
+            return as_document(text)
+        if isinstance(text, list):
+            raise WrongField(
+                f'field "{self.text_field}" must be a string, not {shown(text)}: give each '
+                'document a record of its own, or call the field "turns" if it is a conversation'
+            )
+        return string_in(record, self.text_field)
 
     def tidy(self, record: Record) -> Record:
         text = self._text_in(record)
@@ -110,19 +148,24 @@ class TextRecords(RecordSchema):
 
 def _each_in(value: Any, path: list[str]) -> list[Any]:
     """Return the value once for each item of the lists along the path, with the item in place."""
-    if isinstance(value, list):
+    if isinstance(value, list) and not _names_the_turns(value, path[0]):
         return [single for item in value for single in _each_in(item, path)]
-    if not path or not isinstance(value, dict) or path[0] not in value:
+    if len(path) == 1 or not isinstance(value, dict) or path[0] not in value:
         return [value]
     return [{path[0]: inner} for inner in _each_in(value[path[0]], path[1:])]
 
 
+def _names_the_turns(value: Any, name: str) -> bool:
+    """Return whether this field of each item is what is said in a conversation."""
+    return name in ("content", "value") and is_conversation(value)
+
+
 def _explain_absence(field: str, found: Collection[str]) -> None:
-    """Say so if the record is a dialogue, or has the field one level down."""
+    """Say so if the record has the field one level down, or a conversation under another name."""
     missing = f'no field "{field}" (found: {listed(found)})'
-    for name in [name for name in DIALOGUE_FIELDS if name in found]:
-        raise WrongField(f'{missing}; "{name}" holds a dialogue, {DIALOGUE_RECIPE}')
     for name, value in found.items() if isinstance(found, dict) else ():
+        if is_conversation(value):
+            raise WrongField(f'{missing}; "{name}" holds a conversation: give --text-field {name}')
         inner = value[0] if isinstance(value, list) and value else value
         if isinstance(inner, dict) and field in inner:
             holder = "the list" if isinstance(value, list) else "the field"

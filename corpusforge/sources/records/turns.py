@@ -1,7 +1,7 @@
 """Records that hold several texts: dialogues, and graded pairs of a query and a title."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -29,16 +29,18 @@ ROLES = {
     **dict.fromkeys(["assistant", "gpt", "bot", "model"], 1),
     **dict.fromkeys(["system", "developer", "tool", "function"], 2),
 }
+REASONING = ("reasoning_content", "reasoning", "thinking")
 CALLS = ("tool_calls", "function_call")
 CONTENT_KEYS = {"content", *CALLS}  # a call may stand in place of text
-# The null type makes a message with a call irregular, so that it reaches `tidy`.
+# The null type makes a message with reasoning or a call irregular, so that it reaches `tidy`.
 MESSAGES = pa.list_(
-    pa.struct({"role": STRING, "content": STRING} | dict.fromkeys(CALLS, pa.null()))
+    pa.struct({"role": STRING, "content": STRING} | dict.fromkeys(REASONING + CALLS, pa.null()))
 )
 DIALOGUE_FIELDS = {
     "turns": pa.list_(STRING),
     "messages": MESSAGES,
     "conversations": pa.list_(pa.struct({"from": STRING, "value": STRING})),
+    "conversation": MESSAGES,
 }
 GRADES = {"0": 0, "1": 1, "2": 2, "0.0": 0, "1.0": 1, "2.0": 2}
 
@@ -81,7 +83,7 @@ class Dialogues(RecordSchema):
         )
 
     def tidy(self, record: Record) -> Record:
-        turns = next(filter(None, (list_in(record, name) for name in self.select(record))), [])
+        turns = first_turns(record, self.select(record))
         said = [_speaker_and_text(turn, index) for index, turn in enumerate(turns)]
         speakers = dict.fromkeys(speaker for speaker, _ in said)
         taken = {ROLES.get(speaker) for speaker in speakers}
@@ -90,14 +92,36 @@ class Dialogues(RecordSchema):
         return {self.tidy_field: [{"role": roles[who], "content": text} for who, text in said]}
 
 
+def first_turns(record: Record, names: list[str]) -> list[Any]:
+    """Return the turns in the first of these fields that has any."""
+    return next(filter(None, (list_in(record, name) for name in names)), [])
+
+
+def is_conversation(value: Any) -> bool:
+    """Return whether a value is a list whose first item says who speaks, and what."""
+    match value:
+        case [{"role": _, "content": _} | {"from": _, "value": _}, *_]:
+            return True
+    return False
+
+
+def as_document(turns: list[Any]) -> str:
+    """Return what is said in a conversation, with a line break between turns and no speakers."""
+    return _lines(_speaker_and_text(turn, 0)[1] for turn in turns)
+
+
+def _lines(texts: Iterable[str]) -> str:
+    return "\n".join(filter(None, texts))
+
+
 def _speaker_and_text(turn: Any, index: int) -> tuple[str, str]:
     match turn:
         case str() | None:
             return ROLE_NAMES[index % 2], turn or ""
         case {"role": str(speaker) | int(speaker)} if not CONTENT_KEYS.isdisjoint(turn):
             calls = [_as_json(turn[key]) for key in CALLS if turn.get(key)]
-            texts = [_text_of(turn.get("content")), *calls]
-            return str(speaker).lower(), "\n".join(filter(None, texts))
+            thought = next((turn[key] for key in REASONING if isinstance(turn.get(key), str)), "")
+            return str(speaker).lower(), _lines([thought, _text_of(turn.get("content")), *calls])
         case {"from": str(speaker) | int(speaker), "value": content}:
             return str(speaker).lower(), _text_of(content)
     raise BadRecord(
@@ -106,16 +130,16 @@ def _speaker_and_text(turn: Any, index: int) -> tuple[str, str]:
 
 
 def _text_of(content: Any) -> str:
-    """Return a turn's text. Of a list of parts, texts and tool calls are kept, a line apart."""
+    """Return a turn's text. Of a list of parts, texts, reasoning and tool calls are kept."""
     match content:
         case str() | None:
             return content or ""
-        case {"text": str(text)}:
+        case {"text": str(text)} | {"thinking": str(text)}:
             return text
         case {"type": str(kind)} if kind != "text":
             return _as_json(content) if kind.startswith(("tool", "function")) else ""
         case list() if not any(isinstance(part, list) for part in content):
-            return "\n".join(filter(None, map(_text_of, content)))
+            return _lines(map(_text_of, content))
     raise BadRecord(f"a turn's content must be a string or a list of parts, not {shown(content)}")
 
 

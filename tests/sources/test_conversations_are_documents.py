@@ -1,0 +1,84 @@
+import json
+
+import pyarrow as pa
+import pytest
+from tokenizers import Tokenizer
+
+import corpusforge
+from tests.building import made_up_texts, shard_rows
+from tests.sources.helpers import read, read_skipping, refusal, write, write_records
+from tests.sources.test_turns_and_spans_keep_their_meaning import DIALOGUES, messages
+
+CHAT = messages(("user", "Is the tide in?"), ("assistant", "Yes."))
+SAID = "Is the tide in?\nYes."
+
+
+@pytest.fixture(params=["a.jsonl", "a.parquet"])
+def path(request, tmp_path):
+    return tmp_path / request.param
+
+
+@pytest.mark.parametrize(("record", "turns"), DIALOGUES)
+def test_each_form_is_one_document_with_a_line_for_each_turn(path, record, turns):
+    expected = ["\n".join(text for _, text in turns if text)] * 4
+    [(field, value)] = record.items()
+
+    assert read(write_records(path, [record] * 4)) == read(path, text_field=field) == expected
+    assert read(write_records(path, [{"a": {"b": value}}] * 4), text_field="a.b") == expected
+    assert read([record] * 4) == read(pa.Table.from_pylist([record] * 4)) == expected
+
+
+def test_a_path_to_what_is_said_does_not_tear_a_conversation(path):
+    shared = messages(("human", "a"), ("gpt", "b"), keys=("from", "value"))
+    write_records(path, [{"messages": CHAT, "conversations": shared, "all": [{"chat": CHAT}] * 2}])
+
+    assert read(path, text_field="messages.content") == [SAID]
+    assert read(path, text_field="conversations.value") == ["a\nb"]
+    assert read(path, text_field="all.chat") == read(path, text_field="all.chat.content")
+    assert read(path, text_field="all.chat") == [SAID] * 2
+
+
+def test_a_text_comes_before_a_conversation(path):
+    records = [
+        {"text": "Own.", "turns": 2, "messages": CHAT},
+        {"text": None, "turns": 2, "messages": CHAT},
+        {"text": None, "turns": 2, "messages": None},
+    ]
+    assert read(write_records(path, records)) == ["Own.", SAID, ""]
+    assert read(write_records(path, [{"text": CHAT}])) == [SAID]
+
+
+def test_a_cell_holds_a_conversation_as_json(tmp_path):
+    cell = json.dumps(CHAT).replace('"', '""')
+    assert read(write(tmp_path / "a.csv", f'id,messages\n1,"{cell}"\n')) == [SAID]
+
+
+def test_what_may_be_no_conversation_is_refused(path):
+    for record, advice in [
+        ({"text": ["One.", "Two."]}, "a record of its own"),
+        ({"conversation": "Hello.", "id": 1}, "--text-field"),
+        ({"chat": CHAT}, "--text-field"),
+    ]:
+        message = refusal(write_records(path, [record]))
+        assert advice in message and "--skip-broken" not in message
+
+
+def test_a_broken_turn_costs_its_conversation_alone(tmp_path):
+    records = [{"messages": CHAT}, {"messages": [*CHAT, 7]}, {"text": "Own."}]
+    texts, [entry] = read_skipping(write_records(tmp_path / "a.jsonl", records))
+    assert texts == [SAID, "Own."] and ":2: a turn must be" in entry
+
+
+@pytest.mark.parametrize("steps", [["llama"], ["corpus", "llama"]])
+def test_causal_rows_hold_the_librarys_ids_of_whole_conversations(tmp_path, steps):
+    chats = [made_up_texts(4, 1, seed) for seed in range(20)]
+    records = [{"messages": messages(*zip("abab", chat, strict=True))} for chat in chats]
+    source, name = write_records(tmp_path / "a.jsonl", records), "openai-community/gpt2"
+    for recipe in steps:
+        corpusforge.build(recipe, source, tmp_path / recipe, tokenizer=name, validation=0)
+        source = tmp_path / recipe
+
+    ids = " ".join(str(token) for row in shard_rows(source) for token in row["input_ids"])
+    encode = Tokenizer.from_pretrained(name).encode
+    expected = [" ".join(map(str, encode("\n".join(chat)).ids)) for chat in chats]
+    assert sorted(filter(None, map(str.strip, ids.split("50256")))) == sorted(expected)
