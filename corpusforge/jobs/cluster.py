@@ -27,6 +27,7 @@ from corpusforge.version import __version__
 _RETRIES = 8
 _STREAMED_AHEAD = 8  # objects, two for each pair
 _OPEN_TO_OTHER_MACHINES = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # it applies on Linux too
+_FOLLOWS_UV = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"
 _OBJECT_STORE = 200 * 10**6  # of a local cluster; Ray puts what does not fit on the disk
 
 _kept: dict[bytes, Work] = {}  # in a worker: the work of the current stage, with its word table
@@ -40,7 +41,12 @@ def connect() -> Iterator["RayExecutor"]:
         return
     address = os.environ.get("RAY_ADDRESS") or "local"
     quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": True}
-    with tempfile.TemporaryDirectory() as home:
+    # Under `uv run`, Ray would by default upload the current folder, with any corpus in it.
+    follows_uv = os.environ.get(_FOLLOWS_UV, "0").lower() in ("1", "true")
+    with (
+        tempfile.TemporaryDirectory() as home,
+        patch(f"ray._private.ray_constants.{_FOLLOWS_UV}", follows_uv),
+    ):
         try:
             if address == "local":
                 _start_local(Path(home), quiet)

@@ -13,6 +13,8 @@ from traceback import walk_stack
 from types import FrameType
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
+import psutil
+
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jobs.memory import Resources, machine_memory
 from corpusforge.storage.retry import giving_up_on_interrupt, mark_reachable
@@ -143,11 +145,11 @@ def _become_worker(work: Work) -> None:
     _process_work = work
     mark_reachable("")
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    threading.Thread(target=_die_with, args=(os.getppid(),), daemon=True).start()
+    threading.Thread(target=_die_with, args=(psutil.Process().parent(),), daemon=True).start()
 
 
-def _die_with(parent: int) -> None:
-    while os.getppid() == parent:
+def _die_with(parent: psutil.Process) -> None:
+    while psutil.Process().parent() == parent:  # on Windows, os.getppid() outlives the parent
         time.sleep(1)
     os._exit(1)
 

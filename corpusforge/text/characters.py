@@ -1,6 +1,5 @@
 """What kind of character stands at a position of UTF-8 text."""
 
-import unicodedata
 from functools import cache
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import NDArray
 
 from corpusforge.jit import inline
 from corpusforge.kernels.arrays import Bytes
+from corpusforge.text.unicode import category_runs
 
 Kinds = NDArray[np.uint16]
 
@@ -61,10 +61,9 @@ _UNSPACED_RANGES = [
 @cache
 def character_kinds() -> Kinds:
     """Return the kind of every code point, as the bits above."""
-    kinds = np.full(0x110000, LETTER, np.uint16)
-    # Later planes hold only Han, private use, and the tags and selectors of plane 14.
-    categories = map(unicodedata.category, map(chr, range(0x20000)))
-    kinds[:0x20000] = [_BY_CATEGORY.get(category, LETTER) for category in categories]
+    categories, lengths = category_runs()
+    kinds = np.array([_BY_CATEGORY.get(name, LETTER) for name in categories], np.uint16)
+    kinds = np.repeat(kinds, lengths)
     for first, last in _ATTACHED_RANGES:
         kinds[first : last + 1] = ATTACHED
     for first, last in _UNSPACED_RANGES:
