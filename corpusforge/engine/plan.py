@@ -146,6 +146,10 @@ def plan_build(
     dedup = "near, {} bands of {}".format(*minhash) if dedup == "near" else dedup or ""
     benchmarks = open_benchmarks(decontaminate, recipe.input) if decontaminate else None
 
+    wanted = {spec.rows.records for spec in recipe.specs.values()}
+    if recipe.input.records == "dialogue" and wanted == {"text"}:  # each becomes one document
+        whole = recipe.input.model_copy(update={"records": "text"})
+        recipe = recipe.model_copy(update={"input": whole})
     places = [locate(i) for i in (*training, *held_out) if isinstance(i, str | os.PathLike)]
     inputs = open_inputs(recipe, settings, training, held_out, fields, executor)
     frame = inputs.recipe.frame(inputs.tokenizer)
@@ -178,8 +182,8 @@ def _require_turns_apart(recipe: Recipe, tokenizer: Tokenizer) -> None:
     spellings, ids = read_token_bytes(tokenizer), tokenizer.encode(Texts.from_strings("ab")).ids
     if b"ab" in b"".join(spellings.at(token).tobytes() for token in ids):
         raise CorpusforgeError(
-            "the turns of a record would run together in these rows: use the recipe "
-            "ernie-dialogue, or join each record's turns into one text field"
+            "the turns of a record would run together in these rows: build from the records "
+            "themselves, or from a corpus that was built without input.records"
         )
 
 

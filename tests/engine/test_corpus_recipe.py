@@ -139,3 +139,12 @@ def test_a_key_of_rows_is_refused_but_a_model_may_give_one(source, out):
         build_corpus(source, out, max_length=64)
     manifest = build_corpus(source, out, tokenizer=None, model="openai-community/gpt2")
     assert manifest.frame.closing == (50256,)
+
+
+def test_dialogues_in_rows_of_text_are_documents(tmp_path, out):
+    records = records_for("ernie-dialogue", "made-up", 30)
+    options = {"validation": 0, "workers": 1}
+    corpusforge.build("gpt2", [{"text": "\n".join(r["turns"])} for r in records], out, **options)
+    options |= {"settings": {"input.records": "dialogue"}, "keep_fields": ["turns"]}
+    corpusforge.build("gpt2", records, tmp_path / "chat", **options)
+    assert shard_bytes(tmp_path / "chat") == shard_bytes(out) != {}

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import corpusforge
 from tests.building import BPE, UNIGRAM, made_up_texts, write_jsonl
 from tests.engine.support import arguments, contents, tiny_tokenizer
 
@@ -119,6 +120,8 @@ def test_an_input_setting_that_does_nothing(refused, source, out):
 
 def test_turns_that_would_run_together(refused, command, tmp_path, out):
     source = write_jsonl(tmp_path / "turns.jsonl", [{"turns": ["Is the tide in", "Yes"]}] * 9)
-    words = arguments(source, out, "--set=input.records=dialogue", recipe="roberta")
-    refused([*words, f"--tokenizer={BPE}"], "would run together")
-    assert command(*words)[0] == command(*words, "--overwrite", f"--tokenizer={UNIGRAM}")[0] == 0
+    options = {"settings": {"input.records": "dialogue"}, "validation": 0, "workers": 1}
+    for name, tokenizer in ("bpe", BPE), ("unigram", UNIGRAM):
+        corpusforge.build("corpus", source, tmp_path / name, tokenizer=tokenizer, **options)
+    refused(["build", "roberta", tmp_path / "bpe", "-o", out], "would run together")
+    assert command("build", "roberta", tmp_path / "unigram", "-o", out)[0] == 0

@@ -17,13 +17,16 @@ class WithKeptFields(RecordSchema):
     """Records of another schema, with some more fields kept as text. A record may lack those."""
 
     def __init__(self, schema: RecordSchema, names: Sequence[str]) -> None:
-        if read := [name for name in names if schema.reads(name)]:
+        if read := [name for name in names if name in schema.arrow.names]:
             raise CorpusforgeError(f"field {read[0]} is tokenised: leave it out of --keep-field")
         self._schema, self._names, self.description = schema, names, schema.description
         # "a.b" is a field of that name if there is one, and otherwise b inside a.
         self._wanted = {name.split(".")[0]: pa.null() for name in names}
         self._wanted |= dict.fromkeys(names, STRING)
         self.arrow = pa.schema(self._wanted | {field.name: field.type for field in schema.arrow})
+
+    def reads(self, name: str) -> bool:
+        return super().reads(name) or self._schema.reads(name)
 
     def select(self, found: Collection[str]) -> list[str]:
         kept = [name for name in self._wanted if name in found]
