@@ -82,3 +82,11 @@ def test_causal_rows_hold_the_librarys_ids_of_whole_conversations(tmp_path, step
     encode = Tokenizer.from_pretrained(name).encode
     expected = [" ".join(map(str, encode("\n".join(chat)).ids)) for chat in chats]
     assert sorted(filter(None, map(str.strip, ids.split("50256")))) == sorted(expected)
+
+
+def test_a_folder_of_conversations_in_json_files_is_read(tmp_path):
+    write(tmp_path / "one.json", json.dumps({"id": 1, "messages": CHAT}, indent=2))
+    write(tmp_path / "package.json", json.dumps({"messages": {"greeting": "Hello"}}))
+    write(tmp_path / "two.json", json.dumps([{"conversations": [{"from": "gpt", "value": "a"}]}]))
+    write(tmp_path / "words.txt", "Own.")
+    assert read(tmp_path) == [SAID, "a", "Own."]

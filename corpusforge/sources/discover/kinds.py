@@ -91,7 +91,8 @@ def _names_the_field(text: str, options: Input) -> bool:
     """Return whether the start of a file has the needed field as a JSON key or in its header."""
     others = [*DIALOGUE_FIELDS, "query"] if options.records != "text" else []
     names = "|".join(map(re.escape, [options.text_field.split(".")[0], *others]))
-    return bool(re.search(rf'"({names})"\s*:|(?i:\A[^\n{{]*\b({names})\b)', text))
+    conversation = rf'"({"|".join(DIALOGUE_FIELDS)})"\s*:\s*\[\s*\{{[^}}]*"(role|from)"'
+    return bool(re.search(rf'"({names})"\s*:|(?i:\A[^\n{{]*\b({names})\b)|{conversation}', text))
 
 
 def removed_records(files: Files) -> set[str]:
