@@ -30,10 +30,10 @@ class Marker:
 
     def __init__(self, recipe: Recipe, tokenizer: Tokenizer, is_stand_in: bool) -> None:
         units = recipe.select.units if recipe.select else set()
-        self._needs_all, self._by_line = (
-            is_plugin(recipe.corrupt.kind),
-            recipe.text.sentences == "lines",
-        )
+        infilling = recipe.corruption and recipe.corruption.text_infilling
+        permutes = bool(infilling and infilling.permutes_sentences)
+        self._needs_all = permutes or is_plugin(recipe.corrupt.kind)
+        self._by_line = recipe.text.sentences == "lines"
         needs_words = self._needs_all or units - {"token"}
         self._words = WordFinder(tokenizer, is_stand_in) if needs_words else None
         self._spans = [_SPANS[unit] for unit in _SPANS if unit in units]

@@ -152,7 +152,7 @@ def _findings(sample: Sample, train: Sample | None) -> Iterator[Finding]:
     if corruption := sample.spec.corruption:
         if corruption.uses_select and sample.recipe.select and sample.has_targets:
             yield from selection_findings(sample, sample.recipe.select)
-        if corruption.fates and sample.has_targets:
+        if corruption.fates and sample.has_targets and corruption.objective != "seq2seq":
             yield from corruption_findings(sample, corruption.fates)
         if corruption.noise_rates:
             yield from noise_findings(sample, *corruption.noise_rates)

@@ -53,8 +53,7 @@ class Sample:
         self.shards_read = len(shards)
         self.columns = cast(dict[str, Any], data.rows(self.rows, epoch=0))
         self.ids: Lists = self.columns.get("original_ids", self.columns["input_ids"])
-        is_in_place = bool(self.spec.corruption) and self.spec.objective != "seq2seq"
-        self.has_targets = is_in_place and "target_positions" in self.columns
+        self.has_targets = bool(self.spec.corruption) and "target_positions" in self.columns
         self.lengths: Int64s = np.diff(self.ids.offsets)
         self.tokens = TokenTable(
             self.manifest.special_ids, *read_tokens(data.files.local, self.manifest)

@@ -13,6 +13,8 @@ from corpusforge.marks import WORD
 from corpusforge.simd import SCAN_BYTES
 
 FREE, BARRED, CHOSEN = 0, 1, 2  # a token's state; a target's is CHOSEN plus its unit's number
+DISJOINT, MERGED, SPACED, APART = range(4)  # the layouts of spans
+_PLACES_TRIED = 32  # for a span that must stand apart, before it gets another length
 Odds = NDArray[np.float64]  # that a span has at most 1, 2, ... units
 
 
@@ -70,24 +72,27 @@ def take_units(
 
 @inline
 def take_spans(
-    level: Level, odds: Odds, may_overlap: bool, marks: Bytes, state: Bytes, left: int, rng: Rng
+    level: Level, odds: Odds, layout: int, marks: Bytes, state: Bytes, left: int, rng: Rng
 ) -> int:
     """Choose spans that start at random units, up to `left` tokens. Return the tokens taken.
 
     A span that reaches its segment's end goes on at the segment's start, or the first units would
     be chosen far less often than the others. In a segment of six tokens, a span of three that
-    starts at 4 takes 4, 5 and 0.
+    starts at 4 takes 4, 5 and 0. One that must stand apart keeps its length while it looks for a
+    place, or short spans would be favoured.
     """
-    taken = 0
+    taken = wanted = tries = 0
     for _ in range(2 * len(marks)):
         if taken == left:
             break
         start = below(rng, len(marks))
         if state[start] != FREE or not _starts_unit(level, marks, start):
             continue
-        length = draw_span_length(odds, rng)
+        if tries == 0:
+            wanted, tries = draw_span_length(odds, rng), _PLACES_TRIED if layout == APART else 1
+        tries -= 1
         stop, cost, length = _grow_span(
-            level, marks, state, start, len(marks), length, left - taken
+            level, marks, state, start, len(marks), wanted, left - taken
         )
         first = start
         if length and (stop == len(marks) or state[stop] == BARRED):
@@ -96,11 +101,20 @@ def take_spans(
             while not _starts_unit(level, marks, first):
                 first += 1
         last, more, _ = _grow_span(level, marks, state, first, start, length, left - taken - cost)
-        if may_overlap or cost + more == stop - start + last - first:
+        if layout == APART and (_touches(state, start, stop) or _touches(state, first, last)):
+            continue
+        if layout == MERGED or cost + more == stop - start + last - first:
             _choose(state, start, stop, level.chosen)
             _choose(state, first, last, level.chosen)
-            taken += cost + more
+            taken, tries = taken + cost + more, 0
     return taken
+
+
+@inline
+def _touches(state: Bytes, start: int, stop: int) -> bool:
+    """Return whether a range that is not empty has a target just before or after it."""
+    before, after = state[max(start - 1, 0)], state[min(stop, len(state) - 1)]
+    return bool(start < stop and max(before, after) >= CHOSEN)
 
 
 @inline

@@ -108,7 +108,7 @@ class RowValidator:
             if COLUMNS[name].type == "id":
                 yield "an id outside the vocabulary", _outside(column, self.vocabulary_size)
         yield "a row that is empty or too long", (lengths < 1) | (lengths > self.max_length)
-        text = rows.get("original_ids", ids)  # which marks and segments describe
+        text = rows.get("original_ids", ids)  # which marks, segments and targets describe
         if spec.objective != "seq2seq":  # token types and document masks follow the segments
             fault = "a row of another length than its text, which needs objective seq2seq"
             yield fault, lengths != np.diff(text.offsets)
@@ -134,7 +134,7 @@ class RowValidator:
             differs = sums(ranked) != np.diff(rows["special_ranks"].offsets)
             yield "special_ranks that do not match its specials", differs
         if spec.corruption and "target_positions" in rows:
-            yield from self._target_faults(rows["target_positions"], rows["target_ids"], lengths)
+            yield from self._target_faults(rows["target_positions"], rows["target_ids"], sizes)
 
     def _target_faults(self, positions: Lists, ids: Lists, lengths: Array) -> Faults:
         counts = np.diff(positions.offsets)

@@ -7,6 +7,7 @@ of a row, as a protein is, a recipe's spans are spans of these tokens.
 
 import math
 from bisect import bisect_right
+from collections.abc import Callable
 from itertools import accumulate
 from operator import not_
 from typing import Annotated, Literal, NamedTuple, Self, get_args
@@ -24,6 +25,7 @@ from corpusforge.objectives.samplers import (
     BARRED,
     CHOSEN,
     FREE,
+    SPACED,
     Level,
     Odds,
     list_long_units,
@@ -39,8 +41,8 @@ from corpusforge.simd import SCAN_BYTES, bytes_within, trailing_zeros
 
 Unit = Literal["token", "word", "phrase", "entity"]
 UNITS: tuple[Unit, ...] = get_args(Unit)  # their positions are stored in `target_units`
+Layout = Literal["disjoint", "merged", "spaced", "apart"]
 _NEAREST, _UNBIASED, _CEILING = range(3)
-_DISJOINT, _MERGED, _SPACED = range(3)
 _NO_CAP = 2**62
 _LONGEST_WORD = 16  # in tokens; even an ordinary one can be most of a very short row
 _STARTS = {"token": 0, "word": 0, "phrase": PHRASE, "entity": ENTITY}
@@ -50,19 +52,25 @@ _CONTINUES = {"token": 0, "word": 0, "phrase": IN_PHRASE, "entity": IN_ENTITY}
 class Span(Section):
     """The `select.span` section of a recipe: how many neighbouring units are selected together."""
 
-    lengths: Literal["inverse", "geometric"]
+    lengths: Literal["inverse", "geometric", "poisson"]
     longest: Annotated[int, Field(ge=1, le=1000)]
     p: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    layout: Literal["disjoint", "merged", "spaced"] = "disjoint"
+    mean: float = Field(3.0, gt=0, le=100, exclude_if=lambda mean: mean == 3)
+    layout: Layout = "disjoint"
 
     def idle_keys(self) -> dict[str, str]:
-        return {"p": "span.lengths is inverse"} if self.lengths == "inverse" else {}
+        keys = {"p": "geometric", "mean": "poisson"}
+        return {k: f"span.lengths is {self.lengths}" for k in keys if keys[k] != self.lengths}
 
     @property
     def weights(self) -> list[float]:
         """The probability of each length, from 1 on."""
-        lengths = range(1, self.longest + 1)
-        weights = [1 / n if self.lengths == "inverse" else (1 - self.p) ** n for n in lengths]
+        weight_of: Callable[[int], float] = {
+            "inverse": lambda n: 1 / n,
+            "geometric": lambda n: (1 - self.p) ** n,
+            "poisson": lambda n: math.exp(n * math.log(self.mean) - math.lgamma(n + 1)),
+        }[self.lengths]
+        weights = list(map(weight_of, range(1, self.longest + 1)))
         return [weight / sum(weights) for weight in weights]
 
 
@@ -134,7 +142,7 @@ class Spanning(NamedTuple):
 
     @classmethod
     def of(cls, span: Span) -> Self:
-        return cls(("disjoint", "merged", "spaced").index(span.layout), np.cumsum(span.weights))
+        return cls(get_args(Layout).index(span.layout), np.cumsum(span.weights))
 
 
 class Selection(NamedTuple):
@@ -262,9 +270,9 @@ def _take_any_spans(
     if spanning is None:  # numba sees this from the argument's type, and compiles no more
         return 0
     level = _level(selection, 0)
-    if spanning.layout == _SPACED:
+    if spanning.layout == SPACED:
         return take_spaced_spans(level, spanning.odds, selection.rate, marks, state, left, rng)
-    return take_spans(level, spanning.odds, spanning.layout == _MERGED, marks, state, left, rng)
+    return take_spans(level, spanning.odds, spanning.layout, marks, state, left, rng)
 
 
 @inline

@@ -136,6 +136,13 @@ class Denoising(Section):
         return min(map(longest, self.denoisers))
 
 
+class TextInfilling(Section):
+    """BART's noise: one mask stands for each span, and the decoder writes the whole text."""
+
+    insert: float  # the share of masks that stand for no text
+    permutes_sentences: bool
+
+
 class CorruptionSpec(Section):
     """Says what a corruption needs, and what it promises of its targets."""
 
@@ -147,6 +154,7 @@ class CorruptionSpec(Section):
     spares_first: bool = False  # no segment's first token is a target
     noise_rates: tuple[float, float] | None = None  # each row draws its rate between these
     denoising: Denoising | None = None
+    text_infilling: TextInfilling | None = None
     follows_frequency: bool = False  # random tokens are drawn as often as the corpus has them
 
 

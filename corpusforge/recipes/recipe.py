@@ -47,7 +47,7 @@ _OBJECTIVES = {
     "masked": "masked rows (select, with corrupt.kind: replace)",
     "permuted": "permuted rows (select, with corrupt.kind: permute)",
     "words": "rows of words (rows.kind: words)",
-    "seq2seq": "inputs and targets (corrupt.kind: sentinels or mixture)",
+    "seq2seq": "inputs and targets (corrupt.kind: sentinels, mixture or text_infilling)",
     "mntp": "rows for masked next-token prediction",
     "diffusion": "rows for masked diffusion",
     "labels": "rows with classes or labels",
