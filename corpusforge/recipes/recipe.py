@@ -69,7 +69,8 @@ class Train(Section):
     batch_size: Count = 32
     learning_rate: Annotated[float, Field(gt=0)] = 1e-4  # of a new model of the base size
     warmup: Share = 0.1
-    decay: Literal["linear", "cosine"] = "linear"
+    decay: Literal["linear", "cosine", "wsd"] = "linear"
+    cooldown: Share = 0.1  # the last share of the steps, in which wsd falls
     weight_decay: Share = 0.01
     beta2: Annotated[float, Field(ge=0, lt=1)] = 0.999
     clip: Annotated[float, Field(gt=0)] = 1.0

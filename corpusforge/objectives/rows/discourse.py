@@ -26,6 +26,7 @@ from corpusforge.objectives.window import Context, Window
 from corpusforge.section import Count
 from corpusforge.text.keys import number_distinct
 from corpusforge.text.token_bytes import read_token_bytes
+from corpusforge.text.unicode import known
 
 _COMMA, _ARABIC_COMMA, _WIDE_COMMA = (int.from_bytes(comma.encode()) for comma in ",،，")
 _MOST_BYTES = 32
@@ -91,7 +92,8 @@ def _openings(window: Window, token_bytes: Lists) -> tuple[Int64s, list[str], In
     keys, numbers = number_distinct(
         decode_ranges(window.ids, starts, stops, token_bytes, _MOST_BYTES, True)
     )
-    texts = [text.decode(errors="replace")[:-1].lower().strip() for text in as_bytes(keys.since(0))]
+    openings = (known(text.decode(errors="replace")) for text in as_bytes(keys.since(0)))
+    texts = [text[:-1].lower().strip() for text in openings]
     texts = [text if text.isascii() else _SPACE_AFTER_HAN.sub("", text) for text in texts]
     return bounds, texts, numbers
 
