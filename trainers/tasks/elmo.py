@@ -125,8 +125,10 @@ class ElmoForTask(ElmoPreTrainedModel):
         hashes = (input_ids * input_ids.new_tensor(factors)).sum(-1) % _BUCKETS
         words = joined(self.words(hashes) + self.types(token_type_ids), "input")
         lengths = attention_mask.sum(1).cpu()
-        packed = pack_padded_sequence(words, lengths, batch_first=True, enforce_sorted=False)
-        states, _ = pad_packed_sequence(self.lstm(packed)[0], batch_first=True)
+        # Autocast would run cuDNN's LSTM in fp16, even when asked for bf16, with no loss scaling.
+        with torch.autocast(words.device.type, enabled=False):
+            packed = pack_padded_sequence(words.float(), lengths, True, enforce_sorted=False)
+            states, _ = pad_packed_sequence(self.lstm(packed)[0], batch_first=True)
         texts = (token_type_ids + 1) * attention_mask
         return TokenClassifierOutput(
             logits=self.classifier(self.summarise(joined(states, "output"), texts))
