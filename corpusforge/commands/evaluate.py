@@ -35,11 +35,11 @@ _SHARES = ("accuracy", "f1", "precision", "recall", "exact_match")
 
 def evaluate(
     task: Annotated[
-        Literal["classify", "tag", "squad", "choice", "lambada", "perplexity"],
-        Argument(metavar="TASK", help="classify, tag, squad, choice, lambada or perplexity."),
+        Literal["mlm", "classify", "tag", "squad", "choice", "lambada", "perplexity"],
+        Argument(metavar="TASK", help="mlm, classify, tag, squad, choice, lambada or perplexity."),
     ],
     model: Model,
-    data: Annotated[str, Option(metavar="FILE", help="The examples to score.")],
+    data: Annotated[str, Option(metavar="PATH", help="A file to score; for mlm, a built folder.")],
     shots: Annotated[int, Option(metavar="K", min=0, help="Solved examples in each prompt.")] = 0,
     train: Annotated[
         str | None, Option(metavar="FILE", help="The solved examples. Default: others of --data.")
@@ -64,7 +64,7 @@ def evaluate(
     overwrite: options.OverwriteFile = False,
     as_json: options.Json = False,
 ) -> None:
-    """Score a fine-tuned model, or a language model with no or a few solved examples."""
+    """Score a masked or fine-tuned model, or a causal one with no or a few solved examples."""
     names = parse_labels(labels)
     if output and (output.is_dir() or (output.exists() and not overwrite)):
         raise CorpusforgeError(
@@ -120,7 +120,9 @@ def print_results(results: dict[str, Any], as_json: bool) -> None:
     print_rows(rows, ["metric", "value"])
 
 
-def _shown(name: str, value: float | None) -> str:
+def _shown(name: str, value: float | str | None) -> str:
+    if isinstance(value, str):
+        return value
     if value is None:
         return "undefined"
     if isinstance(value, int):

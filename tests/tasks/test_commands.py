@@ -7,6 +7,7 @@ import pytest
 from corpusforge.cli import main
 from tests.building import write_jsonl
 from tests.tasks.support import files, pretrained, tuned
+from tests.trainers.support import dataset
 
 
 @pytest.fixture
@@ -21,6 +22,7 @@ def command(tmp_path, monkeypatch, capsys):
         "BERT": lambda: pretrained("bert"),
         "GPT2": lambda: pretrained("gpt2"),
         "TAGGER": lambda: tuned("bert", "tag")[0],
+        "ROWS": lambda: dataset("bert"),
         "TRAIN": lambda: files("sentences")[0],
         "DEV": lambda: files("sentences")[1],
         "PAIRS": lambda: files("pairs")[1],
@@ -62,6 +64,16 @@ def test_a_few_shot_run(command):
     assert json.loads(out)["shots"] == 2 and json.loads(out)["examples"] == 24
 
 
+def test_a_masked_model_is_scored_on_a_folder(command, tmp_path):
+    _, table, _ = command("evaluate mlm --model BERT --data ROWS")
+    rows = dict(line.rsplit(maxsplit=1) for line in table.splitlines())
+    results = json.loads(command("evaluate mlm --model BERT --data ROWS --json -o saved.jsonl")[1])
+    assert (rows["loss"], rows["masks"]) == (f"{results['loss']:.4f}", results["masks"])
+    assert rows["word accuracy"] == f"{results['word_accuracy']:.2%}"
+    saved = map(json.loads, (tmp_path / "saved.jsonl").read_text().splitlines())
+    assert sum(len(row["ids"]) for row in saved if row["unit"] is None) == results["targets"]
+
+
 TUNE = "finetune classify --model BERT --train TRAIN -o run --dev"
 
 
@@ -86,6 +98,8 @@ TUNE = "finetune classify --model BERT --train TRAIN -o run --dev"
         ("evaluate classify --model TAGGER --data DEV", "fine-tuned for tag"),
         ("evaluate classify --model ./none --data DEV", "no finished run"),
         ("evaluate tag --model TAGGER --data TAGS --shots 1", "takes no prompt"),
+        ("evaluate mlm --model BERT --data DEV", "manifest.json"),
+        ("evaluate mlm --model BERT --data ROWS --shots 1", "the folder decides"),
         ("evaluate tag --model GPT2 --data TAGS", "no head for tag"),
         ("evaluate lambada --model BERT --data DEV", "needs a causal language model"),
         ("evaluate lambada --model GPT2 --data long.jsonl", "line 1: the prompt has 49 tokens"),

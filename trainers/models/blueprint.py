@@ -12,7 +12,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.objectives.specs import Objective, Spec
 from corpusforge.recipes.recipe import Recipe, Train
 from corpusforge.report.terminal import say
-from corpusforge.trainers.models.released import load_weights, one_line
+from corpusforge.trainers.models.released import load_weights, one_line, require_room
 from corpusforge.trainers.objectives import Objectives
 
 Shape = TypeVar("Shape")
@@ -119,18 +119,8 @@ class Blueprint:
             return kind(config)
 
     def require_room(self, config: Any, first_position: int = 0) -> None:
-        name = self.start or "the model"
-        positions = (getattr(config, "max_position_embeddings", None) or 0) - first_position
-        if 0 < positions < self.max_length:  # without a table of them, there is no limit
-            raise CorpusforgeError(
-                f"{name} has {positions:,} positions, and the rows have up to {self.max_length:,} "
-                f"tokens: build the data with --max-length {positions}"
-            )
-        if config.vocab_size < self.vocabulary_size:
-            raise CorpusforgeError(
-                f"{name} has {config.vocab_size:,} token ids, and the data has "
-                f"{self.vocabulary_size:,}: build the data with the model's own tokenizer"
-            )
+        needs = self.max_length, self.vocabulary_size
+        require_room(self.start or "the model", config, first_position, *needs)
 
     @contextmanager
     def _blaming_overrides(self) -> Iterator[None]:

@@ -14,6 +14,7 @@ from corpusforge.batches.families import family_traits
 from corpusforge.batches.features import SPAN_EDGES
 from corpusforge.trainers.models.blueprint import Blueprint, Pretraining
 from corpusforge.trainers.models.heads import BoundaryHead, Heads, pooler
+from corpusforge.trainers.models.released import first_position_of
 from corpusforge.trainers.objectives import (
     Batch,
     Inputs,
@@ -51,10 +52,7 @@ class LanguageModel(Pretraining):
         self.options = {"use_cache": False} if hasattr(config, "use_cache") else {}
         if self.is_flat:
             use_varlen_attention(model)
-        # RoBERTa and its kin keep their first positions for padding.
-        table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
-        pad = getattr(table, "padding_idx", None)
-        self.first_position = 0 if pad is None else pad + 1
+        self.first_position = first_position_of(model)
         blueprint.require_room(config, self.first_position)
         self.embedded = _fit_embeddings(model, blueprint)
 

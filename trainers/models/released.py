@@ -48,6 +48,28 @@ def load_weights(kind: Any, name: str, config: Any, **options: Any) -> tuple[Any
     return model, ", ".join(sorted({key.rpartition(".")[0] for key in keys}))
 
 
+def first_position_of(model: Any) -> int:
+    """Return the position of a row's first token, which in RoBERTa follows the padding id."""
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    pad = getattr(table, "padding_idx", None)
+    return 0 if pad is None else int(pad) + 1
+
+
+def require_room(name: str, config: Any, first_position: int, length: int, ids: int) -> None:
+    """Refuse a model that lacks the positions for rows of this length, or so many token ids."""
+    positions = (getattr(config, "max_position_embeddings", None) or 0) - first_position
+    if 0 < positions < length:  # without a table of them, there is no limit
+        raise CorpusforgeError(
+            f"{name} has {positions:,} positions, and the rows have up to {length:,} tokens: build "
+            f"the data with --max-length {positions}"
+        )
+    if config.vocab_size < ids:
+        raise CorpusforgeError(
+            f"{name} has {config.vocab_size:,} token ids, and the data has {ids:,}: build the data "
+            "with the model's own tokenizer"
+        )
+
+
 def weights_checksum(name: str) -> int | None:
     """Return a checksum of a folder's weights, which may be trained anew under the same name."""
     files = sorted(Path(name).glob("*.safetensors"))

@@ -1,4 +1,4 @@
-"""`corpusforge evaluate`: a fine-tuned model by its head, and a language model by prompts."""
+"""`corpusforge evaluate`: a fine-tuned model by its head, and others by prompts or masks."""
 
 import os
 from collections.abc import Mapping
@@ -16,6 +16,7 @@ from corpusforge.trainers.tasks.files import Reading, is_number
 from corpusforge.trainers.tasks.inference import judge
 from corpusforge.trainers.tasks.likelihood import CausalScorer
 from corpusforge.trainers.tasks.metrics import Outcome
+from corpusforge.trainers.tasks.mlm import score_masked
 from corpusforge.trainers.tasks.prompts import Prompter, Prompting, read_passages
 from corpusforge.trainers.tasks.saved_model import SavedModel
 from corpusforge.trainers.tasks.task import Setup
@@ -38,10 +39,19 @@ def evaluate(
 ) -> Outcome:
     """Score the first `limit` examples of `data`. Solved ones come from `train`, or else `data`.
 
-    `names` renames the file's labels, as in {"0": "negative"}.
+    `names` renames the file's labels, as in {"0": "negative"}. For the task "mlm", `data` is a
+    built folder, and its validation rows are the examples.
     """
     reading, names, prompting = reading or Reading(), dict(names or {}), prompting or Prompting()
     device = accelerator_for().device
+    if task == "mlm":
+        is_plain = (reading, prompting) == (Reading(), Prompting())
+        if names or max_length or advance or train or not is_plain:
+            raise CorpusforgeError(
+                "the folder decides the rows and masks of mlm: give it only --model, --data, "
+                "--limit, -o and --json"
+            )
+        return score_masked(os.fspath(model), os.fspath(data), limit, device)
     examples = _read(task, data, reading)
     chosen, saved = examples[:limit], SavedModel(os.fspath(model))
     if task in _NEED_LANGUAGE_MODEL and not saved.is_language_model:
