@@ -55,15 +55,18 @@ def recipe_text(name: str) -> str:
         raise CorpusforgeError(f"recipe {name} is not UTF-8 text") from None
 
 
-def parse_yaml(text: str, origin: str) -> Any:
+def parse_yaml(
+    text: str, origin: str, loader: Any = yaml.SafeLoader, most_values: int = _MOST_VALUES
+) -> Any:
     try:
-        _count_values(yaml.compose(text, yaml.SafeLoader), origin)
-        return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        node = (parser := loader(text)).get_single_node()
+        _count_values(node, origin, most_values)
+        return node and parser.construct_document(node)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise CorpusforgeError(f"{origin} is not YAML: {' '.join(str(error).split())}") from None
 
 
-def _count_values(node: yaml.Node | None, origin: str) -> int:
+def _count_values(node: yaml.Node | None, origin: str, most: int) -> int:
     """Count values as aliases multiply them, and refuse equal keys, of which PyYAML keeps one."""
     if isinstance(node, yaml.MappingNode):
         for key, uses in Counter(
@@ -76,8 +79,8 @@ def _count_values(node: yaml.Node | None, origin: str) -> int:
         children = node.value if isinstance(node, yaml.SequenceNode) else []
     count = 1
     for child in children:
-        if (count := count + _count_values(child, origin)) > _MOST_VALUES:
-            raise CorpusforgeError(f"{origin} has over {_MOST_VALUES:,} values, with its aliases")
+        if (count := count + _count_values(child, origin, most)) > most:
+            raise CorpusforgeError(f"{origin} has over {most:,} values, with its aliases")
     return count
 
 
@@ -108,7 +111,7 @@ def load_recipe(
     try:
         recipe = Recipe.model_validate(fields, context=import_plugin)
     except ValidationError as error:
-        problems = "; ".join(_explain(problem) for problem in error.errors())
+        problems = "; ".join(explain(problem) for problem in error.errors())
         raise CorpusforgeError(f"recipe {name}: {problems}") from None
     recipe.require_learnable()
     asked = dict(leaves(settings or {} if asked is None else asked))
@@ -198,7 +201,8 @@ def _is_left_over(key: str, value: Any, written: Mapping[str, Any]) -> bool:
     return all(key != idle for idle, _, _ in _idle_keys(before, written))
 
 
-def _explain(problem: Mapping[str, Any]) -> str:
+def explain(problem: Mapping[str, Any]) -> str:
+    """Return one of pydantic's errors as a phrase that names the key."""
     key = ".".join(map(str, problem["loc"]))
     match problem["type"]:
         case "value_error" if isinstance(error := problem["ctx"]["error"], BadKey):
