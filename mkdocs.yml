@@ -36,6 +36,7 @@ nav:
       - building.md
       - tokenizers.md
       - units.md
+      - choosing.md
       - duplicates.md
       - inspecting.md
       - clusters.md

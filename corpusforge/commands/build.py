@@ -52,6 +52,18 @@ def build(
     keep_field: Annotated[
         list[str] | None, Option(metavar="NAME", help="Keep a field, such as id or url.")
     ] = None,
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="CONDITION", help='Keep only the documents for which, say, "score >= 3".'),
+    ] = None,
+    sample: Annotated[
+        str | None,
+        Option(metavar="SHARE", help="Train on a share such as 0.1, or a range such as 0.9:1."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        Option(metavar="FIELD=FILE", help="Take down the documents whose field the file lists."),
+    ] = None,
     settings: options.Settings = None,
     workers: options.Workers = None,
     memory: Annotated[
@@ -97,6 +109,9 @@ def build(
             decontaminate=decontaminate,
             validation_input=validation_input,
             keep_fields=keep_field or (),
+            where=where or (),
+            sample=sample,
+            exclude=exclude or (),
             settings=options.parse_settings(settings, named),
             workers=workers,
             memory=memory,

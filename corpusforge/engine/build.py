@@ -8,14 +8,17 @@ from functools import partial
 from typing import Any, Literal
 
 from corpusforge.engine.choose import ChosenDocuments, choose_documents, ways_to_split
+from corpusforge.engine.identities import record_identities
 from corpusforge.engine.inputs.raw import trusted_tokenizer
 from corpusforge.engine.plan import BuildPlan, plan_build
 from corpusforge.engine.publish import make_manifest, renamed
 from corpusforge.engine.shards import NoUsableRowsError, write_shards
+from corpusforge.engine.takedown import take_down
 from corpusforge.engine.tokenise import tokenise
 from corpusforge.engine.verify import find_damage, wrong_keys
 from corpusforge.engine.workspace import Workspace, open_workspace, require_free
 from corpusforge.errors import CorpusforgeError
+from corpusforge.filters.filters import read_filters
 from corpusforge.jobs.executors import count_workers
 from corpusforge.jobs.memory import Budget, parse_size, process_memory
 from corpusforge.jobs.runner import JobRunner, Progress, Silence, WorkerPool, open_executor
@@ -35,13 +38,16 @@ _log = logging.getLogger(__name__)
 
 def run_stages(plan: BuildPlan, runner: JobRunner) -> Manifest:
     """Write all the files of a plan into the runner's folder, and return their manifest."""
-    tokenised = tokenise(plan, runner)
+    tokenised = take_down(plan, tokenise(plan, runner), runner)
     for attempt in ways_to_split(plan, tokenised, runner):  # the second has no validation
         chosen = choose_documents(plan, tokenised, attempt, runner)
         try:
-            return make_manifest(plan, chosen, write_shards(plan, chosen, runner))
+            written = write_shards(plan, chosen, runner)
         except NoUsableRowsError as error:
             problem = str(error)
+        else:
+            identities, copies = record_identities(chosen, plan.identifier, runner)
+            return make_manifest(plan, chosen, written, identities, copies)
     raise CorpusforgeError(problem)
 
 
@@ -62,6 +68,9 @@ def build(
     decontaminate: Sequence[Any] | Any = (),
     validation_input: Sequence[Any] | Any = (),
     keep_fields: Sequence[str] | str = (),
+    where: Sequence[str] | str = (),
+    sample: float | str | tuple[float, float] | None = None,
+    exclude: Mapping[str, Any] | Sequence[str] | str = (),
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
     memory: int | str | None = None,
@@ -74,7 +83,8 @@ def build(
     `recipe` is a bundled name or a YAML file. `inputs` are files, folders, globs, URLs,
     `datasets.Dataset`s and built folders. `settings` override the recipe by dotted keys, as in
     {"select.rate": 0.2}. `memory`, in bytes or like "8GB", limits how many workers run at once.
-    docs/duplicates.md has the options from `dedup` to `keep_fields`.
+    docs/duplicates.md has the options from `dedup` to `keep_fields`, and docs/choosing.md has
+    `where`, `sample` and `exclude`.
     A dataset built another way is replaced only with `overwrite`.
     Raises `CorpusforgeError` on a mistake in the input or the settings, and on a full disk.
     """
@@ -95,7 +105,7 @@ def build(
     give_up(False)  # as an earlier build may just have done
     try:
         require_free(folder)
-        fields = list(dict.fromkeys(_listed(keep_fields)))
+        filters = read_filters(_listed(where), sample, exclude or (), loaded.seed)
         texts, held_out, benchmarks = map(_listed, (inputs, validation_input, decontaminate))
         with cluster as machines:
             plan = plan_build(
@@ -103,10 +113,11 @@ def build(
                 settings,
                 texts,
                 held_out,
-                fields,
+                _listed(keep_fields),
                 dedup,
                 bands,
                 benchmarks,
+                filters,
                 folder,
                 machines,
             )
@@ -147,7 +158,9 @@ def build_or_repair(
         faults = workspace.damage(folder, found.files)
         if not (damaged := [file for file in found.files if file.path in faults]):
             _log.info("%s is built already, and its files are whole.", folder)
-        elif overwrite or any(file in found.corpus.verdicts for file in damaged):
+        elif (
+            overwrite or plan.filters.exclusions or any(f in found.corpus.verdicts for f in damaged)
+        ):
             found = None
         else:
             with workspace.working():
@@ -178,7 +191,9 @@ def _repair(
         _replace_files(parts, workspace)
     if others := [file for file in damaged if not isinstance(file, Part)]:
         corpora = workspace.folder, found.corpus, found.pair_corpora
-        write_shards(plan, ChosenDocuments(*corpora, found.holdout, list(found.counts)), runner)
+        chosen = ChosenDocuments(*corpora, found.holdout, list(found.counts))
+        write_shards(plan, chosen, runner)
+        record_identities(chosen, plan.identifier, runner)
         _replace_files(others, workspace)
 
 

@@ -1,6 +1,6 @@
 """The stage that chooses documents: each goes to training, goes to validation, or is removed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,17 +11,12 @@ from corpusforge.dedup.decontaminate import BenchmarkSearch, search_parts
 from corpusforge.dedup.find import Copies, find_copies
 from corpusforge.dedup.initial_split import PART_READER, InitialSplit
 from corpusforge.dedup.words import word_spellings
-from corpusforge.engine.corpus_stats import (
-    HashSample,
-    count_copies,
-    find_common,
-    sample_of,
-    sampling_step,
-    with_holdout,
-)
+from corpusforge.engine.corpus_stats import find_common, with_holdout
 from corpusforge.engine.plan import BuildPlan
 from corpusforge.engine.tokenise import Tokenised
 from corpusforge.errors import CorpusforgeError
+from corpusforge.filters.filters import PartConditions
+from corpusforge.filters.sample import SampleRange
 from corpusforge.jobs.results import JobResult
 from corpusforge.jobs.runner import Job, JobRunner
 from corpusforge.kernels.arrays import Int64s, offsets_of
@@ -29,8 +24,17 @@ from corpusforge.kernels.randomness import derive_key
 from corpusforge.storage.location import Location
 from corpusforge.store.corpus import PartView, count_splits
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.manifest import Corpus, InputCounts, Part, Reason, Split
-from corpusforge.store.verdicts import KEPT, REASONS, DocumentStatus
+from corpusforge.store.identity import Identifier
+from corpusforge.store.manifest import (
+    Corpus,
+    InputCounts,
+    Part,
+    Reason,
+    Removal,
+    Split,
+    add_removals,
+)
+from corpusforge.store.verdicts import EXCLUDE, KEPT, REASONS, SAMPLE, DocumentStatus
 
 
 class ChosenDocuments(NamedTuple):
@@ -63,7 +67,7 @@ def ways_to_split(
     if holdout != usual:
         corpora = [with_holdout(corpus, holdout, runner) for corpus in corpora]
     pairs = dict(zip(tokenised.pair_corpora, corpora[1:], strict=True))
-    if plan.inputs.members[1:] and tokenised.corpus.benchmarks and not plan.benchmarks:
+    if tokenised.corpus.is_partly_cleared and not plan.benchmarks:
         notes.append(
             "Each folder was cleared of its own benchmarks only: give --decontaminate "
             "again to search all the text."
@@ -87,13 +91,24 @@ def ways_to_split(
 def choose_documents(
     plan: BuildPlan, tokenised: Tokenised, split: ChosenDocuments, runner: JobRunner
 ) -> ChosenDocuments:
-    """Return this split without the documents that are to be removed, which are counted."""
-    corpus, holdout = split.corpus, split.holdout
-    if not (plan.dedup or plan.benchmarks or holdout.has_exceptions or plan.inputs.corpus.verdicts):
-        return split._replace(corpus=corpus.model_copy(update=count_copies(corpus, runner)))
+    """Return this split without the documents that are to be removed, which are counted.
 
+    --where comes first, so that no document goes for a copy that is not kept. --sample comes last,
+    so that a document's fate is the same in every sample that has it.
+    """
+    corpus, holdout, filters = split.corpus, split.holdout, plan.filters
+    # Only identities put copies on one side, so other rules need a search for those that are not.
+    has_rules = holdout.has_exceptions or (holdout.holds_any and plan.identifier)
+    seeks_copies = plan.dedup or (has_rules and plan.inputs.members[1:])
+    has_verdicts = holdout.has_exceptions or plan.inputs.corpus.verdicts
+    if not (seeks_copies or plan.benchmarks or filters or has_verdicts):
+        return split
+
+    inputs = offsets_of([counts.documents for counts in corpus.input_counts])
     parts, copies, search = list(tokenised.initial_splits(plan.inputs, holdout)), None, None
-    if plan.dedup or (holdout.has_exceptions and plan.inputs.members[1:]):
+    if filters.conditions:
+        parts = list(_with_conditions(parts, plan, corpus, inputs))
+    if seeks_copies:
         spellings = word_spellings(plan.tokenizer)
         copies = find_copies(parts, plan.bands, not plan.dedup, spellings, runner)
     if tokenised.benchmark_items:
@@ -101,27 +116,54 @@ def choose_documents(
         read = partial(_read, runner.folder, copies)
         search = search_parts(tokenised.benchmark_items, earlier, parts, read, runner.pool)
 
-    inputs = offsets_of([counts.documents for counts in corpus.input_counts])
-    work = _ChooseInPart(runner.folder, holdout, inputs, sampling_step(corpus), copies, search)
+    work = _ChooseInPart(
+        runner.folder, holdout, inputs, copies, search, filters.sample, plan.identifier
+    )
     name = f"judged-{derive_key(repr(holdout)):x}"
     jobs = [Job(own, f"{name}-{n}", memory=own.memory) for n, own in enumerate(parts)]
     results = runner.run("Removing documents", work, jobs, PART_READER, _ChosenPart)
 
-    update = count_copies(corpus, runner, [own.sample for own in results])
-    update["parts"], update["dedup"] = [own.part for own in results], plan.dedup
-    update["input_counts"] = _count_removed(corpus.input_counts, results)
+    update = {
+        "parts": [own.part for own in results],
+        "dedup": plan.dedup,
+        "input_counts": _count_removed(corpus.input_counts, results),
+        "removals": corpus.removals + add_removals([own.removals for own in results]),
+    }
     if search:
         outcomes = search.outcomes([own.by_benchmark for own in results])
-        update["benchmarks"] = corpus.benchmarks + outcomes
+        searched = {"searched": corpus.total("documents")}
+        update["benchmarks"] = corpus.benchmarks + [b.model_copy(update=searched) for b in outcomes]
     corpus = corpus.model_copy(update=update)
-    # Without exceptions, validation may yet be trained on.
-    held = corpus.total("held_out_tokens") if holdout.has_exceptions else 0
-    if 0 < corpus.total("removed_tokens") == corpus.total("tokens") - held:
-        raise CorpusforgeError(
-            "nothing is left to train on: every document is in a benchmark or in validation. "
-            "Check what --decontaminate and --validation-input name"
-        )
+    is_held_for_good = holdout.has_exceptions or (
+        plan.inputs.has_built_folder and holdout.holds_any
+    )
+    held = corpus.total("held_out_tokens") if is_held_for_good else 0
+    left = corpus.total("tokens") - corpus.total("removed_tokens") - held
+    if not left and corpus.tokens_read > held:
+        raise CorpusforgeError(_why_nothing_is_left(corpus))
     return split._replace(corpus=corpus)
+
+
+def _with_conditions(
+    parts: list[InitialSplit], plan: BuildPlan, corpus: Corpus, inputs: Int64s
+) -> Iterator[InitialSplit]:
+    """Give each part the conditions of --where, with the sources of its own documents."""
+    for own in parts:
+        span = own.first, own.first + own.part.documents
+        low, high = np.searchsorted(inputs, span[0], "right") - 1, np.searchsorted(inputs, span[1])
+        sources = [counts.source for counts in corpus.input_counts[low:high]]
+        counts = np.diff(inputs[low : low + len(sources) + 1].clip(*span))
+        yield own._replace(where=PartConditions(plan.filters.conditions, sources, counts))
+
+
+def _why_nothing_is_left(corpus: Corpus) -> str:
+    if corpus.removals:
+        outcomes = (f"{own.option} ({own.outcome})" for own in corpus.removals)
+        return f"nothing is left to train on after {', '.join(outcomes)}"
+    return (
+        "nothing is left to train on: every document is in a benchmark or in validation. "
+        "Check what --decontaminate and --validation-input name"
+    )
 
 
 class _ChosenPart(JobResult):
@@ -130,7 +172,7 @@ class _ChosenPart(JobResult):
     part: Part
     removed: list[tuple[int, Reason, int, int]]  # an input, a reason, documents and their tokens
     by_benchmark: list[int]  # the documents that were removed for each
-    sample: HashSample
+    removals: list[Removal]
 
 
 @dataclass(frozen=True)
@@ -140,32 +182,42 @@ class _ChooseInPart:
     folder: Location
     holdout: Holdout
     inputs: Int64s  # each one's first document
-    sampling_step: int
     copies: Copies | None
     search: BenchmarkSearch | None
+    sample: SampleRange | None
+    identifier: Identifier | None
 
     def __call__(self, initial: InitialSplit) -> _ChosenPart:
         """Have each reason for removal mark the status in turn, and then write and count it."""
-        part, status = _read(self.folder, self.copies, initial)
+        part, status, removals = initial.read_with_counts(self.folder)
+        if self.copies:
+            self.copies.remove(status, initial.first)
         by_benchmark = self.search.remove(part, status, initial.first) if self.search else []
+        if self.sample:  # validation stays whole, so that all samples are judged on the same text
+            goes = ~self.sample.holds(initial.identities(part, self.identifier))
+            status.reason[goes := goes & status.in_split("train")] = SAMPLE
+            removals.append(part.removal(str(self.sample), goes))
 
         gone, kept, file = np.flatnonzero(status.reason), status.reason == KEPT, None
         if len(gone) or not np.array_equal(status.held_out, self.holdout.holds(part)):
             file = status.write(self.folder, initial.part.path.replace("part-", "verdicts-"))
+        removed, lengths = [], np.diff(part.offsets)
         inputs = np.searchsorted(self.inputs, initial.first + gone, "right") - 1
-        codes = len(REASONS) + 1
-        kinds, places, counts = np.unique(
-            inputs * codes + status.reason[gone], return_inverse=True, return_counts=True
-        )
-        tokens = np.bincount(places, np.diff(part.offsets)[gone]).astype(np.int64)
-        rows = zip(kinds.tolist(), counts.tolist(), tokens.tolist(), strict=True)
+        for code, reason in REASONS.items():
+            if code != EXCLUDE and (is_its := status.reason[gone] == code).any():
+                numbers, firsts, counts = np.unique(
+                    inputs[is_its], return_index=True, return_counts=True
+                )
+                tokens = np.add.reduceat(lengths[gone[is_its]].astype(np.int64), firsts)
+                rows = np.column_stack([numbers, counts, tokens]).tolist()
+                removed += [(number, reason, n, size) for number, n, size in rows]
         splits = count_splits(part, status.held_out, kept)
         return _ChosenPart(
             file=file,
             part=initial.part.model_copy(update=splits | {"verdicts": file}),
-            removed=[(kind // codes, REASONS[kind % codes], n, size) for kind, n, size in rows],
+            removed=removed,
             by_benchmark=by_benchmark,
-            sample=sample_of(part, self.sampling_step, kept),
+            removals=removals,
         )
 
 
@@ -180,7 +232,10 @@ def _read(
 
 
 def _count_removed(inputs: list[InputCounts], results: list[_ChosenPart]) -> list[InputCounts]:
-    removed: list[dict[Reason, tuple[int, int]]] = [{} for _ in inputs]
+    """Return the inputs with new counts. Those of takedowns stay, as the parts have lost them."""
+    removed: list[dict[Reason, tuple[int, int]]] = [
+        {r: n for r, n in own.removed.items() if r == "exclude"} for own in inputs
+    ]
     for result in results:
         for number, reason, documents, tokens in result.removed:
             so_far = removed[number].get(reason, (0, 0))

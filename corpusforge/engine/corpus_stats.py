@@ -1,59 +1,30 @@
 """Passes over a corpus's hashes and lengths, which read none of its tokens."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from corpusforge.jobs.executors import Cluster
 from corpusforge.jobs.memory import Resources
 from corpusforge.jobs.runner import Job, JobRunner
-from corpusforge.kernels.arrays import Array, Bools, UInt64s
+from corpusforge.kernels.arrays import Array, UInt64s
 from corpusforge.storage.location import Location
 from corpusforge.store.corpus import count_splits_by
-from corpusforge.store.holdout import Hashed, Holdout
-from corpusforge.store.manifest import COUNTED_EXACTLY, Corpus, Part
+from corpusforge.store.holdout import Holdout
+from corpusforge.store.manifest import Corpus, Part
 from corpusforge.store.ranges import PartIndex, open_part
 
 Result = TypeVar("Result")
 
-_SAMPLED = 128  # documents
 _PARTS_PER_JOB = 32
 _SWOLLEN = 1.25  # times the tokens that validation should have
 _HEAVY = 0.05  # of those tokens
 _FEWEST_COPIES = 3
 _BUCKETS = np.uint64(1 << 16)
-
-
-class HashSample(NamedTuple):
-    """What one part adds to the count of copies, and to the sample of a corpus's hashes."""
-
-    least: list[int]  # its smallest hashes of text
-    copies: int  # within the part
-    distinct: list[int]  # about one in `sampling_step` of its different documents
-
-
-def count_copies(
-    corpus: Corpus, runner: JobRunner, samples: Iterable[HashSample] = ()
-) -> dict[str, Any]:
-    """Return the corpus's `copies`, and its `sample`: the ends of its least hashes.
-
-    In a large corpus, copies in different parts are counted for a sample of the hashes. A pass
-    that has read the parts already can give their `samples`.
-    """
-    step = sampling_step(corpus)
-    least, near, sampled = np.empty(0, np.uint64), 0, []
-    for own in samples or _scan("Counting copies", corpus, partial(sample_of, step=step), runner):
-        least = _distinct(np.append(least, np.array(own.least, np.uint64)))[:_SAMPLED]
-        near += own.copies
-        sampled.append(np.array(own.distinct, np.uint64))
-    hashes = np.concatenate(sampled)
-    copies = min(near + step * (len(hashes) - len(_distinct(hashes))), corpus.total("documents"))
-    sample = " ".join(f"{n:016x}"[8:] for n in least.tolist())
-    return {"sample": sample, "copies": copies}
 
 
 def with_holdout(corpus: Corpus, holdout: Holdout, runner: JobRunner) -> Corpus:
@@ -87,23 +58,6 @@ def find_common(corpus: Corpus, holdout: Holdout, runner: JobRunner) -> dict[str
             common[f"{hash:016x}"] = copies[hash]
             held -= size
     return common
-
-
-def sampling_step(corpus: Corpus) -> int:
-    return -(-corpus.total("documents") // COUNTED_EXACTLY)
-
-
-def sample_of(part: Hashed, step: int, kept: Bools | bool = True) -> HashSample:
-    """Return the sample of a part's documents that are kept and not empty."""
-    counts = (np.diff(part.offsets) > 0) & kept
-    distinct = _distinct((part.id_hashes if len(part.id_hashes) else part.hashes)[counts])
-    least, some = _distinct(part.hashes[counts])[:_SAMPLED], distinct % np.uint64(step) == 0
-    return HashSample(least.tolist(), int(counts.sum()) - len(distinct), distinct[some].tolist())
-
-
-def _distinct(hashes: UInt64s) -> UInt64s:
-    hashes = np.sort(hashes)
-    return np.append(hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]])
 
 
 def _held_out(part: PartIndex, holdout: Holdout) -> tuple[UInt64s, Array]:

@@ -15,6 +15,7 @@ from corpusforge.dedup.minhash import Bands, parse_bands
 from corpusforge.engine.inputs.joined import Inputs, open_inputs
 from corpusforge.engine.inputs.raw import RawInput, open_raw_input
 from corpusforge.errors import CorpusforgeError
+from corpusforge.filters.filters import Filters
 from corpusforge.jobs.executors import Executor
 from corpusforge.jobs.memory import window_needs
 from corpusforge.recipes.files import leaves
@@ -22,6 +23,7 @@ from corpusforge.recipes.recipe import Recipe
 from corpusforge.sources.plan import require_used
 from corpusforge.sources.settings import Input
 from corpusforge.storage.location import Location, locate
+from corpusforge.store.identity import Identifier
 from corpusforge.store.manifest import Manifest
 from corpusforge.store.names import public_name, rename_files
 from corpusforge.store.tokenizers import files_for_folder
@@ -45,12 +47,19 @@ class BuildPlan:
     dedup: str  # as the manifest words it; empty if copies stay
     bands: Bands
     benchmarks: Benchmarks | None
+    filters: Filters
     places: list[Location]  # the paths and URLs that the user gave as input
     output: Location
 
     @cached_property
     def tokenizer_files(self) -> dict[str, bytes]:
         return files_for_folder(self.tokenizer)
+
+    @cached_property
+    def identifier(self) -> Identifier | None:
+        """What finds the identities in an earlier release's parts, if there are any such."""
+        is_needed = not all(part.is_identified for part in self.inputs.corpus.parts)
+        return Identifier.of(self.tokenizer, self.recipe.text) if is_needed else None
 
     @cached_property
     def digest(self) -> str:
@@ -60,7 +69,7 @@ class BuildPlan:
             digest.update(content)
         removal = self.dedup + (self.benchmarks.fingerprint if self.benchmarks else "")
         pairs = (own.fingerprint for own in self.pair_inputs.values())
-        for part in removal, self.inputs.fingerprint, *pairs:
+        for part in removal, self.filters.fingerprint, self.inputs.fingerprint, *pairs:
             digest.update(f"\0{part}".encode())
         return digest.hexdigest()
 
@@ -118,6 +127,8 @@ class BuildPlan:
             return "another dictionary, term list or analyser"
         if (old_dedup := found.corpus.dedup) != self.dedup:
             return f"--dedup {old_dedup}" if old_dedup else "no --dedup"
+        if found.corpus.removals or self.filters:
+            return "other input, or another --where, --sample or --exclude"
         if found.corpus.fields != self.inputs.corpus.fields:
             return "other kept fields"
         if found.corpus.benchmarks or self.benchmarks:
@@ -134,6 +145,7 @@ def plan_build(
     dedup: str | None,
     bands: str | None,
     decontaminate: Sequence[Any],
+    filters: Filters,
     output: Location,
     executor: Executor,
 ) -> BuildPlan:
@@ -151,7 +163,9 @@ def plan_build(
         whole = recipe.input.model_copy(update={"records": "text"})
         recipe = recipe.model_copy(update={"input": whole})
     places = [locate(i) for i in (*training, *held_out) if isinstance(i, str | os.PathLike)]
+    fields = list(dict.fromkeys([*fields, *filters.fields]))
     inputs = open_inputs(recipe, settings, training, held_out, fields, executor)
+    filters.require_known_sources(inputs.corpus)
     frame = inputs.recipe.frame(inputs.tokenizer)
     recipe, tokenizer = inputs.recipe.bound_to(inputs.tokenizer)
     _require_turns_apart(recipe, tokenizer)
@@ -170,7 +184,7 @@ def plan_build(
         require_used(recipe.input, [own.sources for own in read if own])
     recipe = recipe.revised(rename_files(recipe.model_dump(), public_name))
     return BuildPlan(
-        recipe, tokenizer, frame, inputs, pairs, dedup, minhash, benchmarks, places, output
+        recipe, tokenizer, frame, inputs, pairs, dedup, minhash, benchmarks, filters, places, output
     )
 
 

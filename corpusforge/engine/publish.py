@@ -3,13 +3,19 @@
 from corpusforge.engine.choose import ChosenDocuments
 from corpusforge.engine.plan import BuildPlan
 from corpusforge.engine.shards import WrittenShards
-from corpusforge.store.manifest import Corpus, Manifest
+from corpusforge.store.manifest import Corpus, IdentityFile, Manifest
 from corpusforge.store.names import without_paths
 from corpusforge.store.subfolders import with_subfolders
 from corpusforge.version import __version__
 
 
-def make_manifest(plan: BuildPlan, chosen: ChosenDocuments, written: WrittenShards) -> Manifest:
+def make_manifest(
+    plan: BuildPlan,
+    chosen: ChosenDocuments,
+    written: WrittenShards,
+    identities: list[IdentityFile],
+    copies: int,
+) -> Manifest:
     """Return the manifest of a new build."""
     corpus, pair_corpora = _named_as_planned(plan, chosen.corpus, chosen.pair_corpora)
     manifest = Manifest(
@@ -23,10 +29,11 @@ def make_manifest(plan: BuildPlan, chosen: ChosenDocuments, written: WrittenShar
         notes=[*_notes_on_tokenizer(plan), *chosen.notes, *written.notes],
         counts=written.counts,
         holdout=chosen.holdout,
-        corpus=corpus,
+        corpus=corpus.model_copy(update={"copies": copies}),
         pair_corpora=pair_corpora,
         side_files=written.side_files,
         shards=written.shards,
+        identities=identities,
     )
     return with_subfolders(manifest)
 

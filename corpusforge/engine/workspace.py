@@ -32,7 +32,7 @@ from corpusforge.store.subfolders import flat, flat_path, paths_in
 from corpusforge.text.tokenizer_config import TOKENIZER, TOKENIZER_CONFIG
 
 _OWNED = "owned.json"  # while files are being moved, the list of all that corpusforge wrote
-_NUMBERED = re.compile(r"(corpus|train|validation)/(\d+/)?[a-z_]+(-\d+)*-\d{5,}\.arrow")
+_NUMBERED = re.compile(r"\w+/(\d+/)?[a-z_]+(-\d+)*-\d{5,}\.(arrow|bin)")
 
 FindDamage = Callable[[Location, list[File]], dict[str, str]]  # `find_damage`, on the workers
 
@@ -168,7 +168,7 @@ class Workspace:
 
 def _remains(folder: Location) -> set[str]:
     """Return the files in a folder that are named as a dataset's are."""
-    paths = [*folder.names(), *paths_in(folder, ["corpus", "train", "validation"])]
+    paths = [*folder.names(), *paths_in(folder, ["corpus", "identities", "train", "validation"])]
     return {
         p
         for p in paths

@@ -41,6 +41,12 @@ def ranges(starts: Array, stops: Array) -> Int64s:
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts)
 
 
+def distinct(values: Array) -> Array:
+    """Return the different values in order. On hashes, `np.unique` is far slower."""
+    values = np.sort(values)
+    return np.append(values[:1], values[1:][values[1:] != values[:-1]])
+
+
 def enlarged(array: Array, length: int) -> Array:
     """Return the array if it has `length` entries, or else a copy with room to spare.
 

@@ -60,9 +60,11 @@ def _describe_input(corpus: Corpus, tokenizer: str) -> Iterator[Line]:
         listed = f"; {MANIFEST} lists {len(corpus.broken)}" if broken > _QUOTED else ""
         yield "  skipped", counted(broken, "broken record") + listed
         yield from (("", record) for record in corpus.broken[:_QUOTED])
-    documents, tokens = corpus.total("documents"), corpus.total("tokens")
+    documents, tokens = corpus.total("documents"), corpus.tokens_read
     yield "Corpus", f"{counted(documents, 'document')}, {counted(tokens, 'token')} by {tokenizer}"
     yield from _describe_sources(corpus)
+    if corpus.fields:
+        yield "  kept fields", ", ".join(corpus.fields)
     if empty := corpus.total("empty_documents"):
         yield "  left out", counted(empty, "empty document")
     if loss := corpus.loss:
@@ -77,7 +79,7 @@ def _describe_input(corpus: Corpus, tokenizer: str) -> Iterator[Line]:
 
 def _describe_sources(corpus: Corpus) -> Iterator[Line]:
     def sizes(documents: int, tokens: int) -> str:
-        share = percent(tokens / corpus.total("tokens"))
+        share = percent(tokens / corpus.tokens_read)
         return f"{counted(documents, 'document')}, {counted(tokens, 'token')} ({share})"
 
     sources = count_by_source(corpus)
@@ -88,9 +90,10 @@ def _describe_sources(corpus: Corpus) -> Iterator[Line]:
     removed_in_all = add_counts("", sources).removed
     for reason, counts in removed_in_all.items():
         yield "  removed", f"{sizes(*counts)}: {REMOVED_AS[reason]}"
-    if corpus.dedup and not removed_in_all.keys() - {"benchmark"}:
+    yield from (("  by", f"{own.option}: {own.outcome}") for own in corpus.removals)
+    if corpus.dedup and removed_in_all.keys().isdisjoint(("exact", "near")):
         yield "  removed", "no copies, since --dedup found none"
-    if corpus.sample and corpus.input_counts and not corpus.dedup:
+    if corpus.copies is not None and corpus.input_counts and not corpus.dedup:
         documents = corpus.total("documents")
         about = "about " if documents > COUNTED_EXACTLY else ""
         share = f"{about}{percent(corpus.copies / documents)} of the documents ({corpus.copies:,})"

@@ -119,17 +119,28 @@ def _sources(manifest: Manifest) -> Iterator[str]:
     """Yield the paragraphs on where the text came from, and on what was removed."""
     recipe, corpus = manifest.recipe, manifest.corpus
     yield "## Sources"
-    yield f"{corpus.total('documents'):,} documents of {corpus.total('tokens'):,} tokens in all:"
+    yield f"{corpus.total('documents'):,} documents of {corpus.tokens_read:,} tokens in all:"
     names = [f"input: {file['name']!r}" for file in corpus.inputs[:_INPUTS_NAMED]]
     if len(corpus.inputs) > _INPUTS_NAMED:
         names.append(f"and {len(corpus.inputs) - _INPUTS_NAMED:,} more")
     sources = map(_source, count_by_source(corpus))
     yield _verbatim([*names, f"tokenizer: {recipe.tokenizer!r}", *sources])
+    if corpus.fields:
+        yield "`corpus/` keeps these fields of the records:"
+        yield _verbatim([", ".join(map(repr, corpus.fields))])
+    if corpus.removals:
+        yield "Documents were chosen by:"
+        yield _verbatim([f"{own.option!r}: {own.outcome}" for own in corpus.removals])
     if corpus.dedup:
-        yield f"Deduplicated: {corpus.dedup}. Removed documents are in `corpus/`, but in no row."
-    if corpus.benchmarks:
+        yield f"Deduplicated: {corpus.dedup}."
+    if corpus.is_partly_cleared:
+        yield "**Only a part of this text** was searched for these benchmarks:"
+    elif corpus.benchmarks:
         yield "Training was cleared of these benchmarks:"
+    if corpus.benchmarks:
         yield _verbatim([f"{own.name!r}: {own.outcome}" for own in corpus.benchmarks])
+    if any(counts.removed.keys() - {"exclude"} for counts in corpus.input_counts):
+        yield "Removed documents are in no row. Except for takedowns, they are still in `corpus/`."
     for text in corpus, *manifest.pair_corpora.values():
         if loss := text.loss:
             yield f"Lost: {loss}."

@@ -10,11 +10,12 @@ import pyarrow as pa
 from corpusforge.kernels.arrays import Array, Bools, Bytes, Columns, Lists, UInt64s
 from corpusforge.storage.location import Location, on_disk
 from corpusforge.store.files import map_arrow, view_arrow, write_arrow
-from corpusforge.store.holdout import Hashed, Holdout, hash_ids
-from corpusforge.store.manifest import DIGEST_MODULUS, Part
+from corpusforge.store.holdout import Hashed, Holdout
+from corpusforge.store.manifest import DIGEST_MODULUS, Part, Removal
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import EncodedDocuments
 
+ERASED = np.uint64(2**64 - 1)  # both hashes of a document that was taken down
 _FIELD = "field:"
 
 
@@ -27,6 +28,12 @@ class PartView(NamedTuple):
     hashes: UInt64s
     id_hashes: UInt64s
     turn_labels: Lists
+    fields: dict[str, Lists]  # the UTF-8 of those that are kept
+
+    def removal(self, option: str, goes: Bools, missing: int = 0) -> Removal:
+        """Return the count of these documents and their tokens, as taken away by an option."""
+        tokens = int(np.diff(self.offsets)[goes].sum())
+        return Removal(option=option, documents=int(goes.sum()), tokens=tokens, missing=missing)
 
 
 def view_part(path: Path) -> PartView:
@@ -42,33 +49,28 @@ def _view(batches: list[Columns]) -> PartView:
     ids, marks, turns = (cast(Lists, columns[name]) for name in ("ids", "marks", "turn_labels"))
     hashes = cast(UInt64s, columns["hash"])
     id_hashes = cast(UInt64s, columns.get("ids_hash", hashes[:0]))
-    return PartView(ids.values, marks.values, ids.offsets, hashes, id_hashes, turns)
-
-
-def read_fields(path: Path) -> dict[str, Lists]:
-    """Return the UTF-8 of a part's kept fields, by name."""
-    [columns] = map_arrow(path)
     kept = (name for name in columns if name.startswith(_FIELD))
-    return {name.removeprefix(_FIELD): cast(Lists, columns[name]) for name in kept}
+    fields = {name.removeprefix(_FIELD): cast(Lists, columns[name]) for name in kept}
+    return PartView(ids.values, marks.values, ids.offsets, hashes, id_hashes, turns, fields)
 
 
 def write_part(
     folder: Location,
     path: str,
     documents: EncodedDocuments,
+    identities: UInt64s,
     validation: float,
     fields: Mapping[str, Texts],
 ) -> Part:
     """Write the documents as one part, and count them for this share of `validation`."""
     ids, offsets, turn_labels = documents.ids, documents.offsets, documents.turn_labels
-    id_hashes = hash_ids(ids, offsets)
-    view = PartView(ids, documents.marks, offsets, documents.hashes, id_hashes, turn_labels)
+    view = PartView(ids, documents.marks, offsets, documents.hashes, identities, turn_labels, {})
     columns: Columns = {
         "ids": Lists(ids, offsets),
         "marks": Lists(documents.marks, offsets),
         "hash": documents.hashes,
         "turn_labels": turn_labels,
-        "ids_hash": id_hashes,
+        "ids_hash": identities,
     }
     for name, (data, bounds) in sorted(fields.items()):
         columns[_FIELD + name] = Lists(data[: bounds[-1]], bounds)
@@ -81,6 +83,7 @@ def write_part(
         empty_documents=int((np.diff(documents.offsets) == 0).sum()),
         characters=documents.characters,
         lost_characters=documents.lost_characters,
+        is_identified=True,
         **count_splits_by(Holdout(share=validation), view),
     )
 

@@ -1,116 +1,186 @@
 """Refusing a mixture in which one folder trains on what another holds out."""
 
-from collections.abc import Mapping
-from functools import cache
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
-from typing import NamedTuple
 
 import numpy as np
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.kernels.arrays import UInt64s
+from corpusforge.kernels.arrays import UInt64s, distinct, ranges
 from corpusforge.storage.location import Location
+from corpusforge.store.corpus import view_buffer
+from corpusforge.store.identity import Identifier
+from corpusforge.store.identity_files import read_held_out, read_trained
 from corpusforge.store.manifest import DIGEST_MODULUS, Corpus, Manifest
-from corpusforge.store.ranges import PartIndex, open_part
+from corpusforge.store.tokenizers import stored_tokenizer
 from corpusforge.store.verdicts import DocumentStatus
+from corpusforge.text.comparing import difference
 from corpusforge.text.tokenizer_config import TOKENIZER
 
-_MOST_DOCUMENTS, _MOST_PARTS = 10_000_000, 8192
-_LEAST_OVERLAP = 0.02  # of the smaller corpus; unrelated ones share a little boilerplate
+_MOST_DECODED = 10_000_000  # documents of an earlier release's folder, whenever a run starts
+_ADVICE = "build one folder from all the text, and the others from that with --where or --sample"
 
 
 def require_no_leak(folders: Mapping[str, tuple[Manifest, Location]]) -> None:
     """Refuse a mixture, given by its folders' names, that trains on some of its validation."""
-    sides = cache(lambda name: _read_sides(*folders[name]))
-    for name, other in permutations(folders, 2):
-        holder, trainer = folders[name][0], folders[other][0]
-        if "validation" not in holder.counts or not (why := _why_split_apart(holder, trainer)):
-            continue
-        is_cut_alike = holder.recipe.input.documents == trainer.recipe.input.documents
-        if (held := sides(name)) and (trained := sides(other)):
-            leaks = _holds_out_some(held, trained) or (
-                not is_cut_alike and _overlap(holder, trainer)
-            )
-        else:
-            leaks = _overlap(holder, trainer)
-        if leaks:
+    members = [_Member(name, *folder) for name, folder in folders.items()]
+    holders = [own for own in members if "validation" in own.manifest.counts]
+    if not (holders and members[1:]):
+        return
+    if all(own.is_earlier and own.has_rule_of(members[0]) for own in members):
+        known = []
+    else:
+        known = [own for own in members if own.has_identities]
+    for (holder, trainer), count in _count_leaks(known).most_common(1):
+        raise CorpusforgeError(
+            f"{trainer} trains on {count:,} of the documents that {holder} holds out for "
+            f"validation: {_ADVICE}"
+        )
+    for one, other in permutations(members, 2):
+        if (
+            one.shares_input(other)
+            and "validation" in one.manifest.counts
+            and (why := one.why_apart(other))
+        ):
             raise CorpusforgeError(
-                f"{other} trains on documents that {name} holds out for validation, since they "
-                f"share text and {why}: build both from one built folder, or build one folder "
-                "from all the text"
+                f"{other.name} trains on documents that {one.name} holds out for validation, since "
+                f"they read the same input and {why}: {_ADVICE}"
             )
 
 
-class _Sides(NamedTuple):
-    """The distinct hashes of a folder's texts."""
+def _count_leaks(members: list["_Member"]) -> Counter[tuple[str, str]]:
+    """Return how many identities each folder holds out that each other trains on.
 
-    train: UInt64s
-    validation: UInt64s
+    Folders that were split by one rule hold out only identities below all that they train on, and
+    then no file is read.
+    """
+    floor, leaks = min((own.bounds[1] for own in members), default=0), Counter[tuple[str, str]]()
+    holders = [m for m in members if "validation" in m.manifest.counts and m.bounds[0] >= floor]
+    found = [own.held_out() for own in holders]
+    if not any(map(len, found)):
+        return leaks
+    order = np.argsort(held := np.concatenate(found))
+    held, owners = held[order], np.repeat(np.arange(len(found)), list(map(len, found)))[order]
+    for trainer in members:
+        if holders != [trainer]:
+            hits = [np.empty(0, np.int64)]
+            for run in trainer.trained(int(held[-1])):
+                hits.append(ranges(held.searchsorted(run), held.searchsorted(run, "right")))
+            counts = np.bincount(owners[distinct(np.concatenate(hits))]).tolist()
+            pairs = zip(holders, counts, strict=False)
+            leaks += Counter(
+                {(own.name, trainer.name): n for own, n in pairs if own is not trainer}
+            )
+    return leaks
 
 
-def _read_sides(manifest: Manifest, folder: Location) -> _Sides | None:
-    """Return None if the corpus is not there, or too large to read whenever a run starts."""
-    corpus = manifest.corpus
-    if corpus.total("documents") > _MOST_DOCUMENTS or len(corpus.parts) > _MOST_PARTS:
-        return None
-    found: dict[str, list[UInt64s]] = {split: [] for split in _Sides._fields}
-    for part in corpus.parts:
-        try:
-            with open_part(folder / part.path) as stream:
-                index = PartIndex.read(stream)
-        except OSError:
+@dataclass(eq=False)
+class _Member:
+    """One folder of a mixture."""
+
+    name: str
+    manifest: Manifest
+    folder: Location
+
+    @property
+    def is_earlier(self) -> bool:
+        """Whether a release that recorded no identities built it."""
+        return not self.manifest.identities
+
+    @cached_property
+    def has_identities(self) -> bool:
+        """Whether they are recorded, or can be had from a `corpus/` on this machine."""
+        corpus = self.manifest.corpus
+        if not self.is_earlier or not self.folder.path or corpus.total("documents") > _MOST_DECODED:
+            return not self.is_earlier
+        return all(
+            (self.folder / file.path).is_file() for file in (*corpus.parts, *corpus.verdicts)
+        )
+
+    @cached_property
+    def bounds(self) -> tuple[int, int]:
+        """No held-out identity is above the first, and none in training is below the second."""
+        files = self.manifest.identities
+        most = max((int(file.most_held_out, 16) for file in files), default=2**64)
+        return most, min((int(file.least_trained, 16) for file in files), default=0)
+
+    def held_out(self) -> UInt64s:
+        if self.is_earlier:
+            return self._decoded["validation"]
+        files = [file for file in self.manifest.identities if file.held_out]
+        found = self.folder.map(lambda file: read_held_out(self.folder, file), files)
+        return distinct(np.concatenate([np.empty(0, np.uint64), *found]))
+
+    def trained(self, most: int) -> Iterator[UInt64s]:
+        """Yield runs of the training identities, which hold all of those up to `most`."""
+        if self.is_earlier:
+            yield self._decoded["train"]
+        for file in self.manifest.identities:
+            if int(file.least_trained, 16) <= most:
+                yield from read_trained(self.folder, file, most)
+
+    @cached_property
+    def _decoded(self) -> dict[str, UInt64s]:
+        manifest, found = self.manifest, {"train": list[UInt64s](), "validation": []}
+        identifier = Identifier.of(stored_tokenizer(self.folder, manifest), manifest.recipe.text)
+        for file in manifest.corpus.parts:
+            part = view_buffer(file.checked(self.folder).read_buffer())
+            status = DocumentStatus.of(part, manifest.holdout, self.folder, file.verdicts)
+            identities = identifier.of_part(part)
+            for split, own in found.items():
+                own.append(identities[status.in_split(split) & (np.diff(part.offsets) > 0)])
+        return {split: distinct(np.concatenate(own)) for split, own in found.items()}
+
+    @cached_property
+    def _digests(self) -> list[int]:
+        total = self.manifest.corpus.total
+        return [total(digest) % DIGEST_MODULUS for digest in ("digest", "held_out_digest")]
+
+    @cached_property
+    def _sizes(self) -> set[int | str]:
+        return {file["size"] for file in self.manifest.corpus.inputs}
+
+    def has_rule_of(self, other: "_Member") -> bool:
+        """Return whether both put any document on the same side."""
+        kinds = {p.is_identified for own in (self, other) for p in own.manifest.corpus.parts}
+        rule = self.manifest.holdout
+        return rule == other.manifest.holdout and not rule.has_exceptions and len(kinds) == 1
+
+    def shares_input(self, other: "_Member") -> bool:
+        """Return whether both have the very same documents, or read the same text of a file."""
+        if self._digests[0] == other._digests[0]:
+            return True
+        ours, theirs = self.manifest, other.manifest
+        return (
+            not self._sizes.isdisjoint(other._sizes)
+            and ours.recipe.input.text_field == theirs.recipe.input.text_field
+            and _share_files(ours.corpus, theirs.corpus)
+        )
+
+    def why_apart(self, other: "_Member") -> str | None:
+        """Return how a text of both may be on different sides, where identities cannot show it."""
+        ours, theirs = self.manifest, other.manifest
+        if self._digests == other._digests and theirs.holdout.holds_any:
             return None
-        verdicts = DocumentStatus.of(index, manifest.holdout, folder, part.verdicts)
-        for split, hashes in found.items():
-            hashes.append(index.hashes[verdicts.in_split(split) & (np.diff(index.offsets) > 0)])
-    return _Sides(*(np.unique(np.concatenate(hashes)) for hashes in found.values()))
-
-
-def _holds_out_some(holder: _Sides, trainer: _Sides) -> bool:
-    leaked = len(np.intersect1d(holder.validation, trainer.train, assume_unique=True))
-    share = len(holder.validation) / max(len(holder.validation) + len(holder.train), 1)
-    return leaked > _LEAST_OVERLAP * min(len(holder.validation), share * len(trainer.train))
-
-
-def _why_split_apart(holder: Manifest, trainer: Manifest) -> str | None:
-    """Return how a text that both have could be held out by the first alone, if it could."""
-    held, kept = holder.holdout, trainer.holdout
-    is_same = _digest(holder, "digest") == _digest(trainer, "digest")
-    if kept.share < held.share and not kept.has_exceptions:
-        return f"hold out {kept.share * 100:g}% and {held.share * 100:g}% of it"
-    if is_same and _digest(holder, "held_out_digest") == _digest(trainer, "held_out_digest"):
-        return None
-    if kept.has_exceptions or held.has_exceptions:
-        return "took their validation from different inputs"
-    if kept.by != held.by:
-        return "were split by different releases"
-    if held.by == "ids" and holder.side_file(TOKENIZER) != trainer.side_file(TOKENIZER):
-        return "have different tokenizers"
-    if not is_same and holder.recipe.input.documents != trainer.recipe.input.documents:
-        return "cut it into documents differently"
-    limit = int(held.share * 2**64)
-    if any(int(common, 16) < limit for common in set(kept.common) - set(held.common)):
-        return "only one has so many copies of a document that it trains on them"
-    return None
-
-
-def _digest(manifest: Manifest, digest: str) -> int:
-    return manifest.corpus.total(digest) % DIGEST_MODULUS
-
-
-def _overlap(one: Manifest, other: Manifest) -> bool:
-    """Return whether two folders share text, as far as their manifests tell."""
-    if _digest(one, "digest") == _digest(other, "digest"):
-        return True
-    is_read_alike = one.recipe.input.text_field == other.recipe.input.text_field
-    if is_read_alike and _share_files(one.corpus, other.corpus):
-        return True
-    samples = [set(manifest.corpus.sample.split()) for manifest in (one, other)]
-    return len(samples[0] & samples[1]) > _LEAST_OVERLAP * min(map(len, samples))
+        if (
+            self._digests[0] != other._digests[0]
+            and ours.recipe.input.documents != theirs.recipe.input.documents
+        ):
+            return "cut it into documents differently"
+        if ours.side_file(TOKENIZER) != theirs.side_file(TOKENIZER) and difference(
+            stored_tokenizer(self.folder, ours), stored_tokenizer(other.folder, theirs), "ids"
+        ):
+            return "have different tokenizers"
+        if (self.has_identities and other.has_identities) or self.has_rule_of(other):
+            return None
+        return "were split by different rules or releases"
 
 
 def _share_files(*corpora: Corpus) -> bool:
-    """Return whether two corpora were read in good part from the same files.
+    """Return whether two corpora read any file that is the same.
 
     A checksum of blocks cannot be compared with an earlier release's, so there sizes decide.
     """
@@ -120,6 +190,7 @@ def _share_files(*corpora: Corpus) -> bool:
     ]
     one, other = ({size for name, size in own if name.startswith("blocks:")} for own in files)
     by_size = one ^ other
-    ours, theirs = ({(size in by_size or name, size) for name, size in own} for own in files)
-    shared, *sizes = (sum(size for _, size in own) for own in (ours & theirs, ours, theirs))
-    return shared > _LEAST_OVERLAP * min(sizes)
+    ours, theirs = (
+        {(size in by_size or name, size) for name, size in own if size} for own in files
+    )
+    return not ours.isdisjoint(theirs)

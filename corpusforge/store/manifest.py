@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
@@ -14,7 +14,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.storage.location import Location, Place, locate
 from corpusforge.store.files import File, Record
-from corpusforge.store.holdout import Holdout
+from corpusforge.store.holdout import HexHash, Holdout
 from corpusforge.store.manifest_checksum import CHECKSUM, manifest_checksum, matches_first_request
 from corpusforge.text.frames import Frame
 from corpusforge.text.tokenizer_config import TOKENIZER
@@ -27,7 +27,8 @@ DIGEST_MODULUS = 2**53  # so that digests survive any JSON reader
 LISTED_BROKEN = 100
 COUNTED_EXACTLY = 1 << 20  # documents; in a larger corpus, the count of copies is an estimate
 Split = Literal["train", "validation"]
-Reason = Literal["exact", "near", "benchmark"]  # for which a document is removed
+# For which a document is removed. Files of verdicts number them in this order.
+Reason = Literal["exact", "near", "benchmark", "exclude", "where", "sample"]
 
 
 class Part(File):
@@ -45,6 +46,44 @@ class Part(File):
     tallies: dict[str, int] = Field(default_factory=dict)  # for the summary: "what[: which]"
     removed_tokens: int = 0
     verdicts: File | None = None  # if any document is removed, or is not where the rule puts it
+    is_identified: bool = False  # its `ids_hash` holds identities, as since format version 3
+
+
+class IdentityFile(File):
+    """One file of `identities/`, with the bounds that often spare reading it."""
+
+    held_out: int  # how many of its identities are in validation
+    most_held_out: HexHash
+    least_trained: HexHash
+
+
+class Removal(Record):
+    """What one --where, --sample or --exclude took away."""
+
+    option: str
+    documents: int
+    tokens: int
+    missing: int = 0  # of those documents, the ones that lack a value that --where needs
+    listed: int | None = None  # values in the list of --exclude
+    found: int = 0  # of those
+
+    @property
+    def outcome(self) -> str:
+        words = [f"documents removed: {self.documents:,}", f"tokens: {self.tokens:,}"]
+        if self.missing:
+            words.append(f"documents removed for a missing value: {self.missing:,}")
+        if self.listed is not None:
+            words.append(f"listed values found: {self.found:,} of {self.listed:,}")
+        return "; ".join(words)
+
+
+def add_removals(by_part: Sequence[Sequence[Removal]]) -> list[Removal]:
+    """Return the total of each option, given the same options for each part."""
+    counts = "documents", "tokens", "missing"
+    return [
+        own[0].model_copy(update={key: sum(getattr(one, key) for one in own) for key in counts})
+        for own in zip(*by_part, strict=True)
+    ]
 
 
 class InputCounts(Record):
@@ -66,6 +105,7 @@ class Benchmark(Record):
     short_items: int = 0  # too short to look for
     found_items: int = 0
     documents: int = 0  # that were removed
+    searched: int = 0  # documents in the corpus then; 0 if its release did not say
     boilerplate: int = 0  # runs of its words that were ignored, since many documents have them
 
     @property
@@ -89,12 +129,12 @@ class Corpus(Record):
     parts: list[Part]
     broken: list[str] = Field(default_factory=list)  # the first records that were skipped
     notes: list[str] = Field(default_factory=list)  # for the summary
-    sample: str = ""  # of its documents' hashes, to tell whether another corpus overlaps
-    copies: int = 0  # documents that are not removed, and have the ids of an earlier one
+    copies: int | None = None  # documents that are not removed, and are the same as an earlier one
     input_counts: list[InputCounts] = Field(default_factory=list)
     fields: list[str] = Field(default_factory=list)  # that are kept
     dedup: str = ""  # how this build sought copies
     benchmarks: list[Benchmark] = Field(default_factory=list)
+    removals: list[Removal] = Field(default_factory=list)  # by this build, and by its inputs'
 
     def counts_by_input(self, source: str = "") -> list[InputCounts]:
         """Return what each input gave. `source` names that of a folder that does not know."""
@@ -124,6 +164,18 @@ class Corpus(Record):
     def total(self, count: str) -> int:
         """Return the sum of one of the parts' counts."""
         return sum(getattr(part, count) for part in self.parts)
+
+    @property
+    def is_partly_cleared(self) -> bool:
+        """Whether some text has come since a benchmark was sought."""
+        whole = {own.name for own in self.benchmarks if own.searched == self.total("documents")}
+        return any(own.searched and own.name not in whole for own in self.benchmarks)
+
+    @property
+    def tokens_read(self) -> int:
+        """The tokens of all documents, with those that were taken down and so are in no part."""
+        erased = (counts.removed.get("exclude", (0, 0))[1] for counts in self.input_counts)
+        return self.total("tokens") + sum(erased)
 
     @property
     def tallies(self) -> Counter[str]:
@@ -203,6 +255,7 @@ class Manifest(Record):
     pair_corpora: dict[str, Corpus]  # by task, for those that read a file of their own
     side_files: list[File]
     shards: list[Shard]
+    identities: list[IdentityFile] = Field(default_factory=list)
 
     @model_validator(mode="before")
     @classmethod
@@ -216,7 +269,7 @@ class Manifest(Record):
     def files(self) -> list[File]:
         corpora = [self.corpus, *self.pair_corpora.values()]
         parts = [part for corpus in corpora for part in corpus.parts]
-        return [*self.side_files, *parts, *self.corpus.verdicts, *self.shards]
+        return [*self.side_files, *parts, *self.corpus.verdicts, *self.identities, *self.shards]
 
     def require_rows(self, folder: str) -> None:
         """Refuse a folder of the recipe `corpus`, with the command that makes rows from it."""

@@ -14,7 +14,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from corpusforge.kernels.arrays import Int64s, Lists
-from corpusforge.store.corpus import read_fields
+from corpusforge.store.corpus import view_part
 from corpusforge.store.files import File
 from corpusforge.store.manifest import Corpus, InputCounts, Reason
 
@@ -22,6 +22,9 @@ REMOVED_AS: dict[Reason, str] = {
     "exact": "exact copies",
     "near": "near copies",
     "benchmark": "benchmark text",
+    "exclude": "takedowns",
+    "where": "failing --where",
+    "sample": "outside --sample",
 }
 _LISTED = 10  # sources
 
@@ -87,7 +90,7 @@ class Origins:
         @lru_cache(64)
         def fields(number: int) -> dict[str, Lists]:
             with holding(corpus.parts[number]) as path:
-                return read_fields(path)
+                return view_part(path).fields
 
         self._fields = fields
 

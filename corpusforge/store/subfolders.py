@@ -59,4 +59,7 @@ def with_subfolders(manifest: Manifest) -> Manifest:
 
     pairs = {task: with_parts_moved(own) for task, own in manifest.pair_corpora.items()}
     corpus, shards = with_parts_moved(manifest.corpus), list(map(moved, manifest.shards))
-    return manifest.model_copy(update={"corpus": corpus, "pair_corpora": pairs, "shards": shards})
+    update = {"corpus": corpus, "pair_corpora": pairs, "shards": shards}
+    return manifest.model_copy(
+        update=update | {"identities": list(map(moved, manifest.identities))}
+    )

@@ -14,7 +14,7 @@ from corpusforge.store.holdout import Hashed, Holdout
 from corpusforge.store.manifest import Reason
 
 REASONS: dict[int, Reason] = dict(enumerate(get_args(Reason), 1))
-KEPT, EXACT, NEAR, BENCHMARK = range(4)
+KEPT, EXACT, NEAR, BENCHMARK, EXCLUDE, WHERE, SAMPLE = range(7)
 
 
 class DocumentStatus(NamedTuple):

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-import corpusforge
 from corpusforge import CorpusforgeError
 from corpusforge.engine import choose, corpus_stats
 from corpusforge.engine.inputs import raw
@@ -134,7 +133,7 @@ def test_copies_do_not_swell_validation(swollen, out, command, rebuild, monkeypa
     monkeypatch.setattr(corpus_stats, "_PARTS_PER_JOB", 3)
     other = build(swollen, out.with_name("other"), "roberta", workers=2)
     assert shard_bytes(out.with_name("other")) == shard_bytes(out)
-    assert other.corpus.sample == read_manifest(out).corpus.sample
+    assert other.corpus.copies == read_manifest(out).corpus.copies
 
 
 def test_the_check_finds_a_swollen_split(swollen, out, monkeypatch):
@@ -164,32 +163,18 @@ def test_a_mixture_is_refused_only_if_it_trains_on_its_validation(tmp_path, rebu
         made("unrelated", [TEXTS[0], *made_up_texts(99, 3, seed=1)], validation=0),
     ]
     folders = {read_manifest(path).request: path for path in tmp_path.glob("*/") if is_built(path)}
-    for has_corpus in True, False:
+    for folder in folders.values():
+        shutil.rmtree(folder / "corpus")
 
-        def mix(other, has_corpus=has_corpus):
-            pairs = [
-                (m, locate(folders[m.request] if has_corpus else tmp_path)) for m in (first, other)
-            ]
-            require_no_leak(dict(zip("ab", pairs, strict=True)))
+    def mix(other):
+        pairs = [(manifest, locate(folders[manifest.request])) for manifest in (first, other)]
+        require_no_leak(dict(zip("ab", pairs, strict=True)))
 
-        for other in leaks:
-            with pytest.raises(CorpusforgeError, match=r"trains on documents that . holds out"):
-                mix(other)
-        for other in safe:
+    for other in leaks:
+        with pytest.raises(CorpusforgeError, match=r"trains on .*documents that . holds out"):
             mix(other)
-
-
-def test_a_small_corpus_is_found_inside_a_much_larger_one(tmp_path):
-    texts, folders = [f"Report {number} is here." for number in range(30_000)], {}
-    for name, own, share in ("small", texts[:60], 0.3), ("large", texts, 0):
-        source = write_jsonl(tmp_path / f"{name}.jsonl", own)
-        options = {"tokenizer": tiny_tokenizer(), "validation": share, "max_length": 16}
-        manifest = corpusforge.build(
-            "roberta", source, tmp_path / name, settings={"text.max_unknown": 1}, **options
-        )
-        folders[name] = manifest, locate(tmp_path / name)
-    with pytest.raises(CorpusforgeError, match="large trains on documents that small holds out"):
-        require_no_leak(folders)
+    for other in safe:
+        mix(other)
 
 
 def test_a_stored_folder_mixes_with_its_child_but_not_with_a_new_split(out, rebuild):
@@ -197,13 +182,12 @@ def test_a_stored_folder_mixes_with_its_child_but_not_with_a_new_split(out, rebu
     child = rebuild(out, "two", "albert")
     require_no_leak({"a": (stored, locate(out)), "b": (child, locate(out.with_name("two")))})
 
+    shutil.rmtree(out / "corpus")
     parts = [part.model_copy(update={"held_out_digest": 1}) for part in child.corpus.parts]
     corpus = child.corpus.model_copy(update={"parts": parts})
     anew = child.model_copy(update={"holdout": Holdout(share=0.6), "corpus": corpus})
-    with pytest.raises(CorpusforgeError, match="different releases"):
-        require_no_leak(
-            {"a": (stored, locate(out)), "b": (anew, locate(out.with_name("elsewhere")))}
-        )
+    with pytest.raises(CorpusforgeError, match="different rules or releases"):
+        require_no_leak({"a": (stored, locate(out)), "b": (anew, locate(out.with_name("two")))})
 
 
 def test_the_hash_of_ids_is_even_and_ignores_their_type():

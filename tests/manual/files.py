@@ -37,6 +37,14 @@ def _duplicates(folder):
     write_jsonl(folder / "january.jsonl", [{"body": text} for text in made_up_texts(9, seed=2)])
 
 
+def _choosing(folder):
+    _duplicates(folder)
+    texts = enumerate(made_up_texts(100, seed=3))
+    records = [{"text": text, "score": n % 6, "url": f"example.org/{n}"} for n, text in texts]
+    write_jsonl(folder / "scored.jsonl", records)
+    (folder / "takedowns.txt").write_text("example.org/7\nexample.org/8\n")
+
+
 def _chinese(folder):
     texts = [f"图书馆{day}号关门。研究人员正在讨论量子退火。" * 4 for day in range(1, 41)]
     write_jsonl(folder / "chinese.jsonl", texts)
@@ -49,6 +57,7 @@ def _entities(folder):
 
 _FURTHER = {
     "docs/chinese.md": _chinese,
+    "docs/choosing.md": _choosing,
     "docs/duplicates.md": _duplicates,
     "docs/entities.md": _entities,
     "docs/walkthrough.md": _walkthrough,

@@ -57,7 +57,11 @@ class BuiltInput:
     @cached_property
     def corpus(self) -> Corpus:
         counts = self.manifest.corpus.counts_by_input(public_name(str(self.folder)))
-        return self.manifest.corpus.model_copy(update={"input_counts": counts})
+        corpus, documents = self.manifest.corpus, self.manifest.corpus.total("documents")
+        sought = [
+            b.model_copy(update={"searched": b.searched or documents}) for b in corpus.benchmarks
+        ]
+        return corpus.model_copy(update={"input_counts": counts, "benchmarks": sought})
 
     @property
     def holdout(self) -> Holdout:

@@ -31,7 +31,7 @@ class Inputs:
     recipe: Recipe  # with what it inherits from built folders
     tokenizer: Tokenizer
     holdout: Holdout  # the rule for new text
-    fields: Sequence[str]  # to keep
+    fields: Sequence[str]  # that were asked for, and so must be found
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -99,8 +99,10 @@ def open_inputs(
     has_exceptions = bool(held_out) or any(r != rule or r.has_exceptions for r in rules)
     holdout = rule.model_copy(update={"has_exceptions": has_exceptions})
 
+    carried = (name for own in built.values() for name in own.corpus.fields)
+    kept = list(dict.fromkeys([*(n for n in carried if n != recipe.input.text_field), *fields]))
     members: list[RawInput | BuiltInput] = [
-        open_raw_input(run, recipe.input, recipe.text, executor, names[number] or "part", fields)
+        open_raw_input(run, recipe.input, recipe.text, executor, names[number] or "part", kept)
         if isinstance(run, list)
         else built[number]
         for number, run in enumerate(runs)
@@ -150,7 +152,16 @@ def _inherit(
 
 def join_corpora(corpora: Sequence[Corpus]) -> Corpus:
     """Return one corpus with the documents of these, in order."""
-    lists = "inputs", "input_counts", "skipped", "parts", "broken", "notes", "fields", "benchmarks"
+    lists: tuple[str, ...] = (
+        "inputs",
+        "input_counts",
+        "skipped",
+        "parts",
+        "broken",
+        "notes",
+        "fields",
+    )
+    lists += "benchmarks", "removals"
     joined: dict[str, Any] = {key: [*chain(*(getattr(c, key) for c in corpora))] for key in lists}
     joined |= {key: list(dict.fromkeys(joined[key])) for key in ("fields", "notes")}
     joined["broken"] = joined["broken"][:LISTED_BROKEN]

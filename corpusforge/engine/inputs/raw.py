@@ -34,6 +34,7 @@ from corpusforge.storage.location import Location
 from corpusforge.storage.threads import interleave
 from corpusforge.storage.urls import OBJECT_STORES
 from corpusforge.store.corpus import write_part
+from corpusforge.store.identity import Identifier
 from corpusforge.store.manifest import LISTED_BROKEN, Corpus, InputCounts, Part
 from corpusforge.store.names import source_names
 from corpusforge.store.origins import write_gaps
@@ -101,11 +102,11 @@ class RawInput:
         )
         budget = budget._replace(process=budget.process + PER_INPUT_FILE * files)
         runner = replace(runner, pool=(pool := replace(runner.pool, budget=budget)))
-        encoder = Encoder(tokenizer, self.text)
-        if not tokenizer.by_library and (reason := encoder.slow_path):
+        identifier = Identifier.of(tokenizer, self.text)
+        if not tokenizer.by_library and (reason := identifier.encoder.slow_path):
             _log.warning("Tokenizer %s takes the slow path: %s.", tokenizer.name, reason)
         annotate = self.annotator.for_tokenizer(tokenizer) if _is_analysed(self.text) else None
-        work = _TokeniseSlice(runner.folder, encoder, annotate, validation)
+        work = _TokeniseSlice(runner.folder, identifier.encoder, identifier, annotate, validation)
         groups = self.sources.file_groups(self.length, budget.longest)
         readers = count_readers(pool, self.sources)
         shared_by = max(1, sum(len(group.inputs) > 1 for group in groups))
@@ -273,6 +274,7 @@ class _TokeniseSlice:
 
     folder: Location
     encoder: Encoder
+    identifier: Identifier
     annotate: Annotate | None
     validation: float
 
@@ -281,7 +283,8 @@ class _TokeniseSlice:
         records, extents = fetch().read_with_counts()
         records, frames = without_spelt_frames(records, self.encoder.tokenizer)
         documents = self.encoder.encode_records(records, self.annotate, room)
-        part = write_part(self.folder, path, documents, self.validation, records.fields)
+        identities = self.identifier.of_records(records, documents)
+        part = write_part(self.folder, path, documents, identities, self.validation, records.fields)
         markers = count_markers(self.encoder.tokenizer, records.texts)
         what = "special tokens read as plain text (see text.keep_special_tokens)"
         tallies = {f"{what}: {marker}": count for marker, count in markers.items()}

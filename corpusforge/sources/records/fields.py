@@ -18,7 +18,9 @@ class WithKeptFields(RecordSchema):
 
     def __init__(self, schema: RecordSchema, names: Sequence[str]) -> None:
         if read := [name for name in names if name in schema.arrow.names]:
-            raise CorpusforgeError(f"field {read[0]} is tokenised: leave it out of --keep-field")
+            raise CorpusforgeError(
+                f"field {read[0]} is tokenised: leave it out of --keep-field, --where and --exclude"
+            )
         self._schema, self._names, self.description = schema, names, schema.description
         # "a.b" is a field of that name if there is one, and otherwise b inside a.
         self._wanted = {name.split(".")[0]: pa.null() for name in names}

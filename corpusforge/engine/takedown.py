@@ -1,0 +1,131 @@
+"""The stage that takes documents down: it writes their parts again, with those documents empty.
+
+Exact copies of a listed document go too, whatever their fields, since they hold its text.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from corpusforge.dedup.initial_split import PART_READER, InitialSplit
+from corpusforge.engine.inputs.joined import join_corpora
+from corpusforge.engine.plan import BuildPlan
+from corpusforge.engine.tokenise import Tokenised
+from corpusforge.filters.columns import field_column
+from corpusforge.filters.exclude import Exclusion
+from corpusforge.jobs.results import JobResult
+from corpusforge.jobs.runner import Job, JobRunner
+from corpusforge.kernels.arrays import Bools, Int64s, Lists, UInt64s, distinct, offsets_of
+from corpusforge.kernels.gathering import gather
+from corpusforge.storage.location import Location
+from corpusforge.store.corpus import ERASED, PartView, view_buffer
+from corpusforge.store.files import view_arrow, write_arrow
+from corpusforge.store.identity import Identifier
+from corpusforge.store.manifest import Corpus, Part, Removal, add_removals
+
+
+class _ErasedPart(JobResult):
+    """One part after the takedown."""
+
+    file: Part
+    removals: list[Removal]
+    erased: list[tuple[int, int]]  # the number in the corpus of each document, and its tokens
+
+
+def take_down(plan: BuildPlan, tokenised: Tokenised, runner: JobRunner) -> Tokenised:
+    """Return the corpus without any text or field of the documents that --exclude lists."""
+    if not (exclusions := plan.filters.exclusions):
+        return tokenised
+    parts = list(tokenised.initial_splits(plan.inputs, plan.inputs.holdout))
+    jobs = [Job(own, f"erased-{n}", memory=own.memory) for n, own in enumerate(parts)]
+    takedown = _Takedown(runner.folder, plan.identifier, exclusions, [])
+    found = runner.pool.map("Seeking takedowns", len(jobs), takedown.seek, jobs, PART_READER)
+    notes = []
+    for exclusion, by_part in zip(exclusions, zip(*found, strict=True), strict=True):
+        identities, values = (distinct(np.concatenate(own)) for own in zip(*by_part, strict=True))
+        takedown.identities.append(identities)
+        notes.append({"listed": len(exclusion.values), "found": len(values)})
+    results = runner.run("Taking documents down", takedown.erase, jobs, PART_READER, _ErasedPart)
+
+    totals = add_removals([own.removals for own in results])
+    removals = [own.model_copy(update=note) for own, note in zip(totals, notes, strict=True)]
+    members = list(_members_after(tokenised.by_member, results))
+    corpus = join_corpora(members)
+    corpus = corpus.model_copy(update={"removals": corpus.removals + removals})
+    return tokenised._replace(corpus=corpus, by_member=members)
+
+
+def _members_after(members: list[Corpus], results: list[_ErasedPart]) -> Iterator[Corpus]:
+    """Yield each member's corpus with its new parts, and with what each input has lost."""
+    first, rest = 0, iter(results)
+    for corpus in members:
+        own = [next(rest) for _ in corpus.parts]
+        ends = first + np.cumsum([counts.documents for counts in corpus.input_counts])
+        documents, tokens = Counter[int](), Counter[int]()
+        for document, size in (pair for result in own for pair in result.erased):
+            documents[number := int(np.searchsorted(ends, document, "right"))] += 1
+            tokens[number] += size
+        inputs = list(corpus.input_counts)
+        for number, count in documents.items():
+            before = inputs[number].removed.get("exclude", (0, 0))
+            removed = {"exclude": (before[0] + count, before[1] + tokens[number])}
+            inputs[number] = inputs[number].model_copy(update={"removed": removed})
+        yield corpus.model_copy(update={"parts": [r.file for r in own], "input_counts": inputs})
+        first = int(ends[-1])
+
+
+@dataclass(frozen=True)
+class _Takedown:
+    """The two jobs for each part: to find the listed documents, and then to erase their like."""
+
+    folder: Location
+    identifier: Identifier | None
+    exclusions: list[Exclusion]
+    identities: list[UInt64s]  # of the documents that each lists
+
+    def seek(self, initial: InitialSplit) -> list[tuple[UInt64s, Int64s]]:
+        """Return, for each list, the identities that it names here, and which values it finds."""
+        part = view_buffer((self.folder / initial.part.path).read_buffer())
+        identities, found = initial.identities(part, self.identifier), []
+        for exclusion in self.exclusions:
+            is_listed, places = self._listed(exclusion, part)
+            found.append((identities[is_listed & (np.diff(part.offsets) > 0)], places))
+        return found
+
+    def erase(self, initial: InitialSplit) -> _ErasedPart:
+        # Not mapped, since the file is about to be replaced.
+        data = pa.py_buffer((self.folder / initial.part.path).read_bytes())
+        part, [columns], removals = view_buffer(data), view_arrow(data), []
+        identities, goes = (
+            initial.identities(part, self.identifier),
+            np.zeros(len(part.hashes), bool),
+        )
+        for exclusion, listed in zip(self.exclusions, self.identities, strict=True):
+            new = ~goes & (np.isin(identities, listed) | self._listed(exclusion, part)[0])
+            removals.append(part.removal(str(exclusion), new))
+            goes |= new
+        if not goes.any():
+            return _ErasedPart(file=initial.part, removals=removals, erased=[])
+        for name, column in columns.items():
+            if isinstance(column, Lists):
+                lengths = np.diff(column.offsets).astype(np.int64) * ~goes
+                values = gather(column.values, column.offsets[:-1].astype(np.int64), lengths)
+                columns[name] = Lists(values, offsets_of(lengths))
+            else:
+                columns[name] = np.where(goes, ERASED, column)
+        file = write_arrow(self.folder, initial.part.path, [columns])
+        assert file is not None
+        update = dict(file) | {"tokens": len(cast(Lists, columns["ids"]).values)}
+        numbers, sizes = initial.first + np.flatnonzero(goes), np.diff(part.offsets)[goes]
+        erased = list(zip(numbers.tolist(), sizes.tolist(), strict=True))
+        return _ErasedPart(
+            file=initial.part.model_copy(update=update), removals=removals, erased=erased
+        )
+
+    @staticmethod
+    def _listed(exclusion: Exclusion, part: PartView) -> tuple[Bools, Int64s]:
+        return exclusion.find(field_column(part.fields.get(exclusion.field), len(part.hashes)))
