@@ -1,15 +1,18 @@
 """What a corruption is. The build applies it for epoch 0, and the reader for each later one."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from corpusforge.errors import CorpusforgeError
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bools, Int64s, Lists
 from corpusforge.objectives.selection import Select, Selection
 from corpusforge.objectives.specs import CorruptionSpec
 from corpusforge.objectives.tokens import TokenTable
+from corpusforge.objectives.weights import checked_weights
 from corpusforge.section import Kind
 from corpusforge.text.tokenizer import Tokenizer
 
@@ -32,6 +35,7 @@ class Draw(NamedTuple):
     selection: Selection | None  # the recipe's `select`, at this stage and rate
     max_length: int
     reuse: int
+    weights_of: Callable[[Rows], Array | None]  # clean rows' tokens, if they are not all equal
 
     def generator(self, row: int) -> np.random.Generator:
         """Return a generator whose numbers depend on this row and epoch alone."""
@@ -52,6 +56,13 @@ class Corruption(Kind):
     def bind(self, tokenizer: Tokenizer, max_length: int) -> Self:
         """Return a copy with the keys that follow from the tokenizer, or raise ValueError."""
         return self
+
+    def weigh(self, rows: Rows, tokens: TokenTable) -> Array | None:
+        """Return a weight for each token of `rows["input_ids"].values`, or None for equal ones.
+
+        `select` draws a unit in proportion to the mean weight of its tokens.
+        """
+        return None
 
     @abstractmethod
     def apply(self, rows: Rows, tokens: TokenTable, draw: Draw) -> Rows:
@@ -82,8 +93,21 @@ class Corrupter:
     ) -> None:
         """Corrupt clean rows, in place."""
         selection = self._stages[stage].at_rate(rate) if self._stages else None
-        draw = Draw(keys, wanted, selection, *self._lengths)
+        draw = Draw(keys, wanted, selection, *self._lengths, self.weights_of)
         rows |= self._corruption.apply(rows, self.tokens, draw)
+
+    def weights_of(self, rows: Rows) -> Array | None:
+        """Return each token's weight: that of its id, times any that the corruption gives it."""
+        ids, by_id = rows["input_ids"].values, self.tokens.target_weights
+        weights = None if by_id is None else by_id.take(ids)
+        if (own := self._corruption.weigh(rows, self.tokens)) is None:
+            return weights
+        try:
+            if len(own := checked_weights(own)) != len(ids):
+                raise ValueError(f"it gave {len(own):,} weights for {len(ids):,} tokens")
+            return own if weights is None else checked_weights(own * weights)
+        except ValueError as error:
+            raise CorpusforgeError(f"{self._corruption.kind}.weigh is wrong: {error}") from None
 
 
 def restore(rows: Rows) -> None:

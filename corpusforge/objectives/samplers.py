@@ -27,9 +27,24 @@ class Level(NamedTuple):
     avoids: int  # ... and none of these
 
 
+class Weighing(NamedTuple):
+    """Holds the weights of a row's tokens. A unit has the mean weight of its free tokens."""
+
+    weights: NDArray[np.float64]
+    # Node n holds the sum of nodes 2n and 2n + 1. The leaves follow, one for each position.
+    tree: NDArray[np.float64]
+
+
 @inline
 def take_units(
-    level: Level, marks: Bytes, state: Bytes, share: float, left: int, order: Int32s, rng: Rng
+    level: Level,
+    marks: Bytes,
+    state: Bytes,
+    share: float,
+    left: int,
+    order: Int32s,
+    weighing: Weighing | None,
+    rng: Rng,
 ) -> tuple[int, bool]:
     """Choose random whole units: `share` tokens on average, and never more than `left`.
 
@@ -39,17 +54,21 @@ def take_units(
     Random positions nearly always find enough words or tokens, which is quicker than listing them.
     """
     taken, tries, listed = 0, 0 if level.needs else len(marks), 0
-    if level.chosen == CHOSEN and share >= left and not level.avoids:
+    if weighing is not None:
+        _weigh_units(level, marks, state, weighing)
+    elif level.chosen == CHOSEN and share >= left and not level.avoids:
         while taken < left and tries:  # the same draws as below, where every unit is one token
             at, tries = np.uint64(below(rng, len(marks))), tries - 1
             taken += state[at] == FREE
             state[at] = state[at] or CHOSEN
     while taken < min(share, left):
-        if tries == 0:
+        if weighing is None and tries == 0:
             listed = _list_units(level, marks, order)
         tries -= 1
-        if tries >= 0:
-            start = below(rng, len(marks))
+        if weighing is not None or tries >= 0:
+            start = _draw_position(len(marks), weighing, rng)
+            if start < 0:
+                return taken, True
             if not _starts_unit(level, marks, start):
                 continue
         elif listed:
@@ -65,14 +84,21 @@ def take_units(
         # The unit that overshoots the share is taken often enough to meet it on average.
         if taken + cost > share and uniform(rng) * cost >= share - taken:
             break
-        _choose(state, start, stop, level.chosen)
+        choose(state, start, stop, level.chosen)
         taken += cost
     return taken, False
 
 
 @inline
 def take_spans(
-    level: Level, odds: Odds, layout: int, marks: Bytes, state: Bytes, left: int, rng: Rng
+    level: Level,
+    odds: Odds,
+    layout: int,
+    marks: Bytes,
+    state: Bytes,
+    left: int,
+    weighing: Weighing | None,
+    rng: Rng,
 ) -> int:
     """Choose spans that start at random units, up to `left` tokens. Return the tokens taken.
 
@@ -82,10 +108,12 @@ def take_spans(
     place, or short spans would be favoured.
     """
     taken = wanted = tries = 0
+    if weighing is not None:
+        _weigh_units(level, marks, state, weighing)
     for _ in range(2 * len(marks)):
-        if taken == left:
+        start = -1 if taken == left else _draw_position(len(marks), weighing, rng)
+        if start < 0:
             break
-        start = below(rng, len(marks))
         if state[start] != FREE or not _starts_unit(level, marks, start):
             continue
         if tries == 0:
@@ -104,8 +132,8 @@ def take_spans(
         if layout == APART and (_touches(state, start, stop) or _touches(state, first, last)):
             continue
         if layout == MERGED or cost + more == stop - start + last - first:
-            _choose(state, start, stop, level.chosen)
-            _choose(state, first, last, level.chosen)
+            choose(state, start, stop, level.chosen)
+            choose(state, first, last, level.chosen)
             taken, tries = taken + cost + more, 0
     return taken
 
@@ -139,17 +167,92 @@ def take_spaced_spans(
         if start >= len(marks):
             break
         stop, cost, _ = _grow_span(level, marks, state, start, len(marks), length, left - taken)
-        _choose(state, start, stop, level.chosen)
+        choose(state, start, stop, level.chosen)
         taken += cost
         position = stop + context - before
     return taken
 
 
 @inline
-def list_long_units(level: Level, marks: Bytes, state: Bytes, budget: int, order: Int32s) -> int:
-    """Put the free tokens of units that are longer than `budget` in `order`, and count them."""
-    listed = start = 0
-    while start < len(marks):
+def draw_unit(
+    level: Level, marks: Bytes, state: Bytes, weighing: Weighing | None, rng: Rng
+) -> tuple[int, int, int, int]:
+    """Draw one unit that has free tokens. Return its start, its stop, their count, and its marks.
+
+    The count is 0 if it found none.
+    """
+    if weighing is not None:
+        _weigh_units(level, marks, state, weighing)
+    for _ in range(len(marks)):
+        start = _draw_position(len(marks), weighing, rng)
+        if start >= 0 and _starts_unit(level, marks, start):
+            stop, cost, held = _measure_unit(level, marks, state, start)
+            if cost:
+                return start, stop, cost, held
+    return 0, 0, 0, 0
+
+
+@inline
+def bar_weightless_units(level: Level, marks: Bytes, state: Bytes, weighing: Weighing) -> bool:
+    """Bar the units of weight 0, unless there are no others. Return whether there are others."""
+    _weigh_units(level, marks, state, weighing)
+    if weighing.tree[1] == 0:
+        return False
+    weight = 0.0
+    for position in range(len(marks)):
+        if _starts_unit(level, marks, position):
+            weight = weighing.tree[len(marks) + position]
+        state[position] = state[position] if weight else BARRED
+    return True
+
+
+@inline
+def _weigh_units(level: Level, marks: Bytes, state: Bytes, weighing: Weighing) -> None:
+    """Put the weight of each of the level's units in the leaf of its start, and add up the tree."""
+    tree, count, start = weighing.tree, len(marks), 0
+    while start < count:
+        stop, cost, held = _measure_unit(level, marks, state, start)
+        total = 0.0
+        for position in range(start, stop):
+            total += weighing.weights[position] * (state[position] == FREE)
+            tree[count + position] = 0.0
+        if cost and (held & level.needs or not level.needs):
+            tree[count + start] = total / cost
+        start = stop
+    for node in range(count - 1, 0, -1):
+        tree[node] = tree[2 * node] + tree[2 * node + 1]
+
+
+@inline
+def _draw_position(count: int, weighing: Weighing | None, rng: Rng) -> int:
+    """Draw any of `count` positions, or else take a unit's start out of the tree by its weight.
+
+    An empty tree gives -1.
+    """
+    if weighing is None:  # numba sees this from the argument's type, and compiles no more
+        return below(rng, count)
+    tree, node = weighing.tree, 1
+    if tree[1] == 0:
+        return -1
+    lot = uniform(rng) * tree[1]
+    while node < count:
+        goes_right = (lot >= tree[2 * node]) & (tree[2 * node + 1] > 0)
+        lot -= tree[2 * node] * goes_right
+        node = 2 * node + goes_right
+    position, tree[node] = node - count, 0.0
+    while node > 1:
+        node >>= 1
+        tree[node] = tree[2 * node] + tree[2 * node + 1]
+    return position
+
+
+@inline
+def list_long_units(
+    level: Level, marks: Bytes, state: Bytes, start: int, end: int, budget: int, order: Int32s
+) -> int:
+    """List in `order` the free tokens of the units in start:end that are longer than `budget`."""
+    listed = 0
+    while start < end:
         stop, cost, _ = _measure_unit(level, marks, state, start)
         for position in range(start, stop if cost > budget else start):
             order[listed] = position
@@ -231,7 +334,8 @@ def _grow_span(
 
 
 @inline
-def _choose(state: Bytes, start: int, stop: int, chosen: int) -> None:
+def choose(state: Bytes, start: int, stop: int, chosen: int) -> None:
+    """Give the free tokens from `start` to `stop` the state `chosen`."""
     while start < stop:  # a `for` would be vectorised, which is slower for so few tokens
         at = np.uint64(start)
         state[at] = chosen if state[at] == FREE else state[at]

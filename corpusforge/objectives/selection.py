@@ -2,7 +2,8 @@
 
 A row has a budget of tokens, which is spent on whole units, level by level. What no whole unit
 can fill goes to the tokens of units that are longer than the entire budget. Where those are most
-of a row, as a protein is, a recipe's spans are spans of these tokens.
+of a row, as a protein is, a recipe's spans are spans of these tokens. So that every unit has a
+chance, one is drawn beforehand, and is taken first if it would otherwise find no room.
 """
 
 import math
@@ -19,7 +20,7 @@ from pydantic import Field, model_validator
 from corpusforge.jit import inline
 from corpusforge.kernels.arrays import Array, Bytes, Int32s, Int64s
 from corpusforge.kernels.bits import low_bits
-from corpusforge.kernels.randomness import Rng, uniform
+from corpusforge.kernels.randomness import Rng, mix, uniform
 from corpusforge.marks import ENTITY, IN_ENTITY, IN_PHRASE, PHRASE
 from corpusforge.objectives.samplers import (
     BARRED,
@@ -28,6 +29,10 @@ from corpusforge.objectives.samplers import (
     SPACED,
     Level,
     Odds,
+    Weighing,
+    bar_weightless_units,
+    choose,
+    draw_unit,
     list_long_units,
     take_listed_spans,
     take_listed_tokens,
@@ -36,6 +41,7 @@ from corpusforge.objectives.samplers import (
     take_units,
 )
 from corpusforge.objectives.tokens import Selectable
+from corpusforge.objectives.weights import Weights
 from corpusforge.section import Section, Share, require_whole
 from corpusforge.simd import SCAN_BYTES, bytes_within, trailing_zeros
 
@@ -44,7 +50,7 @@ UNITS: tuple[Unit, ...] = get_args(Unit)  # their positions are stored in `targe
 Layout = Literal["disjoint", "merged", "spaced", "apart"]
 _NEAREST, _UNBIASED, _CEILING = range(3)
 _NO_CAP = 2**62
-_LONGEST_WORD = 16  # in tokens; even an ordinary one can be most of a very short row
+LONGEST_WORD = 16  # in tokens; even an ordinary one can be most of a very short row
 _STARTS = {"token": 0, "word": 0, "phrase": PHRASE, "entity": ENTITY}
 _CONTINUES = {"token": 0, "word": 0, "phrase": IN_PHRASE, "entity": IN_ENTITY}
 
@@ -93,6 +99,8 @@ class Select(Section):
     phases: Annotated[list[Phase], Field(min_length=1)] | None = Field(None, exclude_if=not_)
     count: Literal["nearest", "unbiased", "ceiling"] = "nearest"
     cap: Annotated[int, Field(ge=1, le=65_535)] | None = None
+    weights: Weights | None = Field(None, exclude_if=not_)
+    long_units: Literal["drawn", "skipped"] = "skipped"
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -106,10 +114,13 @@ class Select(Section):
             require_whole({f"phase {n}": phase.share for n, phase in enumerate(self.phases, 1)})
             if self.stages:
                 raise ValueError("give phases or stages, not both")
+        if self.weights and self.span and self.span.layout == "spaced":
+            raise ValueError("weights need a span.layout other than spaced, which draws no units")
         return self
 
     def idle_keys(self) -> dict[str, str]:
-        return {"rate": "each of select.phases has its own"} if self.phases else {}
+        idle = {"rate": "each of select.phases has its own"} if self.phases else {}
+        return idle | ({"long_units": "every unit is one token"} if self.units == {"token"} else {})
 
     @property
     def units(self) -> set[Unit]:
@@ -158,6 +169,7 @@ class Selection(NamedTuple):
     avoids: Int64s
     spanning: Spanning | None
     names_units: bool  # in the column `target_units`
+    draws_long_units: bool
 
     @classmethod
     def of(cls, select: Select, stage: int = 0) -> Self:
@@ -185,6 +197,7 @@ class Selection(NamedTuple):
             np.array(avoids),
             Spanning.of(select.span) if select.span else None,
             select.shares is not None,
+            select.long_units == "drawn" and units != ["token"],
         )
 
     def at_rate(self, rate: float | None) -> Self:
@@ -225,31 +238,90 @@ def draw_budget(selection: Selection, length: int, free: int, rng: Rng) -> int:
 
 
 @inline
-def select_tokens(
-    selection: Selection, marks: Bytes, state: Bytes, budget: int, order: Int32s, rng: Rng
+def apply_weights(
+    selection: Selection, marks: Bytes, state: Bytes, weighing: Weighing, budget: int
 ) -> int:
-    """Mark up to `budget` free tokens as chosen in `state`, and return how many.
+    """Bar the row's units of weight 0, and return its budget.
 
-    `order` is room to work in. Of whole words of 1 and 5 tokens, a budget of 3 takes the first. The
-    second is longer than the budget, so it gives two of its tokens.
+    Every row needs a target, so one with no weight at all gets equal weights and a budget of 1.
+    """
+    if bar_weightless_units(_whole_units(selection), marks, state, weighing):
+        return budget
+    weighing.weights[:] = 1.0
+    return min(budget, 1)
+
+
+@inline
+def select_tokens(
+    selection: Selection,
+    marks: Bytes,
+    state: Bytes,
+    budget: int,
+    free: int,
+    may_exceed: bool,
+    order: Int32s,
+    weighing: Weighing | None,
+    rng: Rng,
+) -> int:
+    """Mark `budget` of the row's `free` tokens as chosen in `state`, and return how many it did.
+
+    `order` is room to work in. Of whole words of 1 and 5 tokens, a budget of 3 takes the first, and
+    two tokens of the second. If the second is drawn beforehand and it `may_exceed`, it takes that.
     """
     left, levels, owed = budget, len(selection.units), 0.0
-    left -= _take_any_spans(selection, selection.spanning, marks, state, left, rng)
+    if selection.draws_long_units and budget:
+        most = max(budget, min(LONGEST_WORD, selection.cap) * may_exceed)
+        left -= _take_long_unit(selection, marks, state, budget, most, free, order, weighing, rng)
+        if left <= 0:
+            return budget - left
+    left -= _take_any_spans(selection, selection.spanning, marks, state, left, weighing, rng)
     # A second sweep offers what is left to every level, since the last may run out of units.
     for turn in range(levels if levels == 1 else 2 * levels):
         if left == 0:
             return budget
         share = selection.shares[turn] * budget + owed if turn < levels - 1 else left
         level = _level(selection, turn % levels)
-        taken, exhausted = take_units(level, marks, state, share, left, order, rng)
+        taken, exhausted = take_units(level, marks, state, share, left, order, weighing, rng)
         left -= taken
         owed = share - taken if exhausted else 0.0
-    widest = 0
-    while widest + 1 < levels and selection.needs[widest + 1]:
-        widest += 1  # to the level whose units hold those of all the others
-    listed = list_long_units(_level(selection, widest), marks, state, budget, order) if left else 0
+    end = len(marks) if left else 0
+    listed = list_long_units(_whole_units(selection), marks, state, 0, end, budget, order)
     _take_listed(selection.spanning, order[:listed], min(left, listed), state, rng)
     return budget - left + min(left, listed)
+
+
+@inline
+def _take_long_unit(
+    selection: Selection,
+    marks: Bytes,
+    state: Bytes,
+    budget: int,
+    most: int,
+    free: int,
+    order: Int32s,
+    weighing: Weighing | None,
+    rng: Rng,
+) -> int:
+    """Draw one unit, take it if its level may have no room for it, and return the tokens taken.
+
+    It is taken whole if it has at most `most` tokens, and otherwise gives `budget` of them.
+    """
+    whole, untouched = _whole_units(selection), rng[0]
+    rng[0] = mix(untouched)  # a stream of its own, so that other rows are as if none were drawn
+    start, stop, cost, held = draw_unit(whole, marks, state, weighing, rng)
+    rng[0] = untouched
+    index, room = _level_holding(selection, held), float(budget)
+    for earlier in range(index if selection.shares[index] else 0):
+        room -= selection.shares[earlier] * budget
+    chosen = _level(selection, index).chosen
+    if cost <= room + 1e-9 or cost == free or chosen == CHOSEN:
+        return 0
+    if cost <= most:
+        choose(state, start, stop, chosen)
+        return cost
+    listed = list_long_units(whole, marks, state, start, stop, budget, order)
+    _take_listed(selection.spanning, order[:listed], budget, state, rng)
+    return budget
 
 
 @inline
@@ -258,21 +330,44 @@ def _take_listed(
 ) -> None:
     if spanning is None:
         return take_listed_tokens(order, count, state, rng)
-    if len(order) <= max(len(state) // 2, _LONGEST_WORD):
+    if len(order) <= max(len(state) // 2, LONGEST_WORD):
         return take_listed_tokens(order, count, state, rng)
     return take_listed_spans(order, count, spanning.odds, state, rng)
 
 
 @inline
 def _take_any_spans(
-    selection: Selection, spanning: Spanning | None, marks: Bytes, state: Bytes, left: int, rng: Rng
+    selection: Selection,
+    spanning: Spanning | None,
+    marks: Bytes,
+    state: Bytes,
+    left: int,
+    weighing: Weighing | None,
+    rng: Rng,
 ) -> int:
     if spanning is None:  # numba sees this from the argument's type, and compiles no more
         return 0
     level = _level(selection, 0)
     if spanning.layout == SPACED:
         return take_spaced_spans(level, spanning.odds, selection.rate, marks, state, left, rng)
-    return take_spans(level, spanning.odds, spanning.layout, marks, state, left, rng)
+    return take_spans(level, spanning.odds, spanning.layout, marks, state, left, weighing, rng)
+
+
+@inline
+def _level_holding(selection: Selection, held: int) -> int:
+    """Return the last level that needs one of the marks `held`, or the first that needs none."""
+    found, index = -1, 0
+    while selection.needs[index]:
+        found = index if held & selection.needs[index] else found
+        index += 1
+    return index if found < 0 else found
+
+
+@inline
+def _whole_units(selection: Selection) -> Level:
+    """Return a level whose units hold those of all the others, and cover the row."""
+    widest = _level(selection, _level_holding(selection, 0xFF))
+    return Level(widest.chosen, widest.joins, 0, 0)
 
 
 @inline

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from corpusforge.kernels.arrays import Bools, Ids, Int64s
+from corpusforge.kernels.arrays import Array, Bools, Ids, Int64s
 
 _REPLACEMENT_SLOTS = 1 << 20  # how finely frequencies are followed
 
@@ -27,10 +27,18 @@ class Selectable(NamedTuple):
 class TokenTable:
     """Holds a vocabulary's special ids, the ids that may be targets, and the random replacements.
 
-    `weights` says how often each id is drawn as a random token.
+    `weights` says how often each id is drawn as a random token, and `target_weights`, if the
+    recipe has `select.weights`, how often as a target.
     """
 
-    def __init__(self, roles: Mapping[str, int], selectable: Bools, weights: Int64s) -> None:
+    def __init__(
+        self,
+        roles: Mapping[str, int],
+        selectable: Bools,
+        weights: Int64s,
+        target_weights: Array | None = None,
+    ) -> None:
+        self.target_weights = target_weights
         self.roles, self.selectable, self.weights = roles, Selectable.of(selectable), weights
         slots = min(int(weights.sum()), _REPLACEMENT_SLOTS)
         shares = np.rint(np.cumsum(weights) * (slots / max(weights.sum(), 1))).astype(np.int64)

@@ -21,6 +21,7 @@ from corpusforge.objectives.corruptions.sentinels import WithSentinels
 from corpusforge.objectives.selection import Select
 from corpusforge.objectives.specs import CorruptionSpec, Spec
 from corpusforge.objectives.tokens import TokenTable
+from corpusforge.objectives.weights import Weights
 from corpusforge.recipes.kinds import (
     Absent,
     is_plugin,
@@ -117,6 +118,12 @@ class Recipe(Section):
         """What the corruption promises, or None if the rows stay as they are built."""
         spec = self.corrupt.spec(self.max_length)
         return spec if self.select or not spec.uses_select else None
+
+    @property
+    def weights(self) -> Weights | None:
+        """The section `select.weights`, if the corruption follows it."""
+        is_used = self.corruption and self.corruption.uses_select
+        return self.select.weights if self.select and is_used else None
 
     @property
     def source_length(self) -> int:

@@ -4,13 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from corpusforge.errors import CorpusforgeError
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Array, Bools, Bytes, Ids, Int64s, Lists, offsets_of
 from corpusforge.kernels.bits import SPARE, list_flags
 from corpusforge.kernels.randomness import Rng, below, reseed, uniform
 from corpusforge.objectives.corruption import Draw, RowKeys, Rows
-from corpusforge.objectives.samplers import BARRED, CHOSEN
-from corpusforge.objectives.selection import Selection, bar_tokens, draw_budget, select_tokens
+from corpusforge.objectives.samplers import BARRED, CHOSEN, SPACED, Weighing
+from corpusforge.objectives.selection import (
+    Selection,
+    apply_weights,
+    bar_tokens,
+    draw_budget,
+    select_tokens,
+)
 from corpusforge.objectives.specs import Fates
 from corpusforge.objectives.tokens import Selectable, TokenTable
 
@@ -34,6 +41,9 @@ def draw_targets(
     `spare_first`, no segment's first token is a target.
     """
     assert draw.selection is not None, "the corruption's spec must say uses_select"
+    weights, spanning = draw.weights_of(rows), draw.selection.spanning
+    if weights is not None and spanning and spanning.layout == SPACED:
+        raise CorpusforgeError("weights need a select.span.layout other than spaced")
     replacing = _Replacing(
         float(fates.mask),
         1.0 - fates.keep,
@@ -48,6 +58,7 @@ def draw_targets(
     originals, units, offsets = _draw_targets(
         rows["input_ids"],
         marks,
+        weights,
         draw.keys,
         draw.wanted,
         tokens.selectable,
@@ -66,6 +77,7 @@ def draw_targets(
 def _draw_targets(
     ids: Lists,
     marks: Bytes,
+    weights: Array | None,
     keys: RowKeys,
     masked: Bools,
     selectable: Selectable,
@@ -89,10 +101,10 @@ def _draw_targets(
     for row in range(len(masked)):
         longest = max(longest, ids.offsets[row + 1] - ids.offsets[row])
     states, rng = np.empty(longest + SPARE, np.uint8), np.empty(1, np.uint64)
-    order = np.empty(longest + SPARE, np.int32)
+    order, tree = np.empty(longest + SPARE, np.int32), np.zeros(2 * longest + 2)
     for row in range(len(masked)):
         first = count = offsets[row]
-        if masked[row]:
+        if masked[row] and ids.offsets[row] < ids.offsets[row + 1]:
             start, stop = ids.offsets[row], ids.offsets[row + 1]
             row_ids, state = ids.values[start:stop], states[: stop - start]
             reseed(rng, keys.shards[row], keys.rows[row], keys.epochs[row])
@@ -103,11 +115,17 @@ def _draw_targets(
                     free, state[position] = free - (state[position] != BARRED), BARRED
                 passed += 1
             left = draw_budget(selection, len(state), free, rng)
+            if weights is not None:
+                whole = Weighing(weights[start:stop], tree)
+                left = apply_weights(selection, marks[start:stop], state, whole, left)
             low, high = 0, reuse if 0 < reuse < len(state) else len(state)
             while low < len(state):
                 share = -(-left * high // len(state))
-                row_marks = marks[start + low : start + high]
-                left -= select_tokens(selection, row_marks, state[low:high], share, order, rng)
+                here, own = slice(start + low, start + high), state[low:high]
+                weighing = None if weights is None else Weighing(weights[here], tree)
+                left -= select_tokens(
+                    selection, marks[here], own, share, free, not reuse, order, weighing, rng
+                )
                 low, high = high, len(state)
             count = list_flags(state, len(state), CHOSEN, 0, positions, count)
             for target in range(np.uint64(first), np.uint64(count)):
