@@ -22,6 +22,7 @@ from corpusforge.text.characters import (
 from corpusforge.text.keys import number_distinct
 from corpusforge.text.records import Spans
 from corpusforge.text.sentences import find_sentences
+from corpusforge.text.unicode import known
 from corpusforge.units.word_spans import cut_words
 
 _MAX_WORDS = 5
@@ -62,7 +63,7 @@ def read_words(sample: Texts, joined: Bools) -> SampleWords:
 
     visible = np.flatnonzero(np.array([not word.isspace() for word in vocabulary], np.bool_)[ids])
     ids, starts, stops = ids[visible], cuts[visible], cuts[visible + 1]
-    is_word = np.array([word[0].isalnum() for word in vocabulary], np.bool_)[ids]
+    is_word = np.array([known(word[0]).isalnum() for word in vocabulary], np.bool_)[ids]
     continues = is_word & np.roll(is_word, 1)
     firsts = np.searchsorted(starts, np.flatnonzero(opens))
     continues[firsts[firsts < len(ids)]] = False
@@ -159,7 +160,7 @@ def _are_capitalised_by_choice(words: SampleWords) -> Bools:
 
     After punctuation, a capital counts only if the word usually has one elsewhere too.
     """
-    vocabulary, ids = words.vocabulary, words.ids
+    vocabulary, ids = list(map(known, words.vocabulary)), words.ids
     capitalised = np.array([word[0].isupper() and len(word) > 1 for word in vocabulary], np.bool_)
     counts = np.bincount(ids[words.continues], minlength=len(vocabulary))
     count_of = dict(zip(vocabulary, counts.tolist(), strict=True))

@@ -13,6 +13,7 @@ from corpusforge.simd import SCAN_BYTES, bytes_within, trailing_zeros
 from corpusforge.text.buffers import PADDING, Texts
 from corpusforge.text.characters import after, code_at
 from corpusforge.text.tokenizer import Tokenizer
+from corpusforge.text.unicode import UNASSIGNED, category
 
 _APOSTROPHES = dict.fromkeys(map(ord, "’‘ʼ´′＇"), "'")
 _CODES = 0x20000  # later characters have no other forms worth finding
@@ -61,6 +62,7 @@ class Folded(NamedTuple):
 def _table(folding: Folding) -> tuple[Bools, Lists]:
     """Return, for each code point above ASCII, whether folding changes it, and its new bytes."""
     characters = ["" if code < 0x80 or code in _FIXED else chr(code) for code in range(_CODES)]
+    characters = [c if c and category(c) != UNASSIGNED else "" for c in characters]
     text = "\0".join(characters).translate(_APOSTROPHES)
     if folding.accents or folding.composition or folding.compatibility:
         text = unicodedata.normalize("NFKD" if folding.compatibility else "NFD", text)
@@ -68,7 +70,7 @@ def _table(folding: Folding) -> tuple[Bools, Lists]:
         text = text.lower().replace("ς", "σ")
     if folding.accents or folding.invisibles:
         is_dropped = {"Mn": folding.accents, "Cf": folding.invisibles}
-        text = "".join(c for c in text if not is_dropped.get(unicodedata.category(c)))
+        text = "".join(c for c in text if not is_dropped.get(category(c)))
     forms = text.split("\0")
     changes = np.array([old != new for old, new in zip(characters, forms, strict=True)])
     return changes, Lists(*Texts.from_strings(forms))
