@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import xxhash
+from numba.extending import is_jitted
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Bools
@@ -89,20 +90,28 @@ def fingerprint_of(function: Function) -> str:
     """
     if not function.fingerprint:
         inner = getattr(function.call, "func", function.call)
-        parts = _describe(function.call, getattr(inner, "__module__", None), {})
-        function.fingerprint = xxhash.xxh3_64_hexdigest(b"\0".join(parts))
+        function.fingerprint = fingerprint(function.call, getattr(inner, "__module__", None))
     return function.fingerprint
+
+
+def fingerprint(value: Any, home: str | None) -> str:
+    """Return a hash of a function or class, with the code of `home` and the values that it uses."""
+    return xxhash.xxh3_64_hexdigest(b"\0".join(_describe(value, home, {})))
 
 
 def _describe(value: Any, home: str | None, seen: dict[int, Any]) -> Iterator[bytes]:
     """Yield the code of the functions of the module `home`, and the values that they use."""
     inner: list[Any] = []
+    value = value.py_func if is_jitted(value) else value
     if isinstance(value, FunctionType) and value.__module__ == home:
         if id(value) not in seen:
             seen[id(value)], known = value, value.__globals__
             inner = [value.__code__, value.__defaults__, value.__kwdefaults__]
             inner += [cell.cell_contents for cell in value.__closure__ or ()]
             inner += [known[name] for name in _names_in(value.__code__) if name in known]
+    elif isinstance(value, type) and value.__module__ == home:
+        if id(value) not in seen:
+            seen[id(value)], inner = value, [*value.__bases__, *_members(value)]
     elif isinstance(value, CodeType):
         inner = [value.co_code, value.co_names, *value.co_consts]
     elif isinstance(value, MethodType):
@@ -117,6 +126,16 @@ def _describe(value: Any, home: str | None, seen: dict[int, Any]) -> Iterator[by
             inner = [call]
     for part in inner:
         yield from _describe(part, home, seen)
+
+
+def _members(kind: type) -> Iterator[Any]:
+    """Yield a class's methods and public values, without what Python and pydantic add to it."""
+    for name, member in sorted(vars(kind).items()):
+        function = getattr(member, "fget", None) or getattr(member, "__wrapped__", member)
+        if isinstance(function, FunctionType):
+            yield function
+        elif not name.startswith(("_", "model_")):
+            yield member
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
