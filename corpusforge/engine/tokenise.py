@@ -56,8 +56,8 @@ def _tokenise_with(tokenizer: Tokenizer, plan: BuildPlan, runner: JobRunner) -> 
         if not any(name in fields for fields in filled):
             why = " (a built folder has only the fields that it kept)"
             raise CorpusforgeError(
-                f"no record has a field {name}: correct --keep-field, or leave it out"
-                + (why if plan.inputs.has_built_folder else "")
+                f"no record has a field {name}: correct that name in --keep-field, --where or "
+                "--exclude" + (why if plan.inputs.has_built_folder else "")
             )
     pairs = {t: own.tokenise(tokenizer, share, runner)[0] for t, own in plan.pair_inputs.items()}
     return Tokenised(join_corpora(corpora), list(corpora), pairs, items)
