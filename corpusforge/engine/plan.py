@@ -18,6 +18,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.filters.filters import Filters
 from corpusforge.jobs.executors import Executor
 from corpusforge.jobs.memory import window_needs
+from corpusforge.kernels.arrays import Array
 from corpusforge.recipes.files import leaves
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.sources.plan import require_used
@@ -42,6 +43,7 @@ class BuildPlan:
     recipe: Recipe  # completed from the tokenizer, and with its files named as in a manifest
     tokenizer: Tokenizer  # with any tokens that the recipe adds
     frame: Frame
+    weights: Array | None  # by id, from `select.weights.file`
     inputs: Inputs
     pair_inputs: dict[str, RawInput]  # by task, for those that read a file of their own
     dedup: str  # as the manifest words it; empty if copies stay
@@ -67,6 +69,7 @@ class BuildPlan:
         digest = xxhash.xxh3_128(f"{__version__}\0{json.dumps(_bearing(self.recipe))}\0".encode())
         for content in self.tokenizer_files.values():
             digest.update(content)
+        digest.update(b"" if self.weights is None else self.weights.tobytes())
         removal = self.dedup + (self.benchmarks.fingerprint if self.benchmarks else "")
         pairs = (own.fingerprint for own in self.pair_inputs.values())
         for part in removal, self.filters.fingerprint, self.inputs.fingerprint, *pairs:
@@ -133,7 +136,7 @@ class BuildPlan:
             return "other kept fields"
         if found.corpus.benchmarks or self.benchmarks:
             return "other input or benchmarks"
-        return "other input"
+        return "other input" if self.weights is None else "other input or weights"
 
 
 def plan_build(
@@ -169,6 +172,7 @@ def plan_build(
     frame = inputs.recipe.frame(inputs.tokenizer)
     recipe, tokenizer = inputs.recipe.bound_to(inputs.tokenizer)
     _require_turns_apart(recipe, tokenizer)
+    weights = recipe.weights.read(tokenizer) if recipe.weights else None
 
     how = recipe.input.model_dump(include={"encoding", "quotes", "broken_records"})
     plain = Text(max_unknown=recipe.text.max_unknown)
@@ -184,7 +188,18 @@ def plan_build(
         require_used(recipe.input, [own.sources for own in read if own])
     recipe = recipe.revised(rename_files(recipe.model_dump(), public_name))
     return BuildPlan(
-        recipe, tokenizer, frame, inputs, pairs, dedup, minhash, benchmarks, filters, places, output
+        recipe,
+        tokenizer,
+        frame,
+        weights,
+        inputs,
+        pairs,
+        dedup,
+        minhash,
+        benchmarks,
+        filters,
+        places,
+        output,
     )
 
 

@@ -63,7 +63,7 @@ def write_shards(plan: BuildPlan, chosen: ChosenDocuments, runner: JobRunner) ->
     if not all(own.windows for own in windows.values()):
         raise NoUsableRowsError("the corpus is empty")
     tokenizer = trusted_tokenizer(plan.tokenizer, corpus, pairs)
-    maker, files = fit_recipe(recipe, tokenizer, plan.frame, windows["train"], runner)
+    maker, files = fit_recipe(recipe, tokenizer, plan.frame, windows["train"], runner, plan.weights)
     files[:0] = [write_bytes(runner.folder, *file) for file in plan.tokenizer_files.items()]
 
     shards, notes = list[Shard](), list[str]()

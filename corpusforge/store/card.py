@@ -17,7 +17,9 @@ _CLASSES_NAMED = 33
 
 def dataset_card(manifest: Manifest) -> str:
     """Return Markdown, under the header from which the Hub and `datasets` learn the splits."""
-    task = "text-generation" if manifest.recipe.select is None else "fill-mask"
+    recipe = manifest.recipe
+    is_seq2seq = any(spec.objective == "seq2seq" for spec in recipe.specs.values())
+    task = "fill-mask" if recipe.select and not is_seq2seq else "text-generation"
     header = {"tags": ["corpusforge"], "task_categories": [task], "configs": _configs(manifest)}
     contents = _rows(manifest) if manifest.shards else _documents(manifest)
     body = "\n\n".join([*contents, *_sources(manifest)])

@@ -265,6 +265,17 @@ class Manifest(Record):
         share = fields["recipe"]["validation"] if "validation" in fields["counts"] else 0.0
         return fields | {"holdout": {"share": share, "by": "text"}}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_masks_before_version_3(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """Have later epochs drawn as they were then, so that loader states and runs go on alike."""
+        if fields.get("format_version", FORMAT_VERSION) >= 3:
+            return fields
+        recipe = fields["recipe"]
+        is_used = recipe["select"] and recipe["corrupt"]["kind"] != "sentinels"
+        select = {"long_units": "skipped"} | recipe["select"] if is_used else None
+        return fields | {"recipe": recipe | {"select": select}}
+
     @property
     def files(self) -> list[File]:
         corpora = [self.corpus, *self.pair_corpora.values()]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from corpusforge.engine.rows.regrouping import ShardInput, regrouped, should_reg
 from corpusforge.engine.rows.windows import WindowPlan
 from corpusforge.jobs.memory import window_needs
 from corpusforge.jobs.runner import Job, JobRunner
-from corpusforge.kernels.arrays import Int64s
+from corpusforge.kernels.arrays import Array, Int64s
 from corpusforge.kernels.gathering import count_values
 from corpusforge.kernels.randomness import generator
 from corpusforge.objectives.builder import Counted
@@ -29,20 +29,29 @@ _SAMPLE_WINDOWS = 16  # every window is a sample of the whole corpus
 
 
 def fit_recipe(
-    recipe: Recipe, tokenizer: Tokenizer, frame: Frame, plan: WindowPlan, runner: JobRunner
+    recipe: Recipe,
+    tokenizer: Tokenizer,
+    frame: Frame,
+    plan: WindowPlan,
+    runner: JobRunner,
+    target_weights: Array | None,
 ) -> tuple[ExampleMaker, list[File]]:
-    """Return what makes the examples, and write the side files that readers need."""
+    """Return what makes the examples, and write the side files that readers need.
+
+    `target_weights` are those of the recipe's `select.weights.file`.
+    """
     vocabulary, corpus = tokenizer.vocabulary, _TrainingText(tokenizer, plan, runner)
     weights = np.zeros(vocabulary.size, np.int64)
     weights[vocabulary.replacements] = 1
     if recipe.corruption and recipe.corruption.follows_frequency:
-        count = partial(_count_tokens, vocabulary.size)
-        counts = weights * sum(corpus.count("tokens", count, sample=True))
+        counts = weights * corpus.token_counts
         weights = counts if counts.any() else weights
+    if recipe.weights and recipe.weights.frequency is not None:
+        target_weights = recipe.weights.of_counts(corpus.token_counts)
     fits = {name: task.rows.fit(corpus) for name, task in recipe.all_tasks.items()}
-    files = [write_tokens(runner.folder, vocabulary.selectable, weights)]
+    files = [write_tokens(runner.folder, vocabulary.selectable, weights, target_weights)]
     files += [write_bytes(runner.folder, *f) for fit in fits.values() for f in fit.files.items()]
-    tokens = TokenTable(vocabulary.roles, vocabulary.selectable, weights)
+    tokens = TokenTable(vocabulary.roles, vocabulary.selectable, weights, target_weights)
     pair = pair_form(tokenizer.spec["post_processor"], recipe.text.token_types)
     return ExampleMaker(recipe, tokens, fits, pair, frame), files
 
@@ -58,6 +67,12 @@ class _TrainingText:
     tokenizer: Tokenizer
     plan: WindowPlan
     runner: JobRunner
+
+    @cached_property
+    def token_counts(self) -> Int64s:
+        """How often each id is in a sample of the text."""
+        count = partial(_count_tokens, self.tokenizer.vocabulary.size)
+        return np.asarray(sum(self.count("tokens", count, sample=True)))
 
     def count(
         self, what: str, count: Callable[[Window], Counted], *, sample: bool
