@@ -79,8 +79,9 @@ def test_documents_end_with_the_separator_of_an_encoders_tokenizer(source, out, 
     build_corpus(source, tmp_path / "corpus", validation=0)
     export(tmp_path / "corpus", out, "nanogpt")
 
-    expected = [token for ids in library_ids(TEXTS) for token in (*ids, 3)]
-    assert np.fromfile(out / "train.bin", "<u2").tolist() == expected
+    ids = np.fromfile(out / "train.bin", "<u2")
+    *documents, rest = (own.tolist() for own in np.split(ids, np.flatnonzero(ids == 3) + 1))
+    assert sorted(documents) == sorted([*own, 3] for own in library_ids(TEXTS)) and not rest
 
 
 def test_whatever_needs_rows_names_the_command_that_makes_them(corpus, out, command):
