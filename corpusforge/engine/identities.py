@@ -29,7 +29,7 @@ class _Recorded(JobResult):
 
     file: IdentityFile
     copies: int  # within the run
-    sample: list[int]  # about one in `step` of its different documents
+    sample: str  # about one in `step` of its different identities, as hexadecimal bytes
 
 
 def record_identities(
@@ -52,7 +52,7 @@ def record_identities(
         for number, (path, parts) in enumerate(zip(paths, runs, strict=True))
     ]
     results = runner.run("Recording the split", work, jobs, PART_READER, _Recorded)
-    sample = np.array([identity for own in results for identity in own.sample], np.uint64)
+    sample = np.frombuffer(bytes.fromhex("".join(own.sample for own in results)), np.uint64)
     copies = sum(own.copies for own in results) + step * (len(sample) - len(distinct(sample)))
     return [own.file for own in results], min(copies, chosen.corpus.total("documents"))
 
@@ -75,7 +75,7 @@ class _Record:
         return _Recorded(
             file=write_identities(self.folder, path, held, trained),
             copies=sum(map(len, sides)) - len(both),
-            sample=both[both % np.uint64(self.step) == 0].tolist() if self.step else [],
+            sample=both[both % np.uint64(self.step) == 0].tobytes().hex() if self.step else "",
         )
 
     def _sides(self, part: Part) -> list[UInt64s]:
