@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from corpusforge.export.export import export
@@ -34,14 +35,16 @@ def seconds(write: Callable[[], object], output: Path) -> tuple[float, float]:
 def main(folder: str, times: str = "1") -> None:
     with tempfile.TemporaryDirectory(dir=Path(folder).parent) as scratch:
         output, copy = Path(scratch, "export"), Path(scratch, "copy")
-        for format in LAYOUTS:
-            ours = seconds(partial(export, [folder] * int(times), output, format), output)
+        for format, shuffle in product(LAYOUTS, (False, True)):
+            write = partial(export, [folder] * int(times), output, format, shuffle=shuffle)
+            ours = seconds(write, output)
             plain = seconds(partial(shutil.copytree, output, copy), copy)
             size = sum(path.stat().st_size for path in output.rglob("*")) / 1e6
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
             print(
-                f"{format:10} {size:,.0f} MB  {size / ours[0]:,.0f} MB/s  of a copy's speed: "
-                f"{plain[0] / ours[0]:.2f} (CPU {plain[1] / ours[1]:.2f})  peak {peak:,.0f} MiB"
+                f"{format:10} {'shuffled' if shuffle else 'in order'}  {size:,.0f} MB  "
+                f"{size / ours[0]:,.0f} MB/s  of a copy's speed: {plain[0] / ours[0]:.2f} "
+                f"(CPU {plain[1] / ours[1]:.2f})  peak {peak:,.0f} MiB"
             )
 
 

@@ -5,19 +5,17 @@ import pickle
 import re
 import struct
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from io import BufferedIOBase
 from itertools import chain, groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from corpusforge.errors import CorpusforgeError
-from corpusforge.export.documents import documents
 from corpusforge.export.vocabulary import ExportedIds
 from corpusforge.kernels.arrays import Int64s, Lists
-from corpusforge.reading.folders import Folder
 
 # llm.c stops at a file that is shorter than a batch, so a smaller rest joins the file before.
 _LEAST_TOKENS = 1 << 24
@@ -33,13 +31,10 @@ def _datatrove_index(bounds: Int64s, first: int) -> bytes:
 
 
 def _olmo_index(bounds: Int64s, first: int) -> bytes:
-    """Return gzipped CSV with each document's start, end, id, source and line.
-
-    These can be appended to each other, since a gzip file may have many members.
-    """
+    """Return CSV with each document's start, end, id, source and line."""
     numbers = np.arange(first, first + len(bounds) - 1)
     fields = np.column_stack([bounds[:-1], bounds[1:], numbers, numbers]).ravel().tolist()
-    return gzip.compress(b"%d,%d,%d,-,%d\n" * len(numbers) % tuple(fields), 1, mtime=0)
+    return b"%d,%d,%d,-,%d\n" * len(numbers) % tuple(fields)
 
 
 def _datatrove_metadata(path: Path, vocabulary: ExportedIds, width: int, tokens: int) -> None:
@@ -88,29 +83,24 @@ LAYOUTS = {
 
 
 def write_flat(
-    output: Path, format: str, folders: Sequence[Folder], vocabulary: ExportedIds
-) -> tuple[dict[str, int], int]:
-    """Write the folders' documents. Return the tokens by file pattern, and the bytes of an id."""
-    layout, counts = LAYOUTS[format], dict[str, int]()
-    if not (width := next((n for n in layout.widths if vocabulary.size <= 256**n), None)):
-        raise CorpusforgeError(
-            f"{format} holds at most {256 ** layout.widths[-1]:,} ids, and the vocabulary has "
-            f"{vocabulary.size:,}: use --format datatrove or olmo, or a smaller tokenizer"
-        )
-    before, after = vocabulary.frame.opening, vocabulary.frame.closing
-    if layout.separates_before and not before:
-        before, after = after, before
-    for split, name in ("train", "train"), ("validation", layout.validation):
-        chunks = (documents(folder, split, before, after, f"<u{width}") for folder in folders)
-        numbered = _number_files(chain.from_iterable(chunks), layout.file_tokens)
-        pattern = re.sub(r"{number.*}", "*", layout.name).format(split=name)
-        for number, own in groupby(numbered, lambda pair: pair[0]):
-            path = output / layout.name.format(split=name, number=number)
-            tokens = _write_file(path, layout, width, (chunk for _, chunk in own))
-            counts[pattern] = counts.get(pattern, 0) + tokens
-            if layout.describe:
-                layout.describe(path, vocabulary, width, tokens)
-    return counts, width
+    output: Path,
+    layout: FlatLayout,
+    split: str,
+    chunks: Iterator[Any],
+    vocabulary: ExportedIds,
+    width: int,
+) -> tuple[str, int]:
+    """Write a split's documents. Return the pattern of the files' names, and their tokens."""
+    total = 0
+    name = layout.validation if split == "validation" else split
+    numbered = _number_files((chunk["input_ids"] for chunk in chunks), layout.file_tokens)
+    for number, own in groupby(numbered, lambda pair: pair[0]):
+        path = output / layout.name.format(split=name, number=number)
+        tokens = _write_file(path, layout, width, (chunk for _, chunk in own))
+        total += tokens
+        if layout.describe:
+            layout.describe(path, vocabulary, width, tokens)
+    return re.sub(r"{number.*}", "*", layout.name).format(split=name), total
 
 
 def _number_files(chunks: Iterator[Lists], file_tokens: int) -> Iterator[tuple[int, Lists]]:
@@ -141,11 +131,14 @@ def _write_file(path: Path, layout: FlatLayout, width: int, chunks: Iterator[Lis
     """Write one token file and its index, and return the number of its tokens."""
     path.parent.mkdir(exist_ok=True)
     tokens = count = 0
+    index: BufferedIOBase
     with ExitStack() as stack:
         file = stack.enter_context(path.open("wb"))
         file.write(layout.header(width, 0))
         if layout.side_file:
             index = stack.enter_context(path.with_suffix(layout.side_file[0]).open("wb"))
+            if layout.side_file[0].endswith(".gz"):
+                index = stack.enter_context(gzip.GzipFile("", "wb", 1, index, mtime=0))
         for ids, bounds in chunks:
             file.write(ids.data)
             if layout.side_file:

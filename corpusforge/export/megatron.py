@@ -8,23 +8,23 @@ import shutil
 import struct
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any
 
 import numpy as np
 
-from corpusforge.export.documents import contents_of, documents, read_part
-from corpusforge.kernels.arrays import Array, Int64s, offsets_of
-from corpusforge.marks import SENTENCE
-from corpusforge.reading.folders import Folder
+from corpusforge.kernels.arrays import offsets_of
 
 _MAGIC, _VERSION = b"MMIDIDX\x00\x00", 1
 _TYPE_CODES = {"<u2": 8, "<i4": 4}
 
 
-def write_megatron(prefix: Path, folder: Folder, split: str) -> int:
-    """Write the documents of this split, and return their number."""
-    dtype = "<u2" if folder.manifest.vocabulary_size <= 2**16 else "<i4"
+def write_megatron(prefix: Path, chunks: Iterator[Any], dtype: str) -> int:
+    """Write the documents, and return their number. Megatron cannot open an empty dataset."""
+    if not (head := list(islice(chunks, 1))):
+        return 0
     tokens = sequences = count = 0
     with ExitStack() as stack:
         binary, index = (
@@ -34,7 +34,10 @@ def write_megatron(prefix: Path, folder: Folder, split: str) -> int:
         # The header needs the totals, and the three tables would grow with the corpus.
         tables = [stack.enter_context(TemporaryFile(dir=prefix.parent)) for _ in range(3)]
         tables[2].write(struct.pack("<q", 0))
-        for ids, bounds, document_ends in _sequences(folder, split, dtype):
+        for chunk in chain(head, chunks):
+            (ids, bounds), sentences = chunk["input_ids"], chunk.get("sentence_lengths")
+            document_ends = sentences.offsets[1:] if sentences else np.arange(1, len(bounds))
+            bounds = offsets_of(sentences.values) if sentences else bounds.astype(np.int64)
             binary.write(ids.data)
             tables[0].write(np.diff(bounds).astype("<i4").data)
             tables[1].write(((tokens + bounds[:-1]) * np.dtype(dtype).itemsize).astype("<i8").data)
@@ -47,19 +50,3 @@ def write_megatron(prefix: Path, folder: Folder, split: str) -> int:
             table.seek(0)
             shutil.copyfileobj(table, index)
     return count
-
-
-def _sequences(folder: Folder, split: str, dtype: str) -> Iterator[tuple[Array, Int64s, Int64s]]:
-    """Yield ids, the bounds of the sequences, and the sequences at which documents end."""
-    manifest = folder.manifest
-    if contents_of(folder).objective in ("causal", "mntp"):
-        frame = manifest.frame
-        for ids, offsets in documents(folder, split, frame.opening, frame.closing, dtype):
-            yield ids, offsets, np.arange(1, len(offsets))
-        return
-    for file in manifest.corpus.parts:  # Megatron's BERT and T5 datasets want sentences
-        part, kept = read_part(folder, file, split)
-        lengths = np.diff(part.offsets)
-        is_kept, offsets = np.repeat(kept, lengths), offsets_of(lengths[kept])
-        bounds = np.union1d(np.flatnonzero(part.marks[is_kept] & SENTENCE), offsets)
-        yield part.ids[is_kept].astype(dtype), bounds, np.searchsorted(bounds, offsets[1:])

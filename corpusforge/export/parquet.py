@@ -11,17 +11,19 @@ import pyarrow.parquet as pq
 
 from corpusforge.batches.batch import filler_of
 from corpusforge.batches.placement import pad
-from corpusforge.export.samples import CHUNK_TOKENS, Samples
-from corpusforge.kernels.arrays import Lists, to_arrow
+from corpusforge.export.samples import CHUNK_TOKENS
+from corpusforge.kernels.arrays import Columns, Lists, to_arrow
 
 _GROUPS_PER_FILE = 64
 
 
-def write_parquet(folder: Path, samples: Samples) -> int:
+def write_parquet(
+    folder: Path, chunks: Iterator[Columns], width: int, own_widths: dict[str, int], pad_id: int
+) -> int:
     """Write the samples, padded, into a new folder, and return their number."""
     folder.mkdir(parents=True)
-    widths, count = samples.widths(), 0
-    groups = (group for chunk in samples for group in _groups(chunk, *widths, samples.pad))
+    groups = (group for chunk in chunks for group in _groups(chunk, width, own_widths, pad_id))
+    count = 0
     for number, first in enumerate(groups):
         path = folder / f"part-{number:05}.parquet"
         with pq.ParquetWriter(path, first.schema, compression="zstd") as writer:

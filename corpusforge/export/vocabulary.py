@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.reading.folders import Folder, widest_folder
+from corpusforge.reading.folders import Folder
 from corpusforge.text.comparing import difference
 from corpusforge.text.frames import Frame
 from corpusforge.text.tokenizer import Tokenizer
@@ -23,6 +23,7 @@ class ExportedIds:
 
     folder: Folder  # the one with the most tokens; the others may lack some added ones
     output: Path
+    given_name: str | None = None
 
     @property
     def size(self) -> int:
@@ -38,8 +39,10 @@ class ExportedIds:
 
     @cached_property
     def name(self) -> str:
-        """What `AutoTokenizer` loads it by: its name on the Hub if that has the same end token."""
+        """What `AutoTokenizer` loads it by: unless given, its name on the Hub if that fits."""
         ours = self.folder.tokenizer
+        if self.given_name:
+            return self.given_name
         if _HUB_NAME.fullmatch(ours.name) and not Path(ours.name).exists():
             with suppress(CorpusforgeError):
                 hub = Tokenizer.load(ours.name)
@@ -49,10 +52,29 @@ class ExportedIds:
                     return ours.name
         return str(self.output.resolve())
 
+    def require_name_fits(self) -> None:
+        """Refuse a given name of another tokenizer. It may be one that loads only elsewhere."""
+        name, ours = self.name, self.folder.tokenizer
+        if not name.isprintable() or "|" in name:
+            raise CorpusforgeError(f"nanotron cannot read the --tokenizer-name {name!r}")
+        try:
+            named = Tokenizer.load(name)
+        except CorpusforgeError:
+            return
+        why = difference(ours, named, "vocabulary")
+        if lacking := ours.ids.keys() - named.ids.keys():
+            why = why or f"it lacks {min(lacking)!r}"
+        closing = [ours.tokens[end] for end in self.frame.closing]
+        if closing and named.config.get("eos_token") not in (None, *closing):
+            why = why or f"its eos_token is not {closing[-1]!r}"
+        if why:
+            raise CorpusforgeError(
+                f"--tokenizer-name {name} is not the tokenizer of {self.folder.name} ({why}): "
+                "name the folder of the export that has the most tokens"
+            )
 
-def shared_vocabulary(folders: Sequence[Folder], output: Path) -> ExportedIds:
-    """Return the vocabulary of these folders, or refuse them if they do not share one."""
-    widest = widest_folder(folders)
+
+def require_one_frame(folders: Sequence[Folder], widest: Folder) -> None:
     frame = widest.manifest.frame
     for folder in folders:
         if (own := folder.manifest.frame) != frame:
@@ -61,4 +83,3 @@ def shared_vocabulary(folders: Sequence[Folder], output: Path) -> ExportedIds:
                 f"({folder.tokenizer.spell_frame(own)}; {widest.tokenizer.spell_frame(frame)}): "
                 "build one again from its folder, with the other's recipe and text.special_tokens"
             )
-    return ExportedIds(widest, output)

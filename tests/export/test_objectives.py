@@ -5,14 +5,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import corpusforge
-from corpusforge.export.export import export
 from tests.building import built, made_up_texts, shard_rows
 from tests.export.readers import needs_readers, read
+from tests.export.support import export_in_order
 from tests.export.test_flat_files import CHAT_START, ids_in, packed
 
 
 def parquet(folder, output, **options):
-    export(folder, output, "parquet", **options)
+    export_in_order(folder, output, "parquet", **options)
     return pq.read_table(output / "train").to_pylist()
 
 
@@ -55,7 +55,7 @@ FOLDERS = {
 @pytest.mark.parametrize("name", FOLDERS)
 def test_parquet_holds_each_sample_padded_to_one_shape(tmp_path, name):
     expected = expected_samples(FOLDERS[name]())
-    export(FOLDERS[name](), tmp_path, "parquet")
+    export_in_order(FOLDERS[name](), tmp_path, "parquet")
     table = pq.read_table(tmp_path / "train")
     assert set(table.column_names) == {*expected[0], "attention_mask"}
     ids, mask, labels = (
@@ -73,7 +73,7 @@ def test_parquet_holds_each_sample_padded_to_one_shape(tmp_path, name):
 @needs_readers
 def test_mosaicml_reads_each_sample(tmp_path):
     for name, folder in FOLDERS.items():
-        export(folder(), tmp_path / name, "mds")
+        export_in_order(folder(), tmp_path / name, "mds")
     answers = read(*(["mds", tmp_path / name / "train"] for name in FOLDERS))
     assert answers == [expected_samples(folder()) for folder in FOLDERS.values()]
 
@@ -103,7 +103,7 @@ def test_megatron_gets_documents_for_decoders_and_sentences_for_others(
     tmp_path, name, before, after
 ):
     folder = FOLDERS[name]()
-    counts, _ = export(folder, tmp_path, "megatron")
+    counts, _ = export_in_order(folder, tmp_path, "megatron")
     numbers = sorted({number for row in shard_rows(folder) for number in row["segment_documents"]})
     every = ids_in(folder, made_up_texts(100))
     expected = packed([*before, *every[number], *after] for number in numbers)

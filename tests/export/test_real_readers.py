@@ -7,9 +7,9 @@ import transformers
 from tokenizers import Tokenizer
 
 import corpusforge
-from corpusforge.export.export import export
 from tests.building import WORDPIECE, built, made_up_texts, shard_rows, write_jsonl
 from tests.export.readers import needs_readers, read
+from tests.export.support import export_in_order
 from tests.reading.recording import arguments
 from tests.reading.support import many_shards
 from tests.reading.test_packing import tiny
@@ -42,7 +42,7 @@ def many_files(monkeypatch):
 
 
 def test_parquet_holds_the_stored_examples_padded(tmp_path):
-    export(many_shards(), tmp_path / "out", "parquet")
+    export_in_order(many_shards(), tmp_path / "out", "parquet")
     splits = parquet(tmp_path / "out", tmp_path / "cache")
     assert list(splits) == ["train", "validation"]
     for split, table in splits.items():
@@ -62,7 +62,7 @@ def test_parquet_holds_the_stored_examples_padded(tmp_path):
 )
 def test_parquet_trains_in_trainer_with_no_collator(tmp_path, recipe, family, auto):
     folder = built(recipe, max_length=32)
-    export(folder, tmp_path / "out", "parquet")
+    export_in_order(folder, tmp_path / "out", "parquet")
     model = tiny(family, corpusforge.load(folder), auto=auto)
     train = parquet(tmp_path / "out", tmp_path / "cache")["train"]
     settings = arguments(tmp_path / "run", max_steps=1, save_strategy="no")
@@ -70,7 +70,7 @@ def test_parquet_trains_in_trainer_with_no_collator(tmp_path, recipe, family, au
 
 
 def test_each_task_gets_a_dataset_with_its_own_labels(tmp_path):
-    counts, _ = export(built("ernie2"), tmp_path / "out", "parquet")
+    counts, _ = export_in_order(built("ernie2"), tmp_path / "out", "parquet")
     for task, name in ("knowledge", "labels"), ("distance", "sentence_labels"):
         train = parquet(tmp_path / "out" / task, tmp_path / "cache")["train"]
         assert name in train.column_names
@@ -82,13 +82,13 @@ def test_each_task_gets_a_dataset_with_its_own_labels(tmp_path):
 
 
 def test_electra_s_labels_are_named_for_its_generator(tmp_path):
-    export(built("electra"), tmp_path / "out", "parquet")
+    export_in_order(built("electra"), tmp_path / "out", "parquet")
     names = parquet(tmp_path / "out", tmp_path / "cache")["train"].column_names
     assert "generator_labels" in names and "labels" not in names
 
 
 def test_span_edges_are_places_in_their_sample(tmp_path):
-    export(built("spanbert"), tmp_path / "out", "parquet")
+    export_in_order(built("spanbert"), tmp_path / "out", "parquet")
     samples = parquet(tmp_path / "out", tmp_path / "cache")["train"][:8]
     batch = corpusforge.load(built("spanbert")).batch(range(8))
     for name in "span_left", "span_right", "span_offsets":
@@ -98,7 +98,7 @@ def test_span_edges_are_places_in_their_sample(tmp_path):
 def test_megatron_s_documents_start_and_end_as_in_the_rows(tmp_path):
     settings = {"text.special_tokens.start": "[CLS]"}
     folder = built("gpt2", tokenizer=WORDPIECE, validation=0, settings=settings)
-    export(folder, tmp_path / "out", "megatron")
+    export_in_order(folder, tmp_path / "out", "megatron")
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     expected = [index for text in made_up_texts(100) for index in tokenizer.encode(text).ids]
     assert np.fromfile(tmp_path / "out/train.bin", "<u2").tolist() == expected
@@ -111,8 +111,8 @@ def test_the_shards_themselves_open_in_datasets(tmp_path):
 @needs_readers
 def test_mosaicml_reads_the_examples_and_modernbert_s_documents(tmp_path):
     folder = built("modernbert", max_length=1024, validation=0)
-    export(many_shards(), tmp_path / "pairs", "mds")
-    export(folder, tmp_path / "documents", "mds", unmasked=True)
+    export_in_order(many_shards(), tmp_path / "pairs", "mds")
+    export_in_order(folder, tmp_path / "documents", "mds", unmasked=True)
     pairs, documents = read(
         ["mds", tmp_path / "pairs/train"], ["mds", tmp_path / "documents/train"]
     )
@@ -138,7 +138,7 @@ def test_megatron_reads_whole_documents(tmp_path):
     corpusforge.build("gpt2", source, tmp_path / "gpt", validation=0, workers=1)
     large = built("gpt2", tokenizer="FacebookAI/xlm-roberta-base", documents=20, validation=0)
     for name, folder in ("causal", tmp_path / "gpt"), ("large", large), ("pairs", many_shards()):
-        export(folder, tmp_path / name, "megatron")
+        export_in_order(folder, tmp_path / name, "megatron")
     paths = ["causal/train", "large/train", "pairs/train", "pairs/validation"]
     causal, wide, train, validation = read(*(["megatron", tmp_path / path] for path in paths))
 
