@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from corpusforge.batches.attention import use_varlen_attention
     from corpusforge.batches.tensors import weighted_loss
     from corpusforge.collating.collator import Collator
-    from corpusforge.reading.dataset import load
     from corpusforge.reading.loader import Loader
+    from corpusforge.reading.loading import load
     from corpusforge.reading.tracing import removed, trace
 
 __all__ = [
@@ -36,7 +36,7 @@ _HOMES = {
     "Loader": "corpusforge.reading.loader",
     "build": "corpusforge.api.build",
     "inspect": "corpusforge.api.inspect",
-    "load": "corpusforge.reading.dataset",
+    "load": "corpusforge.reading.loading",
     "removed": "corpusforge.reading.tracing",
     "trace": "corpusforge.reading.tracing",
     "weighted_loss": "corpusforge.batches.tensors",

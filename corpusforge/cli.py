@@ -14,6 +14,7 @@ from corpusforge.commands.evaluate import evaluate
 from corpusforge.commands.export import export
 from corpusforge.commands.finetune import finetune
 from corpusforge.commands.inspect import inspect
+from corpusforge.commands.plan import plan
 from corpusforge.commands.recipes import recipes
 from corpusforge.commands.terms import terms
 from corpusforge.commands.tokenizer import tokenizer
@@ -43,7 +44,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(build, recipes, tokenizer, terms, inspect, verify, export),
+    *(build, recipes, tokenizer, terms, inspect, verify, plan, export),
     *(train, finetune, evaluate, bench),
 ):
     app.command(cls=_Command)(command)

@@ -32,7 +32,8 @@ class Pair(NamedTuple):
 def removed_pairs(files: Folder) -> list[Pair]:
     """Return a few examples for each reason of removal."""
     corpus = files.manifest.corpus
-    if not (corpus.verdicts and files.has_corpus):
+    can_match = any(set(counts.removed) & set(_VERBS) for counts in corpus.counts_by_input())
+    if not (can_match and files.has_corpus):
         return []
     tokenizer, reader = files.tokenizer, DocumentReader(files, corpus.parts)
 
@@ -41,11 +42,11 @@ def removed_pairs(files: Folder) -> list[Pair]:
 
     def pair(found: Removed) -> Pair:
         shown = [found.origin, found.match][: _TEXTS[found.reason]]
-        ids = [reader.read(origin.document).ids for origin in shown]
+        ids = [reader.read(origin.document).ids for origin in shown if origin]
         differs = (n for n, column in enumerate(zip(*ids, strict=False)) if column[0] != column[-1])
         start = max(0, next(differs, min(map(len, ids)) if ids[1:] else 0) - _LEAD)
         return Pair(found, [quote(own[start : start + _TOKENS]) for own in ids])
 
-    some = list(islice(removed_from(files), _SEARCHED))
+    some = list(islice((found for found in removed_from(files) if found.match), _SEARCHED))
     by_reason = ([found for found in some if found.reason == reason] for reason in _VERBS)
     return [pair(found) for own in by_reason for found in own[:: len(own) // _PAIRS or 1][:_PAIRS]]

@@ -13,9 +13,12 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.objectives.schema import IGNORED
 
 _TARGETS, _SHARE, _WEIGHTED = "num_items_in_batch", "share_of_step", "weighted_targets"
+_PLAN_STATE = "corpusforge"
 
 
 class ProgressCallback(TrainerCallback):
+    """Tells a folder's dataset of a Trainer's model, epoch and step."""
+
     def __init__(self, data: Any) -> None:
         self._data, self._progress, self._collated = data, data.progress, 0
 
@@ -43,6 +46,47 @@ class ProgressCallback(TrainerCallback):
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._progress.begin(0, 0, 0)
+
+
+class PlanCallback(TrainerCallback):
+    """Has a Trainer read a plan once and in order, and keeps the plan's past in its checkpoints."""
+
+    def __init__(self, data: Any) -> None:
+        self._data = data
+
+    def on_init_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        args.train_sampling_strategy, args.dataloader_in_order = "sequential", True
+        if self._data.plan.has_end:
+            args.num_train_epochs = min(args.num_train_epochs, 1)
+        self._data.set_batch_size(_rows_of_step(args))
+        attach_to_model(self._data, given["model"], args)
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        data = self._data
+        attach_to_model(data, given["model"], args)
+        if data.plan.has_end and state.num_train_epochs > 1:
+            raise CorpusforgeError(
+                f"the plan has {-(-len(data) // _rows_of_step(args)):,} steps, not "
+                f"{state.max_steps:,}: leave max_steps out, or give a stage more tokens"
+            )
+        if not args.ignore_data_skip and (saved := state.stateful_callbacks.get(_PLAN_STATE)):
+            data.load_state_dict(saved)
+        if not data.plan.has_end:
+            data.sampler.trainer_steps = data.sampler.step_of(state.max_steps * _rows_of_step(args))
+
+    def on_epoch_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._data.set_epoch(int(state.epoch + 1e-9))
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if control.should_save:
+            rows = state.global_step * _rows_of_step(args)
+            state.stateful_callbacks[_PLAN_STATE] = self._data.state_after(rows)
+
+    on_epoch_end = on_step_end
+
+
+def _rows_of_step(args: Any) -> int:
+    return int(args.train_batch_size * args.gradient_accumulation_steps * args.world_size)
 
 
 def attach_to_model(data: Any, model: Any, args: Any) -> None:

@@ -1,10 +1,12 @@
-"""`corpusforge.load`: a built folder as a map-style dataset with its own collator."""
+"""A built folder as a map-style dataset with its own collator."""
 
+import copy
 import logging
 import operator
 import os
 import sys
 import traceback
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -38,7 +40,7 @@ _FETCHER = "torch.utils.data._utils.fetch"
 Indices = Sequence[int] | Array
 
 
-def load(
+def open_dataset(
     folder: str | os.PathLike[str],
     split: str = "train",
     *,
@@ -52,7 +54,7 @@ def load(
     cache: str | os.PathLike[str] | None = None,
     cache_bytes: int = CACHE_BYTES,
 ) -> "Dataset":
-    """Open one split of a built folder or its URL. docs/reading.md has the options."""
+    """Open one split of a built folder or its URL, with the options of `corpusforge.load`."""
     require_choice("batching", batching, ("padded", "packed", "flat"))
     require_counts(2, local_attention=local_attention)
     traits = None if model is None else traits_of(model)
@@ -64,7 +66,33 @@ def load(
     return data
 
 
-class Dataset:
+load = open_dataset
+
+
+class IndexedRows(ABC):
+    """The base of map-style datasets that tell a `DataLoader`'s reading from a user's look."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _examples(self, rows: Int64s, are_fetched: bool) -> list[Example]: ...
+
+    def __getitem__(self, index: int) -> Example:
+        # A DataLoader comes this way through a dataset that wraps this one. A look is no epoch.
+        frames = traceback.walk_stack(sys._getframe())
+        is_fetched = any(frame.f_globals.get("__name__") == _FETCHER for frame, _ in frames)
+        return self.__getitems__([index], is_fetched)[0]
+
+    def __getitems__(self, indices: Sequence[int], are_fetched: bool = True) -> list[Example]:
+        """`DataLoader` calls this, so the rows of a batch share one mask state."""
+        count, rows = len(self), np.fromiter(map(operator.index, indices), np.int64)
+        if ((rows < -count) | (rows >= count)).any():
+            raise IndexError(f"no row {max(indices, key=abs)} among {count}")
+        return self._examples(rows % count, are_fetched)
+
+
+class Dataset(IndexedRows):
     """The rows of one split of a built folder.
 
     The first epoch reads the stored masks. Later ones draw their own, unless they are static.
@@ -101,33 +129,37 @@ class Dataset:
         files.require([*self.manifest.side_files, *shards])
         self.require_rate(rate)
         self.shards, self.tokens = shards, sum(shard.tokens for shard in shards)
-        self._stored = ShardRows(files, shards, mapped_shards or files.mapped_shards)
-        self._keys = np.array([shard.key for shard in shards])
-        self._masked = np.array([bool(self.specs[shard.task].corruption) for shard in shards])
+        self._read_from(ShardRows([(files, shards)], mapped_shards or files.mapped_shards))
         self._is_dynamic = self.recipe.masks == "dynamic" and split == "train"
         self._contents = Contents.of(self.manifest, self.tasks)
         self.batcher = self.batcher_with()
         self.follows_steps = split == "train" and (callable(rate) or self.recipe.stage_count > 1)
-        self.progress, self._untold = TrainingProgress(len(self), rate, self.recipe.stage_at), 0
+        self._untold = 0
+
+    @staticmethod
+    def joined(datasets: Sequence["Dataset"], mapped_shards: int) -> "Dataset":
+        """Return a reader of these datasets' rows, numbered on. It treats all like the first."""
+        joined = copy.copy(datasets[0])
+        joined._read_from(ShardRows([(own.files, own.shards) for own in datasets], mapped_shards))
+        return joined
+
+    def _read_from(self, stored: ShardRows) -> None:
+        self._stored, self._keys = stored, np.array([shard.key for shard in stored.shards])
+        self._masked = np.array([bool(self.specs[s.task].corruption) for s in stored.shards])
+
+    @cached_property
+    def progress(self) -> TrainingProgress:
+        """The epoch, stage and rate. They take shared memory, which a plan's sources never need."""
+        return TrainingProgress(len(self), self.rate, self.recipe.stage_at)
 
     def __len__(self) -> int:
         return len(self._stored)
 
-    def __getitem__(self, index: int) -> Example:
-        # A DataLoader comes this way through a dataset that wraps this one. A look is no epoch.
-        frames = traceback.walk_stack(sys._getframe())
-        is_fetched = any(frame.f_globals.get("__name__") == _FETCHER for frame, _ in frames)
-        return self.__getitems__([index], is_fetched)[0]
-
-    def __getitems__(self, indices: Sequence[int], are_fetched: bool = True) -> list[Example]:
-        """`DataLoader` calls this, so the rows of a batch share one mask state."""
-        count, rows = len(self), np.fromiter(map(operator.index, indices), np.int64)
-        if ((rows < -count) | (rows >= count)).any():
-            raise IndexError(f"no row {max(indices, key=abs)} among {count}")
+    def _examples(self, rows: Int64s, are_fetched: bool) -> list[Example]:
         if are_fetched:
-            self.progress.note(rows % count)
+            self.progress.note(rows)
         mask_state = self.progress.now()
-        return [Example(self, row, mask_state) for row in (rows % count).tolist()]
+        return [Example(self, row, mask_state) for row in rows.tolist()]
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, split={self.split!r}, rows={len(self)})"
@@ -208,7 +240,7 @@ class Dataset:
         data, *others = {row.dataset for row in examples if type(row) is Example} or {self}
         if others:
             raise CorpusforgeError(
-                "a batch must come from one dataset: mix with corpusforge.Loader"
+                "a batch must come from one dataset: load them as a list or a plan"
             )
         batcher = data.batcher
         if data is not self and self.options.model:
@@ -230,9 +262,13 @@ class Dataset:
                     "or call data.set_step or data.set_stage from the start"
                 )
         if not all(type(row) is Example and not row.is_read for row in examples):
-            return as_columns(examples, self._stored.take(np.zeros(1, np.int64)), self.manifest)
+            return self.edited_rows(examples)
         epochs = np.array([row.mask_state.epoch for row in examples])
         return self.masked_rows([row.index for row in examples], epochs, stage, rate)
+
+    def edited_rows(self, examples: Sequence[Mapping[str, Any]]) -> Columns:
+        """Return the columns of rows that their user may have changed."""
+        return as_columns(examples, self._stored.take(np.zeros(1, np.int64)), self.manifest)
 
     def batcher_with(self, **changes: Any) -> Batcher:
         options = replace(self.options, **changes)
@@ -262,6 +298,10 @@ class Dataset:
         """Return one task's rows, for a reader that may need only a few shards at a time."""
         settings = self.rate, self.options, self._plugins
         return Dataset(self.files, self.split, task, *settings, mapped_shards)
+
+    def of_split(self, split: str) -> "Dataset":
+        """Return another split of the same folder, with the same options."""
+        return Dataset(self.files, split, None, self.rate, self.options, self._plugins)
 
     def require_rate(self, rate: Schedule | None) -> None:
         if rate is None:

@@ -49,6 +49,7 @@ class Folder:
         self._checked: dict[str, tuple[int, ...]] = {}
         with self.location.reading():
             self.manifest = read_manifest(self.location)
+        self.is_remote = not self.location.path
         if path := self.location.path:
             self.location = self.local = on_disk(path.absolute())
         else:

@@ -1,120 +1,258 @@
-"""Which rows make up each global batch. Nothing here knows of ranks or workers."""
+"""A plan: the sources of a run, and the stages that share out their tokens.
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+A folder, or a list or mapping of folders, is a plan of one stage that has no end.
+"""
+
+import logging
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from corpusforge.kernels.arrays import Int64s, offsets_of
-from corpusforge.kernels.randomness import generator, permutation
-from corpusforge.reading.mixing import EpochMixer, WeightedMixer
-from corpusforge.reading.streams import RowStream
+from corpusforge.errors import CorpusforgeError
+from corpusforge.kernels.arrays import Array
+from corpusforge.kernels.randomness import derive_key
+from corpusforge.reading.dataset import Dataset, open_dataset
+from corpusforge.reading.folders import widest_folder
+from corpusforge.reading.plan_file import WrittenPlan, is_plan, read_plan
+from corpusforge.reading.training_progress import Schedule
+from corpusforge.store.leaks import require_no_leak
+from corpusforge.store.side_files import WORDS
 
-BUCKET_BATCHES = 32  # how many batches are sorted by length together
-Picks = Int64s  # (rows, 3), with the columns:
-STREAM, ROW, EPOCH = range(3)
-
-
-class PlanPosition(NamedTuple):
-    """Says how far a plan has got, which is all that resuming it needs.
-
-    Steps are planned a chunk at a time: a bucket, a run, or just one.
-    """
-
-    step: int
-    cursors: tuple[int, ...]  # where that step's chunk starts in each stream
+Data = str | os.PathLike[str] | Dataset
+Weights = dict[int, Schedule]  # by the number of a source, or of a part
+SLACK = 1 + 1e-12  # so that rounding does not spoil a budget that fits exactly
 
 
-class Step(NamedTuple):
-    number: int
-    picks: Picks
-    after: PlanPosition
+class Source(NamedTuple):
+    """One split of a built folder, under the name that its plan gives it."""
+
+    name: str
+    data: Dataset
+    max_epochs: float | None = None
+
+
+class Part:
+    """One task of one source. Its items are runs of rows for XLNet, and otherwise rows."""
+
+    def __init__(self, number: int, source: Source, task: str) -> None:
+        self.source, self.task, whole = number, task, source.data
+        self.data = data = whole.part(task) if whole.tasks[1:] else whole
+        self.name = f"{source.name}:{task}" if data.recipe.tasks else source.name
+        self.run_length = data.specs[task].rows.run_length
+        self.fingerprint = derive_key(*(shard.xxh3_128 for shard in data.shards))
+        self.shard_sizes = np.array([shard.rows // self.run_length for shard in data.shards])
+        self.size = int(self.shard_sizes.sum())
+        # A weight is the source's share of the tokens, which its tasks divide by their sizes.
+        self.items_per_token = self.size / whole.tokens
+
+
+class Stage(NamedTuple):
+    """A stretch of a run. Where it has a temperature, its plan works out the weights."""
+
+    tokens: int | None  # None: it has no end
+    weights: Weights
+    temperature: float | None = None
+    rate: float | None = None
+    batch_size: int | None = None
 
 
 class Plan:
-    """Works out the stream, row and epoch of each row of each step."""
+    """Holds open sources, and stages that keep within their caps.
 
-    def __init__(
-        self,
-        streams: Sequence[RowStream],
-        kinds: Int64s,
-        mixer: EpochMixer | WeightedMixer,
-        bucket_seed: int | None,
-    ) -> None:
-        self._streams, self._kinds, self.mixer, self._seed = streams, kinds, mixer, bucket_seed
-        self.run_length = streams[0].run_length
-        self.epoch_steps = mixer.batches * self.run_length
-        self._buckets = bucket_seed is not None and self.run_length == 1  # runs have one length
-        self.start = PlanPosition(0, (0,) * len(streams))
+    `tokens` has what each stage takes of each source, and `epochs` how often the run reads each.
+    Both are 0 in a plan without an end.
+    """
 
-    def steps(self, place: PlanPosition, stop: int) -> Iterator[Step]:
-        while place.step < stop:
-            first, end = self._chunk_of(place.step)
-            cursors = np.array(place.cursors)
-            # A bucket may reach past the last step, where a weight need not be defined.
-            draws = [
-                self._draw(cursors, min(step, stop - 1))
-                for step in range(first, end, self.run_length)
-            ]
-            if self._buckets:
-                draws = self._bucket(draws, first)
-            for step in range(place.step, min(end, stop)):
-                draw, offset = divmod(step - first, self.run_length)
-                picks = draws[draw].copy()
-                picks[:, ROW] += offset
-                place = PlanPosition(
-                    step + 1, place.cursors if step + 1 < end else (*cursors.tolist(),)
-                )
-                yield Step(step, picks, place)
+    def __init__(self, sources: list[Source], stages: list[Stage]) -> None:
+        self.sources, self.stages = sources, list(stages)
+        self.has_end, self.trains = bool(stages[0].tokens), sources[0].data.split == "train"
+        self.parts = [
+            Part(n, own, task) for n, own in enumerate(sources) for task in own.data.tasks
+        ]
+        self.tokens = np.zeros((len(stages), len(sources)))
+        self._sizes = np.array([source.data.tokens for source in sources])
+        self._caps = self._sizes * [source.max_epochs or math.inf for source in sources]
+        for number in range(len(stages) * self.has_end):
+            self._share_out(number)
+        self.epochs = self.tokens.sum(axis=0) / self._sizes
 
-    def skip(self, place: PlanPosition, epoch: int) -> PlanPosition:
-        """Return the start of this epoch, or `place` if that is later."""
-        stop, cursors = epoch * self.epoch_steps, np.array(place.cursors)
-        if place.step >= stop:
-            return place
-        if isinstance(self.mixer, EpochMixer):
-            cursors = epoch * self.mixer.spans
-        else:  # weights may change at any step, so they have to be added up
-            for step in range(self._chunk_of(place.step)[0], stop, self.run_length):
-                cursors += self.mixer.counts(cursors, step)
-        return PlanPosition(stop, tuple(cursors.tolist()))
+    def require_mixable(self, has_begun: bool = False) -> None:
+        """Refuse leaks and clashing frames. A run that has begun is only warned, to let it end."""
+        if not (self.trains and self.sources[1:]):
+            return
+        datasets = [source.data for source in self.sources]
+        try:
+            _require_one_frame(datasets)
+            require_no_leak({data.name: (data.manifest, data.files.location) for data in datasets})
+        except CorpusforgeError as error:
+            if not has_begun:
+                raise
+            logging.getLogger("corpusforge").warning(f"this run goes on, although {error}")
 
-    def _chunk_of(self, step: int) -> tuple[int, int]:
-        size = BUCKET_BATCHES if self._buckets else self.run_length
-        first = step - step % self.epoch_steps % size
-        return first, min(first + size, first - first % self.epoch_steps + self.epoch_steps)
-
-    def _draw(self, cursors: Int64s, step: int) -> Picks:
-        """Return the items of one batch, and move the cursors past them."""
-        counts, parts = self.mixer.counts(cursors, step), []
-        for index in counts.nonzero()[0].tolist():
-            taken = self._streams[index].take(
-                cursors[index], counts[index], self.mixer.epoch_sizes[index]
+    def _share_out(self, number: int) -> None:
+        """Work out a stage's tokens for each source, from what the earlier stages have left."""
+        stage = self.stages[number]
+        members, weights = np.array([*stage.weights]), np.array([*stage.weights.values()], float)
+        read = self.tokens.sum(axis=0)[members]
+        rooms, shares = np.maximum(self._caps[members] - read, 0), weights / weights.sum()
+        wanted = shares * (tokens := stage.tokens or 0)
+        if (wanted + read <= self._caps[members] * SLACK).all():
+            self.tokens[number, members] = wanted
+        elif stage.temperature is None:
+            worst = np.argmin(rooms / shares)
+            source, fitting = self.sources[members[worst]], rooms[worst] / shares[worst]
+            epochs = math.ceil((read + wanted)[worst] / source.data.tokens * 100) / 100
+            raise CorpusforgeError(
+                f"by the end of stage {number + 1}, {source.name} would be read {epochs:g} times, "
+                f"and its max_epochs is {source.max_epochs:g}: {_budget(fitting)}, lower that "
+                "source's weight or raise its max_epochs"
             )
-            parts.append(np.array([np.full(counts[index], index), *taken]).T)
-        cursors += counts
-        picks, machines = np.concatenate(parts), self._streams[0].machines
-        if machines > 1:  # they took turns, and now each gets its rows side by side
-            picks = picks[np.argsort(np.arange(len(picks)) % machines, kind="stable")]
-        return picks
+        elif tokens > rooms.sum() * SLACK:
+            raise CorpusforgeError(
+                f"stage {number + 1} needs {tokens:,} tokens, more than max_epochs leaves of its "
+                f"sources: {_budget(rooms.sum())}, add a source or raise a max_epochs"
+            )
+        else:
+            self.tokens[number, members] = given = _unimax(tokens, weights, rooms)
+            own = zip(members.tolist(), given.tolist(), strict=True)
+            self.stages[number] = stage._replace(weights={n: part for n, part in own if part})
 
-    def _bucket(self, draws: list[Picks], first: int) -> list[Picks]:
-        """Return the same rows in batches of the same kinds and sizes, each of similar lengths."""
-        assert self._seed is not None
-        kinds = self._kinds[[draw[0, STREAM] for draw in draws]]
-        shuffled, dealt = permutation(generator(self._seed, "buckets", first), len(draws)), {}
-        for kind in np.unique(kinds):
-            members = shuffled[kinds[shuffled] == kind]
-            picks = np.concatenate([draws[member] for member in members])
-            picks = picks[np.argsort(self._lengths(picks), kind="stable")]
-            bounds = offsets_of([len(draws[member]) for member in members])
-            for member, batch in zip(members, np.split(picks, bounds[1:-1]), strict=True):
-                dealt[member] = batch[np.argsort(batch[:, STREAM], kind="stable")]
-        return [dealt[member] for member in range(len(draws))]
 
-    def _lengths(self, picks: Picks) -> Int64s:
-        lengths = np.empty(len(picks), np.int64)
-        for index in np.unique(picks[:, STREAM]):
-            own = picks[:, STREAM] == index
-            lengths[own] = self._streams[index].data.lengths(picks[own, ROW])
-        return lengths
+def _budget(tokens: float) -> str:
+    if tokens < 1:
+        return "leave more of it for that stage"
+    return f"give that stage at most {int(tokens * SLACK)} tokens"
+
+
+def _unimax(tokens: float, weights: Array, rooms: Array) -> Array:
+    """Share out tokens by weight, and give what one source has no room for to the others.
+
+    100 tokens by the weights [1 1 2], with room for [10 90 90], become [10 30 60].
+    """
+    given, order = np.zeros(len(weights)), np.argsort(rooms / weights)
+    for source, remaining in zip(order, np.cumsum(weights[order][::-1])[::-1], strict=True):
+        given[source] = min(tokens * weights[source] / remaining, rooms[source])
+        tokens -= given[source]
+    return given
+
+
+Sources = Data | Sequence[Data] | Mapping[Any, Any] | Plan
+
+
+def open_plan(
+    sources: Sources, split: str = "train", *, temperature: float | None = None, **options: Any
+) -> Plan:
+    """Open a plan's file or mapping, or else folders as a plan. `options` are those of `load`.
+
+    Outside training, a plan is one stage over those of its sources that have the split.
+    """
+    if isinstance(sources, Plan) or is_plan(sources):
+        if temperature is not None:
+            raise CorpusforgeError("a plan's stages have their own temperatures: leave that out")
+        if isinstance(sources, Plan):
+            return sources
+        plan = _of_written(read_plan(sources), split, options)  # type: ignore[arg-type]
+    else:
+        plan = _of_folders(sources, temperature, lambda place: _open(place, split, options))
+    widest_folder([source.data.files for source in plan.sources])
+    for part in plan.parts[1:]:
+        _require_alike(plan.parts[0], part)
+    return plan
+
+
+def _open(place: Any, split: str, options: Mapping[str, Any]) -> Dataset:
+    if not isinstance(place, str | os.PathLike | Dataset):
+        raise CorpusforgeError(
+            f"a source is a folder or a dataset from load(), not {place!r}: give one, a list of "
+            "those, a mapping of those to weights, or a plan"
+        )
+    return place if isinstance(place, Dataset) else open_dataset(place, split, **options)
+
+
+def _by_size(sources: Sequence[Source], numbers: Sequence[int], power: float) -> Weights:
+    return {number: sources[number].data.tokens ** power for number in numbers}
+
+
+def _of_folders(folders: Any, temperature: float | None, opener: Callable[[Any], Dataset]) -> Plan:
+    if temperature is not None and isinstance(folders, Mapping):
+        raise CorpusforgeError(
+            "give weights or a temperature, not both: name the sources in a list"
+        )
+    if not 0 <= (power := 1 if temperature is None else temperature) <= 1:
+        raise CorpusforgeError(
+            f"temperature is the power of each size, from 0 (equal shares) to 1, not {power}"
+        )
+    for place, weight in folders.items() if isinstance(folders, Mapping) else ():
+        if not (isinstance(weight, Real) or callable(weight)):
+            raise CorpusforgeError(
+                f"the weight of {place} must be a number or a function of the step, not {weight!r}"
+            )
+    places = folders if isinstance(folders, Mapping | list | tuple) and folders else [folders]
+    sources = [Source(data.name, data) for data in map(opener, places)]
+    if isinstance(folders, Mapping):
+        return Plan(sources, [Stage(None, dict(enumerate(folders.values())))])
+    return Plan(sources, [Stage(None, _by_size(sources, range(len(sources)), power))])
+
+
+def _of_written(written: WrittenPlan, split: str, options: Mapping[str, Any]) -> Plan:
+    sources = [
+        Source(name, _open(own.folder, "train", options), own.max_epochs)
+        for name, own in written.sources.items()
+    ]
+    if split != "train":
+        held = [Source(n, d.of_split(split)) for n, d, _ in sources if split in d.manifest.counts]
+        if not held:
+            raise CorpusforgeError(f"no source of the plan has a split {split!r}")
+        return Plan(held, [Stage(None, _by_size(held, range(len(held)), 1))])
+    numbers, stages = {name: number for number, name in enumerate(written.sources)}, []
+    for own in written.stages:
+        power = None if own.weights else 1 if own.temperature is None else own.temperature
+        weights: Weights = {numbers[name]: w for name, w in (own.weights or {}).items() if w}
+        if power is not None:
+            weights = _by_size(sources, [numbers[name] for name in own.sources or numbers], power)
+        for number in weights:
+            sources[number].data.require_rate(own.rate)
+        weights = dict(sorted(weights.items()))
+        stages.append(Stage(own.tokens, weights, power, own.rate, own.batch_size))
+    return Plan(sources, stages)
+
+
+def _require_alike(first: Part, other: Part) -> None:
+    def traits(part: Part) -> dict[str, object]:
+        checksums = {file.path: file.xxh3_128 for file in part.data.manifest.side_files}
+        return {
+            "word vocabularies: build one dataset from all the text": checksums.get(WORDS),
+            "run lengths: build both with the same rows.run_length": part.run_length,
+            "splits: give each split a loader of its own": part.data.split,
+        }
+
+    theirs = traits(other)
+    for trait, value in traits(first).items():
+        if theirs[trait] != value:
+            raise CorpusforgeError(f"{first.name} and {other.name} have different {trait}")
+
+
+def _require_one_frame(datasets: Sequence[Dataset]) -> None:
+    """Refuse two frames under one objective, and point out those of different objectives."""
+    frames: dict[tuple[Any, ...], Dataset] = {}
+    for data in datasets:
+        frame = data.manifest.frame
+        frames.setdefault((frame.opening, frame.closing, data.batcher.contents.objective), data)
+    for (ours, one), (theirs, other) in combinations(frames.items(), 2):
+        if ours[:2] != theirs[:2]:
+            spelt = [data.files.tokenizer.spell_frame(data.manifest.frame) for data in (one, other)]
+            problem = (
+                f"{one.name} and {other.name} have different frames, the start and end tokens of "
+                f"a document ({'; '.join(spelt)})"
+            )
+            if ours[2] == theirs[2]:
+                raise CorpusforgeError(
+                    f"{problem}: build one again from its folder, with the other's recipe and "
+                    "text.special_tokens"
+                )
+            logging.getLogger("corpusforge").warning(problem)

@@ -1,9 +1,10 @@
 """Random access to the rows of memory-mapped shards."""
 
 import os
+import time
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numba import carray
@@ -11,31 +12,41 @@ from numba import carray
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bytes, Columns, Int64s, Lists, offsets_of
+from corpusforge.kernels.gathering import gather
 from corpusforge.reading.folders import Folder
+from corpusforge.reading.order import SHARDS_IN_USE
 from corpusforge.simd import copy_from, pointer_to
 from corpusforge.store.files import map_arrow
 from corpusforge.store.manifest import Shard
 
+_TRUSTED_SECONDS = 0.1
+ShardLists = Sequence[tuple[Folder, Sequence[Shard]]]
+
 
 class _Mapped(NamedTuple):
     batches: list[Columns]  # these views keep the file mapped
-    first_rows: Int64s  # of each record batch
-    addresses: Int64s  # by batch and column: those of the values and the offsets
+    table: Int64s  # by record batch: its first row, and the addresses of its values and offsets
     path: str
     status: os.stat_result
 
 
 class ShardRows:
-    """The rows of these shards, numbered on. The shards last read stay mapped."""
+    """The rows of these folders' shards, numbered on. Each folder's last shards stay mapped."""
 
-    def __init__(self, folder: Folder, shards: Sequence[Shard], mapped_shards: int) -> None:
-        self._folder, self._shards, self._mapped_shards = folder, shards, mapped_shards
-        self.first_rows = offsets_of([shard.rows for shard in shards])
-        # Bound to `self`, the cache would be in a cycle, and keep its maps until a collection.
-        self._map = lru_cache(mapped_shards)(partial(_map, folder, shards, self.first_rows))
+    def __init__(self, lists: ShardLists, mapped_shards: int) -> None:
+        self._lists, self._mapped_shards = lists, mapped_shards
+        self.shards = [shard for _, shards in lists for shard in shards]
+        self.first_rows = offsets_of([shard.rows for shard in self.shards])
+        self._folders = [folder for folder, shards in lists for _ in shards]
+        self._checked = np.zeros(len(self.shards))  # when each file was last seen unchanged
+        self._maps: list[Any] = []  # by shard
+        for folder, shards in lists:
+            # Bound to `self`, the cache would be in a cycle, and keep its maps until a collection.
+            own = lru_cache(mapped_shards)(partial(_map, folder, self.shards, self.first_rows))
+            self._maps += [own] * len(shards)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ShardRows, (self._folder, self._shards, self._mapped_shards)
+        return ShardRows, (self._lists, self._mapped_shards)
 
     def __len__(self) -> int:
         return int(self.first_rows[-1])
@@ -63,23 +74,39 @@ class ShardRows:
 
     def _find(self, rows: Int64s) -> tuple[list[_Mapped], Int64s, Int64s]:
         """Return the shards to hold on to, and each row's record batch and place in it."""
-        mapped = [self._intact(shard) for shard in sorted(set(self.shards_of(rows).tolist()))]
-        first_rows = np.concatenate([shard.first_rows for shard in mapped])
-        batches = first_rows.searchsorted(rows, "right") - 1
-        addresses = np.concatenate([shard.addresses for shard in mapped])
-        return mapped, addresses[batches], rows - first_rows[batches]
+        shards, now = np.unique(self.shards_of(rows)), time.monotonic()
+        # To look at hundreds of files for each batch would take longer than to read its rows.
+        trusted = _TRUSTED_SECONDS if len(shards) > SHARDS_IN_USE else 0
+        self._checked[due := shards[self._checked[shards] <= now - trusted]] = now
+        intact, maps = {shard: self._intact(shard) for shard in due.tolist()}, self._maps
+        mapped = [intact.get(shard) or maps[shard](shard) for shard in shards.tolist()]
+        table = np.concatenate([shard.table for shard in mapped])
+        table = table[table[:, 0].searchsorted(rows, "right") - 1]
+        return mapped, table[:, 1:].reshape(len(rows), -1, 2).copy(), rows - table[:, 0]
 
     def _intact(self, shard: int) -> _Mapped:
         """Return a shard's map, made anew if its file changed. A stale one could crash us."""
-        mapped, version = self._map(shard), self._folder.version
+        mapped, version = self._maps[shard](shard), self._folders[shard].version
         try:
             now = os.stat(mapped.path)  # noqa: PTH116
         except FileNotFoundError:  # the map outlives a file that is removed or replaced
-            return mapped
+            now = mapped.status
         if now.st_ino == mapped.status.st_ino and version(now) != version(mapped.status):
-            self._map.cache_clear()
-            return self._map(shard)
-        return mapped
+            self._maps[shard].cache_clear()
+            mapped = self._maps[shard](shard)
+        return cast(_Mapped, mapped)
+
+
+def reordered(columns: Columns, order: Int64s) -> Columns:
+    """Return the rows at these places."""
+
+    def pick(column: Array | Lists) -> Array | Lists:
+        if not isinstance(column, Lists):
+            return column[order]
+        lengths = column.offsets[order + 1] - column.offsets[order]
+        return Lists(gather(column.values, column.offsets[order], lengths), offsets_of(lengths))
+
+    return {name: pick(column) for name, column in columns.items()}
 
 
 def join_rows(parts: Sequence[Columns]) -> Columns:
@@ -107,8 +134,9 @@ def _map(folder: Folder, shards: Sequence[Shard], first_rows: Int64s, index: int
             f"{folder.name}/{shard.path} has {bounds[-1]:,} rows, and its manifest says "
             f"{shard.rows:,}: copy the manifest again"
         )
-    addresses = np.array([list(map(_addresses_of, batch.values())) for batch in batches])
-    return _Mapped(batches, first_rows[index] + bounds[:-1], addresses, str(path), status)
+    addresses = [np.ravel(list(map(_addresses_of, batch.values()))) for batch in batches]
+    table = np.column_stack([first_rows[index] + bounds[:-1], addresses])
+    return _Mapped(batches, table, str(path), status)
 
 
 def _addresses_of(column: Array | Lists) -> tuple[int, int]:

@@ -8,8 +8,11 @@ import numpy as np
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Lists
-from corpusforge.reading.dataset import Dataset, load
+from corpusforge.reading.dataset import Dataset
 from corpusforge.reading.folders import Folder
+from corpusforge.reading.loading import load
+from corpusforge.reading.plan import Sources
+from corpusforge.reading.plan_dataset import PlanDataset
 from corpusforge.storage.location import on_disk
 from corpusforge.store.manifest import Reason
 from corpusforge.store.origins import Origin, Origins
@@ -29,25 +32,32 @@ class Removed(NamedTuple):
 
     origin: Origin
     reason: Reason
-    match: Origin  # the document that it copies, or a benchmark's item
+    match: Origin | None  # the document that it copies, or a benchmark's item
 
     def as_json(self) -> dict[str, Any]:
-        return self.origin._asdict() | {"reason": self.reason, "match": self.match._asdict()}
+        match = self.match and self.match._asdict()
+        return self.origin._asdict() | {"reason": self.reason, "match": match}
 
 
 def trace(
-    data: str | os.PathLike[str] | Dataset,
+    data: Sources | PlanDataset,
     row: int,
     split: str = "train",
     *,
     task: str | None = None,
 ) -> list[Origin]:
-    """Return the documents in a row, which is numbered as by `load` and `batch.indices`."""
-    data = data if isinstance(data, Dataset) else load(data, split, task=task)
+    """Return the documents in a row, which is numbered as by `load`.
+
+    That is `batch.indices` for a folder, and `batch.positions` for a plan.
+    """
+    data = data if isinstance(data, Dataset | PlanDataset) else load(data, split, task=task)
     if not 0 <= row < len(data):
         raise CorpusforgeError(
             f"{data.name} has no {data.split} row {row}, only 0 to {len(data) - 1}"
         )
+    if isinstance(data, PlanDataset):
+        part, row = data.locate(row)
+        data = part.data
     return tracer(data)(int(row))
 
 
@@ -77,7 +87,6 @@ def removed_from(files: Folder) -> Iterator[Removed]:
                 _, reasons, matches = DocumentStatus.read(on_disk(path))
             for index in np.flatnonzero(reasons).tolist():
                 find = origins.of_item if reasons[index] == BENCHMARK else origins.of
-                yield Removed(
-                    origins.of(first + index), REASONS[reasons[index]], find(int(matches[index]))
-                )
+                match = find(int(matches[index])) if matches[index] >= 0 else None
+                yield Removed(origins.of(first + index), REASONS[reasons[index]], match)
         first += part.documents

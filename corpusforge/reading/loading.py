@@ -1,0 +1,51 @@
+"""`corpusforge.load`: a folder or a plan as a map-style dataset with its own collator."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from corpusforge.errors import CorpusforgeError
+from corpusforge.reading.dataset import Dataset, open_dataset
+from corpusforge.reading.plan import Sources, open_plan
+from corpusforge.reading.plan_dataset import PlanDataset
+from corpusforge.reading.plan_file import is_plan
+from corpusforge.reading.training_progress import Schedule
+from corpusforge.storage.cache import CACHE_BYTES
+
+
+def load(
+    folder: Sources,
+    split: str = "train",
+    *,
+    model: Any = None,
+    task: str | None = None,
+    rate: Schedule | None = None,
+    batching: Literal["padded", "packed", "flat"] = "padded",
+    isolate_documents: bool | None = None,
+    local_attention: int | None = None,
+    plugins: Sequence[type] = (),
+    cache: str | os.PathLike[str] | None = None,
+    cache_bytes: int = CACHE_BYTES,
+    batch_size: int | None = None,
+    seed: int = 0,
+) -> Dataset | PlanDataset:
+    """Open one split of a built folder or its URL, of a plan, or of a list or mapping of folders.
+
+    `batch_size` and `seed` give the order of a plan's rows. docs/reading.md has the options.
+    """
+    options: dict[str, Any] = {
+        "task": task,
+        "batching": batching,
+        "isolate_documents": isolate_documents,
+        "local_attention": local_attention,
+        "plugins": plugins,
+        "cache": cache,
+        "cache_bytes": cache_bytes,
+    }
+    if not isinstance(folder, str | os.PathLike) or is_plan(folder):
+        return PlanDataset(open_plan(folder, split, **options), batch_size, seed, rate, model)
+    if batch_size or seed:
+        raise CorpusforgeError("a folder's rows have no order: leave out batch_size and seed")
+    data = open_dataset(folder, split, model=model, rate=rate, **options)
+    data.progress.now()  # to make its shared memory before any worker starts
+    return data
