@@ -34,7 +34,7 @@ class Execution:
 def accelerator_for(finds_unused_parameters: bool = False) -> Accelerator:
     """Return this process's device and rank. Under torchrun, the first call joins the others."""
     ddp = DistributedDataParallelKwargs(find_unused_parameters=finds_unused_parameters)
-    on_cpu = not torch.accelerator.is_available()
+    on_cpu = not torch.cuda.is_available()  # Apple's and other GPUs are untested
     return Accelerator(cpu=on_cpu, mixed_precision="no", kwargs_handlers=[ddp])
 
 
@@ -159,7 +159,8 @@ class Learner:
         if hasattr(config := torch._functorch.config, "force_non_lazy_backward_lowering"):
             config.force_non_lazy_backward_lowering = True  # or it could fail amid a backward pass
         eager = self.objectives.forward
-        compiled = torch.compile(eager, backend=backend)
+        # Or else sizes turn symbolic one compilation at a time, and a constant one breaks DDP.
+        compiled = torch.compile(eager, backend=backend, dynamic=True)
 
         def forward(inputs: Inputs) -> Output:
             if self.is_compiled and self.objectives.training:
@@ -209,8 +210,8 @@ class Learner:
     def _reseed(self, seed: int) -> None:
         # torch.manual_seed would format a stack trace for each kind of device that is not in use.
         torch.default_generator.manual_seed(seed)
-        if self.device.type != "cpu":
-            torch.get_device_module(self.device).manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
 
     def _count(self, parts: Sequence[Prepared]) -> Tensor:
         counts = [sum(p.counts.get(name, 0) for p in parts) for name in self.objectives.weights]

@@ -5,13 +5,13 @@ one by one, which is also what the kernel is first checked against.
 """
 
 import logging
-from collections.abc import Callable
 from functools import partial
 from operator import index
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.nn import functional
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
@@ -62,6 +62,15 @@ def use_varlen_attention(model: nn.Module) -> None:
     stock.set_attn_implementation(VARLEN)
 
 
+def refuse_replica(module: nn.Module) -> None:
+    """Refuse `nn.DataParallel`, which cuts the bounds apart. Flash would not notice."""
+    if getattr(module, "_is_replica", False):
+        raise CorpusforgeError(
+            "with several GPUs in one process, DataParallel cuts apart the bounds of a batch's "
+            "sequences: start the script with torchrun, or name one GPU in CUDA_VISIBLE_DEVICES"
+        )
+
+
 def has_kernel(query: Tensor) -> bool:
     return query.is_cuda and query.dtype in (torch.bfloat16, torch.float16)
 
@@ -83,6 +92,7 @@ def _attend(
     if (bounds := options.get("cu_seq_lens_q")) is None:
         mask = attention_mask() if callable(attention_mask) else attention_mask
         return sdpa_attention_forward(module, query, key, value, mask, **options)
+    refuse_replica(module)
     device, longest, count = query.device.type, options["max_length_q"], len(query)
     # The kernel has no autocast rule, and rotary positions leave queries and keys in float32.
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else value.dtype
@@ -90,16 +100,18 @@ def _attend(
     is_causal = module.is_causal if options.get("is_causal") is None else options["is_causal"]
     # A window counts the token itself, except in a decoder that is told to look ahead.
     size = options.get("sliding_window")
-    reach = size - (is_causal == module.is_causal) if size else _ALL
+    reach = index(size) - (is_causal == module.is_causal) if size else _ALL
     window = reach, 0 if is_causal else reach
-    scale, dropout = options.get("scaling"), options.get("dropout", 0.0)
+    # Under torch.compile, `index` and `guard_scalar` turn a symbol into the number itself.
+    scale, dropout = options.get("scaling"), guard_scalar(options.get("dropout", 0.0))
 
     if reach == _ALL and len(query) == (len(bounds) - 1) * longest:  # SDPA's own kernels suit
         lines = (part.unflatten(0, (len(bounds) - 1, -1)) for part in (query, key, value))
         mixed = _sdpa(*lines, is_causal=is_causal, scale=scale, dropout_p=dropout)
         return mixed.flatten(0, 1).unflatten(0, (count, -1)), None
     heads = index(query.shape[1]), index(key.shape[1]), index(query.shape[2])
-    kernel = _flash if has_kernel(query) and _is_sound(bounds, dtype, *heads, *window) else _plain
+    is_fused = has_kernel(query) and _is_sound(bounds, dtype, *heads, *window, dropout)
+    kernel = _flash if is_fused else _plain
     mixed = kernel(query, key, value, _Scope(bounds, longest, window, scale, dropout))
     return mixed.unflatten(0, (count, -1)), None
 
@@ -153,7 +165,7 @@ def _is_sound(bounds: Tensor, *shape: Any) -> bool:
     """Return whether the flash kernel agrees with plain attention. Each shape is checked once."""
     if shape not in verdicts:
         try:
-            error = _error_of_kernel(bounds[: _CHECKED_SEQUENCES + 1], *shape)
+            error = error_of_kernel(bounds[: _CHECKED_SEQUENCES + 1], *shape)
             problem = "" if error < _TOLERANCE else f"it is off by {error:.1%}"
         except torch.OutOfMemoryError:
             raise
@@ -165,35 +177,41 @@ def _is_sound(bounds: Tensor, *shape: Any) -> bool:
     return verdicts[shape]
 
 
-def _error_of_kernel(bounds: Tensor, *shape: Any) -> float:
+def error_of_kernel(bounds: Tensor, *shape: Any) -> float:
     """Return the flash kernel's relative error, over its outputs and gradients.
 
     It is measured on random values, which show faults that a new model's would hide.
     """
-    dtype, heads, key_heads, width, left, right = shape
-    device, longest = bounds.device, int(bounds.diff().max())
-    generator = torch.Generator(device).manual_seed(0)
+    dtype, heads, key_heads, width, left, right, dropout = shape
+    device = bounds.device
+    draw = partial(torch.randn, generator=torch.Generator(device).manual_seed(0), device=device)
 
-    def results(kernel: Callable[..., Tensor], *parts: Tensor) -> Tensor:
-        q, k, v = (part.detach().requires_grad_() for part in parts[:3])
-        mixed = kernel(q, k, v, _Scope(bounds, longest, (left, right), None, 0.0))
-        gradients = torch.autograd.grad(mixed, (q, k, v), parts[3])
-        return torch.cat([mixed.detach(), *gradients], 1).float()
+    def error(bounds: Tensor, rate: float) -> float:
+        scope = _Scope(bounds, int(bounds.diff().max()), (left, right), None, rate)
+        counts = heads, key_heads, key_heads, heads
+        q, k, v, upstream = (draw(int(bounds[-1]), n, width, dtype=dtype) for n in counts)
+        if rate:  # with one-hot values the outputs are the weights, and show which were dropped
+            v = torch.eye(width).repeat(len(bounds) - 1, 1)[:, None].to(v).repeat(1, key_heads, 1)
+        inputs = [part.requires_grad_() for part in ((q, k) if rate else (q, k, v))]
+        fused = _flash(q, k, v, scope)
+        plain = _plain(q.float(), k.float(), v.float(), scope._replace(dropout=0.0))
+        plain = plain * (fused != 0) / (1 - rate) if rate else plain
+        ours, true = (
+            torch.cat([mixed.detach(), *torch.autograd.grad(mixed, inputs, upstream)], 1).float()
+            for mixed in (fused, plain)
+        )
+        return float((ours - true).norm() / true.norm())
 
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast(device.type, enabled=False),
         torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach),  # no checkpointing
+        torch.random.fork_rng([device] if bounds.is_cuda else []),  # the run's dropout is its own
     ):
-        bounds = bounds.clone()
-        parts = [
-            torch.randn(int(bounds[-1]), n, width, generator=generator, device=device, dtype=dtype)
-            for n in (heads, key_heads, key_heads, heads)
-        ]
-        fused = results(_flash, *parts)
-        plain = results(_plain, *(part.float() for part in parts))
-    return float((fused - plain).norm() / plain.norm())
+        squares = width * torch.arange(_CHECKED_SEQUENCES + 1).to(bounds)
+        errors = error(bounds.clone(), 0.0), error(squares, dropout) if dropout else 0.0
+    return float(torch.tensor(errors).max())  # unlike Python's, this maximum keeps a NaN
 
 
 AttentionInterface.register(VARLEN, _attend)

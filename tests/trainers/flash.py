@@ -27,9 +27,13 @@ def dense(q, k, v, bounds, is_causal, scale, left, right):
 
 
 @contextmanager
-def stand_in_kernel(spoil=lambda window: window):
-    """Yields the (dtype, window, dropout) of each call. Dropout is noted, and not applied."""
+def stand_in_kernel(spoil=lambda window: window, spoil_dropout=lambda kept, is_backward: kept):
+    """Yields the (dtype, window, dropout) of each call."""
     calls = []
+
+    def kept(weights, dropout, seed, is_backward):
+        draws = torch.rand(weights.shape, generator=torch.Generator().manual_seed(int(seed)))
+        return spoil_dropout((draws >= dropout) / (1 - dropout), is_backward)
 
     def weights_of(q, k, v, bounds, is_causal, scale=None, **windows):
         window = spoil((windows["window_size_left"], windows["window_size_right"]))
@@ -42,19 +46,22 @@ def stand_in_kernel(spoil=lambda window: window):
         assert longest == longest_key >= bounds.diff().max()
         window, (weights, _, values, _) = weights_of(q, k, v, bounds, is_causal, **rest)
         calls.append((q.dtype, window, dropout))
+        seed = torch.randint(2**31, ()) if dropout else torch.tensor(0)
+        weights = weights * kept(weights, dropout, seed, False)
         mixed = torch.empty_like(q).copy_(torch.einsum("hqk,khd->qhd", weights, values))
-        seeds = torch.zeros(2, dtype=torch.uint64), torch.zeros((), dtype=torch.uint64)
+        seeds = torch.zeros(2, dtype=torch.uint64), seed.to(torch.uint64)
         return mixed, torch.zeros(q.shape[1], len(q)), *seeds, q.new_empty(0)
 
     @torch.autocast("cpu", enabled=False)
     def backward(upstream, q, k, v, _, __, bounds, *others, **rest):
         _, (weights, keys, values, scale) = weights_of(q, k, v, bounds, others[4], **rest)
-        pulls = torch.einsum("qhd,khd->hqk", upstream.float(), values)
+        scales = kept(weights, others[3], others[6], True)
+        pulls = torch.einsum("qhd,khd->hqk", upstream.float(), values) * scales
         scores = weights * (pulls - (pulls * weights).sum(-1, keepdim=True)) * scale
         gradients = (
             torch.einsum("hqk,khd->qhd", scores, keys),
             torch.einsum("hqk,qhd->khd", scores, q.float()),
-            torch.einsum("hqk,qhd->khd", weights, upstream.float()),
+            torch.einsum("hqk,qhd->khd", weights * scales, upstream.float()),
         )
         return tuple(
             torch.empty_like(part).copy_(gradient.unflatten(1, (part.shape[1], -1)).sum(2))

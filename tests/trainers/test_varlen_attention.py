@@ -151,6 +151,39 @@ def test_a_kernel_that_fails_its_check_is_named_and_not_used(spoil, reason, capl
     assert reason in message
 
 
+@pytest.mark.parametrize("window", [(-1, -1), (-1, 0), (4, 0), (4, 4)])
+@pytest.mark.parametrize(
+    ("spoil", "is_sound"),
+    [
+        (lambda kept, is_backward: kept, True),
+        (lambda kept, is_backward: torch.ones_like(kept), False),
+        (lambda kept, is_backward: kept.sign(), False),
+        (lambda kept, is_backward: kept.roll(int(is_backward), 1), False),
+    ],
+    ids=["right", "ignored", "unscaled", "another mask going back"],
+)
+def test_the_check_tries_dropout_on_grouped_keys_and_leaves_the_generator(window, spoil, is_sound):
+    bounds, before = torch.tensor([0, 9, 40], dtype=torch.int32), torch.get_rng_state()
+    with stand_in_kernel(spoil_dropout=spoil):
+        assert attention._is_sound(bounds, torch.bfloat16, 4, 2, 16, *window, 0.1) == is_sound
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_data_parallel_is_refused_only_for_a_batch_with_bounds():
+    def replica(module):  # as torch's `replicate` makes one, which needs GPUs
+        copy = module._replicate_for_data_parallel()
+        copy._parameters = module._parameters
+        copy._modules = {name: replica(child) for name, child in module._modules.items()}
+        return copy
+
+    model, batch = tiny_model("bert"), flat_batch("bert")
+    corpusforge.use_varlen_attention(model)
+    ids = batch["input_ids"]
+    torch.testing.assert_close(replica(model)(ids)[0], model(ids)[0])
+    with pytest.raises(corpusforge.CorpusforgeError, match="start the script with torchrun"):
+        replica(model)(**batch)
+
+
 def compiled_graphs(folder, steps, kernel=nullcontext, **keys):
     """The operators of each graph, with their keywords. Its losses must be the eager ones."""
     graphs, losses = [], []
@@ -170,10 +203,10 @@ def compiled_graphs(folder, steps, kernel=nullcontext, **keys):
     return graphs
 
 
-@pytest.mark.parametrize(("recipe", "dropout"), [("bert", 0.1), ("llama", 0)])
+@pytest.mark.parametrize(("recipe", "dropout"), [("bert", 0.1), ("llama", 0), ("modernbert", 0)])
 def test_compiled_it_is_one_graph_for_batches_of_any_shape(recipe, dropout):
     graphs = compiled_graphs(dataset(recipe, max_length=200), 5, stand_in_kernel, dropout=dropout)
-    assert 1 <= len(graphs) <= 2  # the first shapes, then symbolic ones
+    assert len(graphs) == 1
     assert all(
         sum("_flash_attention_forward" in name for name, _ in graph) == 2 for graph in graphs
     )
