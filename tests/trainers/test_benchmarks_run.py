@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -5,6 +6,7 @@ import transformers
 
 from benchmarks import evidence, gpu, learning
 from tests.building import made_up_texts, write_jsonl
+from tests.trainers.flash import stand_in_kernel
 from tests.trainers.support import tiny_model, tokenizer_for
 
 pytestmark = pytest.mark.usefixtures("no_plots")
@@ -21,14 +23,37 @@ def test_learning_prints_its_table(corpus, capsys):
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[-2:]] == ["ernie"] * 2
 
 
-def test_the_gpu_benchmark_is_rehearsed(tmp_path, capsys):
+def visit(tmp_path, *options):
+    """The exit status, and the saved results by part and job."""
     corpus = write_jsonl(tmp_path / "one book.jsonl", [" ".join(made_up_texts(200))])
-    gpu.main([str(corpus), "--smoke", "--in-process"])
-    printed = capsys.readouterr().out
-    verdicts = dict(re.findall(r"^(\S+) .*  (ok|FAILED.*)$", printed, re.MULTILINE))
-    assert verdicts == dict.fromkeys(gpu.RECIPES, "ok")
-    assert re.findall(r"^(\w+): [\d.]+× the stock model", printed, re.MULTILINE) == [*gpu.RACES]
-    assert re.search(r"^1 .* 1\.0×$", printed, re.MULTILINE)
+    saved = tmp_path / "results.jsonl"
+    status = gpu.main([str(corpus), "--smoke", "--in-process", "--results", str(saved), *options])
+    results = map(json.loads, saved.read_text().splitlines())
+    return status, {(result["part"], result["job"]): result for result in results}
+
+
+def test_the_gpu_benchmark_is_rehearsed(tmp_path):
+    status, results = visit(tmp_path)
+    assert status == 0
+    assert all(results["recipes", recipe]["ok"] for recipe in gpu.RECIPES)
+    assert all(results[race, "both"]["times the stock model"] > 0 for race in gpu.RACES)
+    assert results["builds", "all cores"]["times one core"] > 0
+
+
+def test_the_gpu_benchmark_finds_a_kernel_that_ignores_dropout(tmp_path):
+    with stand_in_kernel(spoil_dropout=lambda kept, is_backward: kept * 0 + 1):
+        status, results = visit(tmp_path, "--only", "kernel")
+    verdicts = [(job[-3:], own["ok"]) for (part, job), own in results.items() if part == "kernel"]
+    assert status == 1
+    assert sorted(verdicts) == [("0.0", True)] * 8 + [("0.1", False)] * 8
+
+
+def test_a_failure_keeps_its_traceback_and_the_next_part_runs(tmp_path, capsys):
+    status, results = visit(tmp_path, "--only", "kernel", "--only", "recipes", "--recipe", "gpt2")
+    tracebacks = [own["traceback"] for (part, _), own in results.items() if part == "kernel"]
+    assert status == 1  # a CPU has no such kernel
+    assert "in _flash" in tracebacks[0] and tracebacks[0] in capsys.readouterr().out
+    assert results["recipes", "gpt2"]["ok"]
 
 
 def test_the_evidence_covers_every_finding(corpus, tmp_path, capsys):
