@@ -49,7 +49,12 @@ def read_terms(path: str, setting: str) -> str:
 
 @once
 def load_terms(listed: str, folding: Folding, segmenter: Segmenter | None) -> Terms:
-    return Terms([term.rstrip() for term in _TERM.findall(listed)], folding, segmenter)
+    return Terms(terms_in(listed), folding, segmenter)
+
+
+def terms_in(listed: str) -> list[str]:
+    """Return the terms in the text of a list's file."""
+    return [term.rstrip() for term in _TERM.findall(listed)]
 
 
 def format_terms(terms: Iterable[tuple[str, int]]) -> str:
