@@ -1,5 +1,6 @@
 """Likely phrases and names in a sample, from counts of word n-grams and from capital letters."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -33,6 +34,8 @@ _MIN_NAME_NPMI = 0.6
 _FUNCTION_WORD_RATE = 0.00005
 _FUNCTION_WORD_SHARE = 0.25  # one may end an n-gram that accounts for this share of its uses
 _CONNECTORS = tuple(b"-.&")
+# A letter alone, or the pronoun I with anything joined to it but a name: I'll, I'M and I-I.
+_NO_NAME = re.compile(r".$|I['’ʼ´](?![A-Z][a-z])|I(-I)+\b")
 
 
 class SampleWords(NamedTuple):
@@ -161,7 +164,7 @@ def _are_capitalised_by_choice(words: SampleWords) -> Bools:
     After punctuation, a capital counts only if the word usually has one elsewhere too.
     """
     vocabulary, ids = list(map(known, words.vocabulary)), words.ids
-    capitalised = np.array([word[0].isupper() and len(word) > 1 for word in vocabulary], np.bool_)
+    capitalised = np.array([w[0].isupper() and not _NO_NAME.match(w) for w in vocabulary], np.bool_)
     counts = np.bincount(ids[words.continues], minlength=len(vocabulary))
     count_of = dict(zip(vocabulary, counts.tolist(), strict=True))
     usually = counts >= np.array([count_of.get(word.lower(), 0) for word in vocabulary])

@@ -44,6 +44,12 @@ def test_names_are_told_by_their_capitals():
     assert mine_terms(batches(corpus), limit=1) == [("Oslo", 40)]
 
 
+def test_the_pronoun_i_is_no_name_whatever_is_joined_to_it():
+    names = ["Ahab", "I-95", "I’Anson", "O’Brien", "T’ang"]
+    pronouns = ["I’ll", "I'm", "I’d’ve", "I’VE", "Iʼd", "I-I", "I-I’m", "Ahab I’ll"]
+    assert dict(mine_terms(batches(planted(*names, *pronouns)))).keys() == set(names)
+
+
 def test_a_name_that_is_mostly_a_common_word_is_left_out():
     corpus = planted("US", "Oslo") + planted("us", times=30) + planted("oslo", times=2)
     assert mine_terms(batches(corpus)) == [("Oslo", 20)]
