@@ -2,11 +2,13 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from corpusforge.commands import options
+
 
 def export(
-    folders: Annotated[
+    sources: Annotated[
         list[str],
-        Argument(metavar="DIR...", help="Built folders, or their URLs."),
+        Argument(metavar="PLAN|DIR...", help="A plan's YAML file, or built folders. URLs too."),
     ],
     format: Annotated[
         Literal["parquet", "megatron", "mds", "nanogpt", "llmc", "datatrove", "olmo"],
@@ -22,15 +24,26 @@ def export(
         str | None,
         Option(metavar="NAME", help="What nanotron loads. Exports that it blends need the same."),
     ] = None,
+    batch_size: Annotated[
+        int | None,
+        Option(
+            metavar="N", min=1, help="For a plan's stages that have none. By default, the recipe's."
+        ),
+    ] = None,
+    plugin: options.Plugins = None,
 ) -> None:
     """Write a dataset as Parquet, Megatron's .bin and .idx, MDS, or flat token files."""
+    from corpusforge.export.configs import CONFIG
     from corpusforge.export.export import export as export_dataset
-    from corpusforge.report.terminal import print_rows, say
+    from corpusforge.report.terminal import print_rows, printable, say
+    from corpusforge.storage.publish import local_output
 
     counts, notes = export_dataset(
-        folders,
+        sources,
         output,
         format,
+        batch_size=batch_size,
+        plugins=options.import_plugins(plugin),
         unmasked=unmasked,
         shuffle=shuffle,
         seed=seed,
@@ -40,3 +53,5 @@ def export(
     print_rows((path, f"{count:,} {unit}") for path, count in counts.items())
     for line in [*notes, f"{output} is ready."]:
         say(line)
+    if (config := local_output(output) / CONFIG).exists():
+        print("", *map(printable, config.read_text("utf-8").splitlines()), sep="\n")

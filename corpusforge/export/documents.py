@@ -72,15 +72,15 @@ def documents(folder: Folder, form: DocumentForm) -> Iterator[tuple[str, Columns
         yield from chunks
 
 
-def rows_as_documents(rows: dict[str, Any], form: DocumentForm, are_whole: bool) -> Columns:
-    """Return the true tokens of rows. Unless they `are_whole`, each segment is a document."""
+def rows_as_documents(rows: dict[str, Any], form: DocumentForm, is_cut: bool) -> Columns:
+    """Return the true tokens of rows. A document is a row, or if that `is_cut`, a segment."""
     restore(rows)
     (ids, offsets), segments = rows["input_ids"], offsets_of(rows["segment_lengths"].values)
     if form.has_sentences:  # Megatron adds its own frame
         is_text = ~np.isin(ids, form.frame.opening + form.frame.closing)
         bounds = np.unique(offsets_of(is_text)[segments])
         return _sentences(ids[is_text], rows["marks"].values[is_text], bounds, form)
-    return {"input_ids": Lists(ids.astype(form.dtype), offsets if are_whole else segments)}
+    return {"input_ids": Lists(ids.astype(form.dtype), segments if is_cut else offsets)}
 
 
 def _sentences(ids: Array, marks: Bytes, offsets: Array, form: DocumentForm) -> Columns:

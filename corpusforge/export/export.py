@@ -1,34 +1,31 @@
 """Writing an export, which appears whole or not at all."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, get_args
-
-import numpy as np
+from typing import Any, NamedTuple, get_args
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.export.documents import contents_of, documents, is_infilled
+from corpusforge.export.configs import CONFIG, config_for
+from corpusforge.export.documents import contents_of, documents
 from corpusforge.export.flat import LAYOUTS
-from corpusforge.export.samples import open_rows, stored_rows, tasks_of
+from corpusforge.export.notes import notes_on
+from corpusforge.export.samples import stored_rows, tasks_of
 from corpusforge.export.shuffling import set_aside, take_back
+from corpusforge.export.stages import write_stages
 from corpusforge.export.vocabulary import ExportedIds, require_one_frame
 from corpusforge.export.writer import OF_SAMPLES, Format, Writer
 from corpusforge.kernels.arrays import Columns
 from corpusforge.reading.checks import require_choice, require_counts
-from corpusforge.reading.dataset import Dataset
 from corpusforge.reading.folders import Folder, widest_folder
-from corpusforge.storage.location import on_disk
+from corpusforge.reading.plan import Plan, open_plan
+from corpusforge.reading.plan_file import is_plan
+from corpusforge.storage.location import Place, on_disk
 from corpusforge.storage.lock import locked
 from corpusforge.storage.publish import local_output, staged
 from corpusforge.store.leaks import require_no_leak
 from corpusforge.store.tokenizers import files_for_model
-
-_DUTIES = {  # what the columns cannot tell a trainer
-    "mntp": "The trainer must make attention bidirectional: a causal model cannot look ahead.",
-    "diffusion": "The trainer must divide each target's loss by its row's noise_rate.",
-}
 
 
 class Exported(NamedTuple):
@@ -37,30 +34,51 @@ class Exported(NamedTuple):
 
 
 def export(
-    folders: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
-    output: str | os.PathLike[str],
+    sources: Place | Sequence[Place] | Mapping[str, Any],
+    output: Place,
     format: Format,
     *,
     unmasked: bool = False,
     shuffle: bool = True,
     seed: int = 0,
     tokenizer_name: str | None = None,
+    batch_size: int | None = None,
+    plugins: Sequence[type] = (),
 ) -> Exported:
-    """Write built folders in another format. With `unmasked`, targets keep their true tokens."""
+    """Write built folders, or the stages of a plan, in another format.
+
+    With `unmasked`, targets keep their true tokens. `batch_size` and `plugins` are the `Loader`'s.
+    """
     require_choice("format", format, get_args(Format))
     require_counts(0, seed=seed)
-    names = [folders] if isinstance(folders, str | os.PathLike) else folders
-    if not names:
-        raise CorpusforgeError("nothing to export: give at least one folder")
-    opened, target = list(map(Folder, names)), local_output(output)
-    for folder in opened:
+    target, (plan, folders) = local_output(output), _open(sources, plugins)
+    if batch_size and not plan:
+        raise CorpusforgeError("only a plan has batches: leave --batch-size out")
+    for folder in folders:
         _require_fit(folder, format)
-    vocabulary = _vocabulary(opened, format, target, tokenizer_name)
-    require_no_leak({folder.name: (folder.manifest, folder.location) for folder in opened})
+    vocabulary = _vocabulary(folders, format, target, tokenizer_name)
+    require_no_leak({folder.name: (folder.manifest, folder.location) for folder in folders})
     with _staged(target, vocabulary.folder) as root:
         writer = Writer(format, root, vocabulary, seed if shuffle else None, unmasked)
-        _write_folders(writer, opened)
-    return Exported(writer.counts, list(dict.fromkeys(_notes(writer, opened))))
+        if plan:
+            config = config_for(format, target.resolve(), write_stages(writer, plan, batch_size))
+            (root / CONFIG).write_text(config, "utf-8")
+        else:
+            _write_folders(writer, folders)
+    return Exported(writer.counts, list(dict.fromkeys(notes_on(writer, folders, bool(plan)))))
+
+
+def _open(sources: Any, plugins: Sequence[type]) -> tuple[Plan | None, list[Folder]]:
+    """Return the plan, if the sources are one, and the folders."""
+    names: list[Any] = (
+        [sources] if isinstance(sources, str | os.PathLike | Mapping) else list(sources)
+    )
+    if len(names) == 1 and is_plan(names[0]):
+        plan = open_plan(names[0], plugins=plugins)
+        return plan, [source.data.files for source in plan.sources]
+    if not names or any(is_plan(name) or isinstance(name, Mapping) for name in names):
+        raise CorpusforgeError("give one plan with sources and stages, or else built folders")
+    return None, list(map(Folder, names))
 
 
 def _write_folders(writer: Writer, folders: list[Folder]) -> None:
@@ -112,58 +130,6 @@ def _require_fit(folder: Folder, format: Format) -> None:
         f"{format} cannot carry the {lost} of {folder.name}: read it with corpusforge.Loader, "
         "or its Arrow shards with pyarrow"
     )
-
-
-def _notes(writer: Writer, folders: list[Folder]) -> Iterator[str]:
-    """Yield what the export leaves out, and what else a trainer must know."""
-    format, vocabulary = writer.format, writer.vocabulary
-    for folder in folders:
-        if format in OF_SAMPLES:
-            yield from _notes_on_samples(open_rows(folder, "train"), format, writer.unmasked)
-        else:
-            yield from _notes_on_documents(folder, "Megatron" if format == "megatron" else format)
-    if format not in LAYOUTS:
-        return
-    dtype, frame = np.dtype(writer.dtype), vocabulary.folder.tokenizer.spell_frame(vocabulary.frame)
-    yield f"Ids are {dtype}, of a vocabulary of {vocabulary.size:,}. A document is: {frame}"
-    if format == "llmc" and dtype.itemsize > 2:
-        yield "Such files have Llama 3's header, which only train_llama3.py reads."
-    if format == "datatrove" and not vocabulary.given_name and Path(vocabulary.name).is_absolute():
-        yield f"Give --tokenizer-name {vocabulary.name} to any export that is blended with this."
-    if not any("validation" in folder.manifest.counts for folder in folders):
-        yield "There is no validation split: build with --validation to get one."
-
-
-def _notes_on_documents(folder: Folder, trainer: str) -> list[str]:
-    contents, specs = contents_of(folder), folder.manifest.recipe.specs.values()
-    if is_infilled(folder):
-        return [
-            "Texts are already cut for fill in the middle, so turn off any in the trainer. Each "
-            "piece of a document longer than a row is a document of its own."
-        ]
-    losses = {
-        "masks": contents.has_targets,
-        "labels": contents.token_labels or contents.classes,
-        "changes to the text": contents.objective == "causal"
-        and not all(spec.rows.is_verbatim for spec in specs),
-    }
-    lost = " and ".join(name for name in losses if losses[name])
-    note = f"{trainer}'s format holds only the documents' ids: the recipe's {lost} are left out"
-    return [f"{note}, and the trainer forms its own examples."] if lost else []
-
-
-def _notes_on_samples(train: Dataset, format: Format, unmasked: bool) -> Iterator[str]:
-    if train.batcher.contents.has_targets and not unmasked:
-        yield (
-            "input_ids hold the stored masks, the same in every epoch. For a trainer that draws "
-            "its own, export with --unmasked."
-        )
-    if duty := _DUTIES.get(train.batcher.contents.objective):
-        yield duty
-    if train.batcher.isolates:
-        yield "The documents of a row are separate samples, so they cannot see each other."
-        if format == "parquet":
-            yield f"Each is padded to {train.recipe.max_length:,} tokens, and in mds none is."
 
 
 @contextmanager

@@ -13,11 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from corpusforge.kernels.arrays import Columns, Int64s, Lists, offsets_of
-from corpusforge.kernels.gathering import gather
+from corpusforge.kernels.arrays import Columns, Lists
 from corpusforge.kernels.grouping import group_by_size
 from corpusforge.kernels.randomness import Rng, uniforms
-from corpusforge.reading.rows import join_rows
+from corpusforge.reading.rows import join_rows, reordered
 
 _SORTED_BYTES = 32 << 20  # at once
 _FILES = 128  # so up to 4 GB is dealt once, and up to 500 GB twice
@@ -36,7 +35,7 @@ def _sorted(chunks: Iterable[Columns], low: float, high: float, scratch: Path) -
     """Yield the items in the order of their keys, which are from `low` and below `high`."""
     groups: Iterator[Any] = map(join_rows, group_by_size(chunks, _bytes_in, _SORTED_BYTES))
     if len(head := list(islice(groups, 2))) < 2:
-        yield from (_taken(group, group[_KEY].argsort(kind="stable")) for group in head)
+        yield from (reordered(group, group[_KEY].argsort(kind="stable")) for group in head)
         return
     bounds = np.linspace(low, high, _FILES + 1)
     with TemporaryDirectory(dir=scratch) as folder:
@@ -45,7 +44,7 @@ def _sorted(chunks: Iterable[Columns], low: float, high: float, scratch: Path) -
             cuts = group[_KEY][order].searchsorted(bounds)
             for number in np.flatnonzero(np.diff(cuts)).tolist():
                 own = order[cuts[number] : cuts[number + 1]]
-                set_aside(Path(folder, str(number)), _taken(group, own))
+                set_aside(Path(folder, str(number)), reordered(group, own))
         for number in sorted(int(path.name) for path in Path(folder).iterdir()):
             dealt = take_back(Path(folder, str(number)))
             yield from _sorted(dealt, bounds[number], bounds[number + 1], scratch)
@@ -64,18 +63,6 @@ def take_back(path: Path) -> Iterator[Columns]:
         while file.peek(1):
             yield pickle.load(file)
     path.unlink()
-
-
-def _taken(chunk: Columns, items: Int64s) -> Columns:
-    taken: Columns = {}
-    for name, column in chunk.items():
-        if isinstance(column, Lists):
-            starts = column.offsets[items].astype(np.int64)
-            lengths = column.offsets[items + 1] - starts
-            taken[name] = Lists(gather(column.values, starts, lengths), offsets_of(lengths))
-        else:
-            taken[name] = column[items]
-    return taken
 
 
 def _bytes_in(chunk: Columns) -> int:

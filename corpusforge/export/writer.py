@@ -78,18 +78,20 @@ class Writer:
         if count:
             self.counts[posixpath.join(self.inside, name)] = count
 
-    def write_samples(self, split: str, datasets: list[Dataset], read: ReadRows) -> None:
-        """Write the rows of datasets that have one task each. Every task gets a folder."""
-        has_tasks = any(data.recipe.tasks for data in datasets)
+    def write_samples(self, split: str, datasets: list[Dataset], read: ReadRows) -> dict[str, int]:
+        """Write the rows of datasets that have one task each. Return the samples by task folder."""
+        has_tasks, counts = any(data.recipe.tasks for data in datasets), {}
         for task in dict.fromkeys(data.tasks[0] for data in datasets):
             samples = Samples([d for d in datasets if d.tasks == [task]], read, self.unmasked)
-            path = posixpath.join(self.inside, task if has_tasks else "", split)
+            folder = posixpath.join(self.inside, task) if has_tasks else self.inside
+            path = posixpath.join(folder, split)
             chunks = in_large_chunks(self._ordered(path, samples))
             if self.format == "mds":
-                self.counts[path] = write_mds(self.root / path, chunks)
+                count = write_mds(self.root / path, chunks)
             else:
-                widths = samples.widths()
-                self.counts[path] = write_parquet(self.root / path, chunks, *widths, samples.pad)
+                count = write_parquet(self.root / path, chunks, *samples.widths(), samples.pad)
+            self.counts[path] = counts[folder] = count
+        return counts
 
     def _ordered(self, name: str, chunks: Iterable[Columns]) -> Iterator[Any]:
         if self.seed is None:
