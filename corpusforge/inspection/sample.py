@@ -7,7 +7,7 @@ import numpy as np
 
 from corpusforge.kernels.arrays import Array, Bools, Int64s, Lists, offsets_of
 from corpusforge.kernels.randomness import derive_key
-from corpusforge.objectives.corruption import RowKeys
+from corpusforge.objectives.corruption import Corrupter, RowKeys
 from corpusforge.objectives.rows.words import MARKERS, UNKNOWN
 from corpusforge.objectives.schema import sums
 from corpusforge.objectives.tokens import TokenTable
@@ -76,6 +76,12 @@ class Sample:
         return self.places(self.columns["target_positions"])
 
     @cached_property
+    def is_target(self) -> Bools:
+        flags = np.zeros(len(self.ids.values), np.bool_)
+        flags[self.targets] = True
+        return flags
+
+    @cached_property
     def true_ids(self) -> Array:
         """The ids of all rows, with the true token written back at each target."""
         ids: Array = self.ids.values.copy()
@@ -117,9 +123,25 @@ class Sample:
     @cached_property
     def fresh_positions(self) -> Lists:
         """Targets drawn anew for the same rows, for statistics that have no closed form."""
-        corrupter, rows = self.recipe.corrupter(self.tokens), np.arange(len(self))
-        assert corrupter is not None
-        fresh = self.columns | {"input_ids": Lists(self.true_ids.copy(), self.ids.offsets)}
+        fresh, rows = self._clean_rows(), np.arange(len(self))
         keys = RowKeys(np.full(len(self), self._key), rows, np.zeros_like(rows))
-        corrupter.corrupt(fresh, keys, np.full(len(self), True))
+        self._corrupter.corrupt(fresh, keys, np.full(len(self), True))
         return cast(Lists, fresh["target_positions"])
+
+    @cached_property
+    def weights(self) -> Array | None:
+        """Each token's weight in the draw of targets, unless all are equal."""
+        weights = self._corrupter.weights_of(self._clean_rows())
+        return None if weights is None else weights * self.is_selectable
+
+    @cached_property
+    def has_weight(self) -> Bools:
+        """Whether each token is selectable, and has a weight above 0."""
+        return self.is_selectable if self.weights is None else self.weights > 0
+
+    @cached_property
+    def _corrupter(self) -> Corrupter:
+        return cast(Corrupter, self.recipe.corrupter(self.tokens))
+
+    def _clean_rows(self) -> dict[str, Any]:
+        return self.columns | {"input_ids": Lists(self.true_ids.copy(), self.ids.offsets)}
