@@ -74,8 +74,9 @@ def test_phrases_and_entities_are_hidden_whole_whatever_the_recipe_masks():
             assert not text.strip()
 
 
-def test_the_masks_of_units_do_not_follow_the_folder_s_rate_and_limit_keeps_them():
-    low, high = (dataset("roberta", settings={"select.rate": rate}) for rate in (0.1, 0.4))
+def test_the_masks_of_units_do_not_follow_the_folder_s_select_and_limit_keeps_them():
+    low = dataset("roberta", settings={"select.rate": 0.1})
+    high = dataset("roberta", settings={"select.rate": 0.4, "select.weights.frequency": -1})
     run = pretrained("roberta")
     (first, everything), (second, _) = evaluate("mlm", run, low), evaluate("mlm", run, high)
     assert first["word_loss"] == second["word_loss"]

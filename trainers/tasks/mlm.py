@@ -89,15 +89,12 @@ class _UnitHider:
 
     def __init__(self, data: Dataset) -> None:
         self._data, manifest = data, data.manifest
-        tokens = TokenTable(manifest.special_ids, *read_tokens(data.files.local, manifest))
+        selectable, weights, _ = read_tokens(data.files.local, manifest)  # not select.weights
+        tokens = TokenTable(manifest.special_ids, selectable, weights)
         kind = MaskedNextToken if data.batcher.contents.objective == "mntp" else Replace
         hiding, length = kind(mask=1, random=0, keep=0), data.recipe.max_length
-        self._corrupters = {
-            unit: Corrupter(
-                hiding, Select(shares={unit: 1}, rate=_RATE, phases=None), tokens, length
-            )
-            for unit in _WHOLE
-        }
+        selects = {u: Select.model_validate({"shares": {u: 1}, "rate": _RATE}) for u in _WHOLE}
+        self._corrupters = {u: Corrupter(hiding, selects[u], tokens, length) for u in _WHOLE}
 
     def rows(self, numbers: list[int], unit: Unit) -> Rows:
         """Return the rows with such units as targets.
