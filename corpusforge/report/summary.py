@@ -35,7 +35,9 @@ def summarise(manifest: Manifest) -> list[Line]:
             size = sum(shard.size for shard in shards) / 1e6
             heading = f"{split}: {task}" if recipe.tasks else split
             made = f"{counted(counts.rows, 'row')}, {counted(counts.tokens, 'token')}"
-            if counts.targets:
+            if recipe.specs[task].objective == "seq2seq":
+                made += f", and {counted(counts.targets, 'token')} for the decoder"
+            elif counts.targets:
                 made += f", {counts.targets / counts.tokens:.1%} of them targets"
             lines.append(
                 (heading.capitalize(), f"{made}; {counted(len(shards), 'shard')}, {size:,.1f} MB")
