@@ -1,10 +1,10 @@
 """Refusing a mixture in which one folder trains on what another holds out."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import permutations
+from itertools import chain, permutations, product, starmap
 
 import numpy as np
 
@@ -39,7 +39,12 @@ def require_no_leak(folders: Mapping[str, tuple[Manifest, Location]]) -> None:
             f"{trainer} trains on {count:,} of the documents that {holder} holds out for "
             f"validation: {_ADVICE}"
         )
-    for one, other in permutations(members, 2):
+    # Identities settle it for folders that are cut and tokenised alike, so those are not paired.
+    alike = defaultdict[object, list[_Member]](list)
+    for own in members:
+        cut = own.manifest.recipe.input.documents, own.manifest.side_file(TOKENIZER).xxh3_128
+        alike[cut if own in known else own].append(own)
+    for one, other in chain.from_iterable(starmap(product, permutations(alike.values(), 2))):
         if (
             one.shares_input(other)
             and "validation" in one.manifest.counts
