@@ -14,6 +14,7 @@ from corpusforge.objectives.corruptions.diffusion import Diffusion
 from corpusforge.objectives.corruptions.permute import Permute
 from corpusforge.objectives.corruptions.replace import MaskedNextToken, Replace
 from corpusforge.objectives.corruptions.sentinels import Mixture, Sentinels
+from corpusforge.objectives.corruptions.text_infilling import InfillText
 from corpusforge.objectives.rows.best_fit import BestFit
 from corpusforge.objectives.rows.dialogues import Dialogue, GradedPair
 from corpusforge.objectives.rows.discourse import Discourse
@@ -50,6 +51,7 @@ CORRUPTIONS: dict[str, type[Kind]] = {
     "permute": Permute,
     "sentinels": Sentinels,
     "mixture": Mixture,
+    "text_infilling": InfillText,
     "mntp": MaskedNextToken,
     "diffusion": Diffusion,
 }

@@ -9,6 +9,7 @@ import transformers
 from torch import Tensor, nn
 from torch.nn import functional
 
+from corpusforge.report.terminal import say
 from corpusforge.trainers.models import albert, electra, elmo, stock, xlnet
 from corpusforge.trainers.models.blueprint import USUAL, Blueprint, Pretraining, Size
 from corpusforge.trainers.models.language_model import LanguageModel
@@ -25,6 +26,7 @@ _LLAMA_SIZES = {
     "base": Size(12, 768, 12, 2048),
 }
 _T5_SIZES = {**USUAL, "small": Size(6, 512, 8)}  # the layers of each stack
+_BART_SIZES = {**USUAL, "base": Size(6, 768, 12), "large": Size(12, 1024, 16)}  # the same
 _GPT1_SIZES = {name: USUAL[name] for name in ("tiny", "small", "base")}
 _GPT2_SIZES = {
     **_GPT1_SIZES,
@@ -141,8 +143,29 @@ def _t5(blueprint: Blueprint) -> stock.Seq2Seq:
     return stock.Seq2Seq(model, blueprint)
 
 
+def _bart(blueprint: Blueprint) -> stock.Seq2Seq:
+    """Build BART, whose decoder starts with the token that ends a text."""
+    size, end = blueprint.pick(_BART_SIZES), blueprint.token_ids["eos_token_id"]
+    stack = {"layers": size.layers, "attention_heads": size.heads, "ffn_dim": size.inner}
+    config = blueprint.configure(
+        transformers.BartConfig,
+        **{f"{side}_{key}": stack[key] for side in ("encoder", "decoder") for key in stack},
+        d_model=size.width,
+        max_position_embeddings=max(blueprint.max_length, 1024),
+        decoder_start_token_id=end,
+        forced_eos_token_id=end,
+    )
+    model = blueprint.instantiate(transformers.BartForConditionalGeneration, config)
+    if not any(spec.corruption and spec.corruption.text_infilling for spec in blueprint.specs):
+        model.generation_config.forced_bos_token_id = None  # these targets open with no <s>
+        if blueprint.start:
+            say(f"These rows are not BART's own: `build bart --for {blueprint.start}` makes those.")
+    return stock.Seq2Seq(model, blueprint)
+
+
 BUILDERS: dict[str, Callable[[Blueprint], Pretraining]] = {
     "albert": albert.build,
+    "bart": _bart,
     "bert": _bert,
     "electra": electra.build,
     "elmo": elmo.build,

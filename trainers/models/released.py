@@ -23,7 +23,7 @@ from corpusforge.trainers.models.elmo_model import ElmoConfig
 _OWN = {
     "masked": ("bert", "roberta", "albert", "ernie", "modernbert", "electra"),
     "causal": ("gpt", "llama"),
-    "seq2seq": ("t5",),
+    "seq2seq": ("t5", "bart"),
     "permuted": ("xlnet",),
     "words": ("elmo",),
 }
