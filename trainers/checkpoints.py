@@ -61,12 +61,15 @@ def flush_to_disk(path: Path) -> None:
 
 
 def _restore(file: Any, learner: Learner) -> None:
-    for name, tensor in _model_state(learner).items():
-        saved = file.get_tensor(name)
-        if saved.shape != tensor.shape:
-            raise ValueError(name)
-        tensor.copy_(saved)
     names, state = file.keys(), dict[int, dict[str, Tensor]]()
+    for name, tensor in _model_state(learner).items():
+        if name not in names or (saved := file.get_tensor(name)).shape != tensor.shape:
+            raise CorpusforgeError(
+                f"the checkpoint has no {name} of shape {list(tensor.shape)}, as longer rows, "
+                "more tokens or other labels need: finish the run without the sources that have "
+                "them, and continue it with --from"
+            )
+        tensor.copy_(saved)
     for name in names:
         if name.startswith("optimizer/"):
             _, index, moment = name.split("/")

@@ -1,8 +1,8 @@
-"""Built folders as the batches of a run, with their labels named by objective."""
+"""Built folders or a plan as the batches of a run, with their labels named by objective."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -10,9 +10,15 @@ import numpy as np
 import torch
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.kernels.randomness import derive_key
+from corpusforge.objectives.schema import IGNORED
 from corpusforge.objectives.specs import TAKEN_BY, Objective, Spec
-from corpusforge.reading.dataset import Dataset, load
+from corpusforge.reading.dataset import Dataset
 from corpusforge.reading.loader import Loader
+from corpusforge.reading.plan import Plan, open_plan
+from corpusforge.reading.plan_file import is_plan
+from corpusforge.reading.sampler import PlanSampler
+from corpusforge.text.token_bytes import read_token_bytes
 from corpusforge.trainers.objectives import Batch
 
 _ROW_LABELS = ("next_sentence_label", "sentence_order_label", "sentence_labels")
@@ -20,26 +26,38 @@ _TAKEN = ("masked", "replaced", "capitalised", "recurs", "span_boundaries", "poo
 
 
 class Data:
-    """The datasets of a run, and the objectives and classes that their tasks need."""
+    """The datasets of a run, and the objectives and classes that their tasks need.
+
+    `sources` holds folders, or else one plan.
+    """
 
     def __init__(
         self,
-        folders: Sequence[str],
+        sources: Sequence[Any],
         weights: Sequence[float] | None = None,
         plugins: Sequence[type] = (),
         temperature: float | None = None,
     ) -> None:
-        self.datasets = [load(folder, plugins=plugins) for folder in folders]
-        self.first = first = self.datasets[0]
-        if weights and len(weights) != len(folders):
-            raise CorpusforgeError(f"give one --weight for each of the {len(folders)} datasets")
+        has_plan = any(map(is_plan, sources))
+        if has_plan and (sources[1:] or weights or temperature is not None):
+            raise CorpusforgeError(
+                "a plan has its own sources and shares: give no DIR, --weight or --temperature"
+            )
+        if weights and len(weights) != len(sources):
+            raise CorpusforgeError(f"give one --weight for each of the {len(sources)} datasets")
         if weights and not all(0 < weight < float("inf") for weight in weights):
             raise CorpusforgeError("each --weight must be above 0")
         if weights and temperature is not None:
             raise CorpusforgeError("give --weight or --temperature, not both")
-        if not 0 <= (power := 1 if temperature is None else temperature) <= 1:
+        if temperature is not None and not 0 <= temperature <= 1:
             raise CorpusforgeError("--temperature must be from 0 (equal shares) to 1 (by tokens)")
-        self._weights = weights or [data.tokens**power for data in self.datasets]
+        named = sources[0] if has_plan else list(sources)
+        self.plan = open_plan(named, temperature=temperature, plugins=plugins)
+        self.datasets = [source.data for source in self.plan.sources]
+        self.first = first = self.datasets[0]
+        self.widest = max(self.datasets, key=lambda data: data.manifest.vocabulary_size)
+        self.fingerprints = [derive_key(*(s.xxh3_128 for s in d.shards)) for d in self.datasets]
+        self._weights: Sequence[Any] = weights or list(self.plan.stages[0].weights.values())
         self.objective = first.batcher.contents.objective
         self.model_objective = _model_objective(first)
         for other in self.datasets[1:]:
@@ -55,8 +73,50 @@ class Data:
             for name in data.tasks:
                 self._add_task(data, name)
 
-    def training(self, batch_size: int, steps: int, seed: int) -> "LoadedBatches":
-        sources: dict[Dataset, Any] = {}
+    def training(
+        self, batch_size: int, steps: int | None, seed: int, after: Mapping[str, Any] | None = None
+    ) -> "LoadedBatches":
+        """Return the batches of so many steps, or else of the whole plan.
+
+        `after` is the state in which an earlier run left its loader.
+        """
+        plan = self.plan if self.plan.has_end else open_plan(self._task_weights(steps or 1))
+        return LoadedBatches(plan, batch_size, steps=steps, seed=seed, after=after)
+
+    def steps_of(self, epochs: float, batch_size: int) -> int:
+        """Return the steps of so many epochs, each of as many rows as all the folders have."""
+        if self.plan.has_end or not 0 < epochs < float("inf"):
+            raise CorpusforgeError("--epochs must be above 0, and a plan gives tokens in its place")
+        return max(round(epochs * PlanSampler(self.plan, batch_size).epoch_steps), 1)
+
+    def validation(self, batch_size: int, batches: int) -> "dict[str, Validation]":
+        """Return the validation batches of each source that has that split, by its name."""
+        sources = {}
+        for name, data, _ in self.plan.sources:
+            if any(shard.split == "validation" for shard in data.manifest.shards):
+                held_out = data.of_split("validation")
+                tasks = [held_out.part(task) for task in data.tasks if task in held_out.tasks]
+                loaders = [LoadedBatches(open_plan(task), batch_size) for task in tasks]
+                sources[name] = Validation(loaders, batches)
+        return sources
+
+    def count_bytes(self, batch: Batch) -> int:
+        """Return the bytes of the text that a batch's loss over the vocabulary stands for."""
+        if (labels := batch.get("labels")) is None:
+            return 0
+        if "noise_rate" in batch:  # diffusion weighs its targets to stand for all the text
+            labels = labels.where(labels != IGNORED, batch["input_ids"])
+        return int(self._token_bytes[labels[labels != IGNORED]].sum())
+
+    @cached_property
+    def _token_bytes(self) -> torch.Tensor:
+        """How many bytes of text each id spells. A special token spells none."""
+        tokenizer = self.widest.files.tokenizer
+        sizes = np.diff(read_token_bytes(tokenizer).offsets)
+        return torch.from_numpy(sizes * tokenizer.vocabulary.selectable)
+
+    def _task_weights(self, steps: int) -> dict[Dataset, Any]:
+        sources = {}
         for data, weight in zip(self.datasets, self._weights, strict=True):
             parts = [data.part(task) for task in data.tasks]
             lengths = [part.tokens / len(part) for part in parts]
@@ -64,16 +124,6 @@ class Data:
                 # The loader shares out tokens, and the schedule shares out steps.
                 scale = weight * lengths[index] * len(parts) / sum(lengths)
                 sources[part] = partial(_task_weight, scale, index, len(parts), steps)
-        return LoadedBatches(sources, batch_size, steps=steps, seed=seed)
-
-    def validation(self, batch_size: int, batches: int) -> "dict[str, Validation]":
-        """Return the validation batches of each folder that has that split, by its name."""
-        sources = {}
-        for data in self.datasets:
-            held_out = {s.task for s in data.manifest.shards if s.split == "validation"}
-            if parts := [Dataset(data.files, "validation", t) for t in data.tasks if t in held_out]:
-                loaders = [LoadedBatches({part: 1}, batch_size) for part in parts]
-                sources[data.name] = Validation(loaders, batches)
         return sources
 
     def _add_task(self, data: Dataset, name: str) -> None:
@@ -92,17 +142,17 @@ class Data:
 class LoadedBatches:
     """Yields a `Loader`'s batches as tensors, in the form that `Objectives` take."""
 
-    def __init__(self, parts: dict[Dataset, Any], batch_size: int, **options: Any) -> None:
-        self._parts = list(parts)
+    def __init__(self, plan: Plan, batch_size: int, **options: Any) -> None:
+        self._parts = [part.data for part in plan.parts]
         model = self._parts[0].batcher.model
         if _model_objective(self._parts[0]) in ("masked", "causal"):
             # `LanguageModel` keeps sequences apart, and counts positions from 0.
             model = replace(model, finds_sequences=True, counts_from_pad=False)
             options |= {"batching": "flat", "compact": True, "model": model}
-        self._loader = Loader(parts, batch_size, tensors="numpy", **options)
+        self.loader = Loader(plan, batch_size, tensors="numpy", **options)
 
     def __iter__(self) -> Iterator[Batch]:
-        for loaded in self._loader:
+        for loaded in self.loader:
             # The bounds of the sequences are found again for each micro-batch.
             arrays = {k: v for k, v in loaded.items() if isinstance(v, np.ndarray)}
             batch = {k: v for k, v in arrays.items() if not k.startswith("cu_seq_lens")}
@@ -115,11 +165,17 @@ class LoadedBatches:
             batch["is_filler"] = loaded.positions < 0
             yield {name: torch.from_numpy(array) for name, array in batch.items()}
 
+    def longest_at(self, step: int) -> int:
+        """Return the most tokens that a row can have in this step's stage."""
+        plan = self.loader.plan
+        stage = sum(own.steps.stop <= step for own in self.loader.stages)
+        return max(plan.sources[n].data.recipe.max_length for n in plan.stages[stage].weights)
+
     def state_dict(self) -> dict[str, Any]:
-        return self._loader.state_dict()
+        return self.loader.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._loader.load_state_dict(state)
+        self.loader.load_state_dict(state)
 
 
 class Validation:

@@ -1,7 +1,7 @@
 """One optimizer step or one validation, over any number of micro-batches and processes."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,6 +18,7 @@ from corpusforge.report.terminal import say
 from corpusforge.trainers.objectives import Batch, Inputs, Objectives, Output, Prepared
 
 Metrics = dict[str, float]  # "loss", and "NAME/loss" and "NAME/accuracy" for each objective
+ByteCounter = Callable[[Batch], int]  # of the text that the first objective's loss is summed over
 _GRAPHS = 64  # each task of a mixture compiles its own, for each way to attend
 
 
@@ -29,6 +30,7 @@ class Execution:
     precision: Literal["bf16", "fp32"] | None = None
     compile: bool | None = None
     backend: str = "inductor"
+    micro_batch_at: Callable[[int], int] | None = None  # by step, where shorter rows allow more
 
 
 def accelerator_for(finds_unused_parameters: bool = False) -> Accelerator:
@@ -54,8 +56,11 @@ def learning_rate_at(step: int, train: Train) -> float:
     warmup = round(train.warmup * train.steps)
     if step < warmup:
         return train.learning_rate * (step + 1) / warmup
-    done = (step - warmup) / (train.steps - warmup)
-    left = 1 - done if train.decay == "linear" else (1 + math.cos(math.pi * done)) / 2
+    falling = train.steps - warmup
+    if train.decay == "wsd":
+        falling = min(falling, max(round(train.cooldown * train.steps), 1))
+    done = max(step - (train.steps - falling), 0) / falling
+    left = (1 + math.cos(math.pi * done)) / 2 if train.decay == "cosine" else 1 - done
     return train.learning_rate * left
 
 
@@ -70,6 +75,7 @@ class Learner:
         self.objectives, self.train, self.steps_done = objectives.to(self.device), train, 0
         self.memory: Tensor | None = None
         self._micro_batch, self._seed = execution.micro_batch, seed
+        self._micro_batch_at = execution.micro_batch_at or (lambda step: execution.micro_batch)
 
         on_gpu = self.device.type == "cuda"
         has_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -92,14 +98,15 @@ class Learner:
         Nothing here waits for the device. `report` does, and notices a loss that is not finite.
         """
         self._module.train()
-        parts = self._prepare(batch)
+        rows = self._micro_batch_at(self.steps_done)
+        parts = self._prepare(batch, rows)
         counts = self._count(parts)
         processes = self.accelerator.num_processes  # DDP averages over them
         scales = self._weights * processes / self._add_up(counts).clamp(min=1)
         self._tally[2] += counts
 
-        outputs = []
-        for index, inputs in enumerate(self._feed(batch, parts, self.memory, self.steps_done)):
+        outputs, fed = [], self._feed(batch, parts, rows, self.memory, self.steps_done)
+        for index, inputs in enumerate(fed):
             is_last = index == len(parts) - 1
             with nullcontext() if is_last else self.accelerator.no_sync(self._module):
                 with self._autocast():
@@ -117,6 +124,10 @@ class Learner:
         self.steps_done += 1
         return sum(part.tokens for part in parts)
 
+    def skip(self) -> None:
+        """Count a step without learning from it."""
+        self.steps_done, self.memory = self.steps_done + 1, None
+
     def report(self) -> Metrics:
         """Return the training metrics since the last call."""
         self._require_finite(self._norms)
@@ -127,11 +138,13 @@ class Learner:
         """Return the metrics of these batches and of the other processes', which may be fewer."""
         return self._metrics(self._tally_of(batches))
 
-    def measure_sources(self, sources: Mapping[str, Iterable[Batch]]) -> Metrics:
-        """Return the metrics of all the sources together, and each one's as "SOURCE: NAME/loss"."""
-        tallies = {source: self._tally_of(batches) for source, batches in sources.items()}
+    def measure_sources(
+        self, sources: Mapping[str, Iterable[Batch]], count_bytes: ByteCounter, each: bool
+    ) -> Metrics:
+        """Return the metrics of all sources together, and `each` one's as "SOURCE: NAME/loss"."""
+        tallies = {name: self._tally_of(batches, count_bytes) for name, batches in sources.items()}
         metrics = self._metrics(sum(tallies.values(), self._new_tally()))
-        for source, tally in tallies.items():
+        for source, tally in tallies.items() if each else ():
             metrics |= {f"{source}: {k}": v for k, v in self._metrics(tally).items() if "/" in k}
         return metrics
 
@@ -174,25 +187,26 @@ class Learner:
 
         self.objectives.forward = forward  # type: ignore[method-assign]
 
-    def _tally_of(self, batches: Iterable[Batch]) -> Tensor:
-        tally, memory = self._new_tally(), None
+    def _tally_of(self, batches: Iterable[Batch], count_bytes: ByteCounter | None = None) -> Tensor:
+        tally, memory, rows = self._new_tally(), None, self._micro_batch
         with self.evaluating():
             for number, batch in enumerate(batches):
-                parts = self._prepare(batch)
-                outputs = list(map(self.objectives, self._feed(batch, parts, memory, number)))
+                parts = self._prepare(batch, rows)
+                outputs = list(map(self.objectives, self._feed(batch, parts, rows, memory, number)))
                 memory = _join_memories(outputs)
                 tally[:2] += sum(map(self._stack, outputs))
                 tally[2] += self._count(parts)
+                tally[3, 0] += count_bytes(batch) if count_bytes else 0
         return tally
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.uses_bf16)
 
-    def _prepare(self, batch: Batch) -> list[Prepared]:
-        return list(map(self.objectives.prepare, self.objectives.split(batch, self._micro_batch)))
+    def _prepare(self, batch: Batch, rows: int) -> list[Prepared]:
+        return list(map(self.objectives.prepare, self.objectives.split(batch, rows)))
 
     def _feed(
-        self, batch: Batch, parts: list[Prepared], memory: Tensor | None, step: int
+        self, batch: Batch, parts: list[Prepared], rows: int, memory: Tensor | None, step: int
     ) -> Iterator[Inputs]:
         """Yield each micro-batch's inputs on the device, with its memory if its rows continue.
 
@@ -204,7 +218,7 @@ class Learner:
             self._reseed(derive_key(self._seed, step, first + index))
             inputs = self.to_device(part.inputs)
             if continues and memory is not None:
-                inputs["memory"] = memory.split(self._micro_batch)[index]
+                inputs["memory"] = memory.split(rows)[index]
             yield inputs
 
     def _reseed(self, seed: int) -> None:
@@ -227,8 +241,8 @@ class Learner:
         return torch.stack([sums.get(name, absent) for name in self.objectives.weights], 1)
 
     def _new_tally(self) -> Tensor:
-        """Return zeros (3, objectives) in which to add up losses, correct targets and targets."""
-        return torch.zeros(3, len(self._weights), device=self.device)
+        """Return zeros (4, objectives) in which to add up losses, hits, targets and their bytes."""
+        return torch.zeros(4, len(self._weights), device=self.device)
 
     def _add_up(self, tensor: Tensor) -> Tensor:
         total: Tensor = self.accelerator.reduce(tensor, "sum")
@@ -238,12 +252,14 @@ class Learner:
         tally = self._add_up(tally)
         self._require_finite(tally)
         metrics = {"loss": 0.0}
-        for (name, weight), (loss, correct, count) in zip(
+        for (name, weight), (loss, correct, count, size) in zip(
             self.objectives.weights.items(), tally.T.tolist(), strict=True
         ):
             if count:
                 metrics["loss"] += weight * loss / count
                 metrics |= {f"{name}/loss": loss / count, f"{name}/accuracy": correct / count}
+            if size:
+                metrics[f"{name}/bits_per_byte"] = loss / math.log(2) / size
         return metrics
 
     def _require_finite(self, sums: Tensor) -> None:

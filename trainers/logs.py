@@ -15,6 +15,7 @@ from corpusforge.storage.location import on_disk
 
 Entry = dict[str, Any]  # "step", "split", and metrics by name
 _METRICS = "metrics.jsonl"
+_NAMED_LINES = 10
 
 
 class Logs:
@@ -57,18 +58,23 @@ def read_history(folder: Path) -> list[Entry]:
 
 
 def plot_losses(folder: Path, history: Sequence[Entry]) -> None:
-    """Draw loss.png, with one panel for each objective."""
-    names = list(dict.fromkeys(key for entry in history for key in entry if key.endswith("/loss")))
+    """Draw loss.png, with one panel for each objective and in it a dotted line for each source."""
+    keys = list(dict.fromkeys(key for entry in history for key in entry if key.endswith("/loss")))
+    names = [key for key in keys if ": " not in key]
     columns = min(len(names), 3)
     rows = -(-len(names) // columns)
     figure = Figure(figsize=(4.5 * columns, 3.2 * rows), layout="constrained")
     for number, name in enumerate(names, 1):
         panel = figure.add_subplot(rows, columns, number, xlabel="step", ylabel="loss")
         panel.set_title(name.removesuffix("/loss"), parse_math=False)
-        for split, style in ("train", "C0-"), ("validation", "C1o"):
-            points = [(e["step"], e[name]) for e in history if e["split"] == split and name in e]
+        lines = [("train", name, "k-", "train"), ("validation", name, "ko", "validation")]
+        own = (key for key in keys if key.endswith(f": {name}"))
+        lines += [("validation", key, ".:", key.removesuffix(f": {name}")) for key in own]
+        for split, key, style, label in lines:
+            points = [(e["step"], e[key]) for e in history if e["split"] == split and key in e]
             if points:
-                panel.plot(*zip(*points, strict=True), style, label=split)
-        panel.legend()
+                panel.plot(*zip(*points, strict=True), style, label=label)
+        for text in panel.legend(handles=panel.lines[:_NAMED_LINES]).get_texts():
+            text.set_parse_math(False)
     with on_disk(folder / "loss.png").writing() as partial:
         figure.savefig(partial, format="png")

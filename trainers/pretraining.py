@@ -1,5 +1,6 @@
-"""`corpusforge train`: from built folders to a model that `from_pretrained` loads."""
+"""`corpusforge train`: from built folders or a plan to a model that `from_pretrained` loads."""
 
+import json
 import os
 import shutil
 from collections.abc import Collection, Mapping, Sequence
@@ -11,7 +12,7 @@ import torch
 
 from corpusforge.batches.models import read_config
 from corpusforge.errors import CorpusforgeError
-from corpusforge.kernels.randomness import derive_key
+from corpusforge.reading.loader import Loader
 from corpusforge.report.terminal import say
 from corpusforge.store.side_files import WORDS
 from corpusforge.trainers.data import Data
@@ -27,7 +28,7 @@ from corpusforge.trainers.loop import fit
 from corpusforge.trainers.models import released
 from corpusforge.trainers.models.blueprint import Blueprint, Pretraining
 from corpusforge.trainers.models.builders import BUILDERS
-from corpusforge.trainers.runs import START_CHECKSUM, AnyPath, open_run
+from corpusforge.trainers.runs import START_CHECKSUM, AnyPath, open_run, read_request
 from corpusforge.trainers.settings import (
     device_memory,
     micro_batch_for,
@@ -37,14 +38,17 @@ from corpusforge.trainers.settings import (
 )
 from corpusforge.trainers.tokenizer import RunTokenizer
 
+_LOADER_STATE = "loader.json"
 _BYTES_PER_PARAMETER = 16  # itself, its gradient and Adam's two moments
 
 
 def train(
-    folders: AnyPath | Sequence[AnyPath],
+    folders: AnyPath | Sequence[AnyPath] | Mapping[str, Any],
     output: AnyPath,
     *,
     size: str | None = None,
+    epochs: float | None = None,
+    skip_steps: Sequence[range] = (),
     start: AnyPath | None = None,
     generator: AnyPath | None = None,
     weights: Sequence[float] | None = None,
@@ -60,28 +64,36 @@ def train(
 ) -> list[Entry]:
     """Pretrain what the folders were built for, or finish doing so, and return the history.
 
-    `start` is a model to continue. `settings` are dotted keys, as in {"train.steps": 300} for the
-    recipe's `train` section, or {"config.num_hidden_layers": 6} for the model's config.
+    `folders` may be a plan's file or mapping. `start` is a model to continue. `settings` are dotted
+    keys, as in {"train.steps": 300} for the recipe's `train` section, or
+    {"config.num_hidden_layers": 6} for the model's config.
     """
-    accelerator = accelerator_for()
-    names = [folders] if isinstance(folders, str | os.PathLike) else folders
-    data = Data([os.fspath(name) for name in names], weights, plugins, temperature)
-    design = Design(data, size, settings or {}, start, generator)
+    accelerator, settings = accelerator_for(), settings or {}
+    is_one = isinstance(folders, str | os.PathLike | Mapping)
+    data = Data([folders] if is_one else list(folders), weights, plugins, temperature)  # type: ignore[arg-type]
+    design = Design(data, size, settings, start, generator)
     chosen = design.blueprint.train
-    require_equal_shares(chosen.batch_size)
-    batches = data.training(chosen.batch_size, chosen.steps, seed)
-    validation = data.validation(chosen.batch_size, validation_batches)
+    steps = None if data.plan.has_end and "train.steps" not in settings else chosen.steps
+    if epochs is not None:
+        if "train.steps" in settings:
+            raise CorpusforgeError("give --epochs or --steps, not both")
+        steps = data.steps_of(epochs, chosen.batch_size)
+    for stage in data.plan.stages:
+        require_equal_shares(stage.batch_size or chosen.batch_size)
+    batches = data.training(chosen.batch_size, steps, seed, _last_state(start, data))
+    chosen = chosen.model_copy(update={"steps": len(batches.loader)})
+    validation = data.validation(batches.loader.stages[0].batch_size, validation_batches)
     if not start:
         design.require_memory(accelerator.device)
     objectives = design.build(seed)
 
     config = objectives.model.config.get_text_config(decoder=True)
-    if "train.learning_rate" not in (settings or {}):
+    if "train.learning_rate" not in settings:
         rate = suited_rate(chosen.learning_rate, config.hidden_size, continues=bool(start))
         chosen = chosen.model_copy(update={"learning_rate": rate})
     request = {
         "model": design.family,
-        "data": [derive_key(*(s.xxh3_128 for s in d.shards)) for d in data.datasets],
+        **_describe_data(data),
         "weights": weights and list(weights),
         "temperature": temperature,
         "size": size if start else design.blueprint.size,
@@ -91,24 +103,65 @@ def train(
         "config": design.blueprint.overrides,
         "seed": seed,
         **chosen.model_dump(),
+        "steps": steps,
+        "skip_steps": [[own.start, own.stop] for own in skip_steps] or None,
     }
     with open_run(output, request) as run:
         if run.is_finished:
             return read_history(run.folder)
-        rows = micro_batch or micro_batch_for(
-            config, design.blueprint.max_length, accelerator.device
+        fitting = partial(micro_batch_for, config, device=accelerator.device)
+        execution = Execution(
+            micro_batch or fitting(design.blueprint.max_length),
+            precision,
+            compile,
+            micro_batch_at=lambda step: micro_batch or fitting(batches.longest_at(step)),
         )
-        learner = Learner(objectives, chosen, Execution(rows, precision, compile), seed)
+        learner = Learner(objectives, chosen, execution, seed)
         if accelerator.is_main_process:
-            _announce(design, learner, data, validation)
+            _announce(design, learner, data, batches.loader, validation)
 
         def validate(learner: Learner) -> Metrics:
-            if len(data.datasets) > 1:
-                return learner.measure_sources(validation)
-            return learner.measure(*validation.values())
+            is_named = data.plan.has_end or len(data.datasets) > 1
+            return learner.measure_sources(validation, data.count_bytes, each=is_named)
 
-        save = partial(design.save, objectives)
-        return fit(learner, batches, run, save, validate if validation else None, checkpoint_every)
+        def save(folder: Path) -> None:
+            design.save(objectives, folder)
+            (folder / _LOADER_STATE).write_text(json.dumps(batches.state_dict()))
+
+        checks = validate if validation else None, checkpoint_every
+        return fit(learner, batches, run, save, *checks, skip_steps, lambda: len(batches.loader))
+
+
+def _describe_data(data: Data) -> dict[str, Any]:
+    """Return what run.json says of the data. A plan has a key of its own, since it may change."""
+    if not data.plan.has_end:
+        return {"data": data.fingerprints}
+    names = [source.name for source in data.plan.sources]
+    stages = [
+        stage._asdict() | {"weights": {names[n]: weight for n, weight in stage.weights.items()}}
+        for stage in data.plan.stages
+    ]
+    sources = dict(zip(names, data.fingerprints, strict=True))
+    return {"data": "of a plan", "plan": {"sources": sources, "stages": stages}}
+
+
+def _last_state(start: AnyPath | None, data: Data) -> dict[str, Any] | None:
+    """Return the state in which a run left its loader, if `start` is one."""
+    if not start or not (request := read_request(Path(start))):
+        return None
+    if (path := Path(start, _LOADER_STATE)).exists():
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError):
+            raise CorpusforgeError(f"{path} is damaged: copy it again from the run") from None
+    # Runs from before plans kept no state, but their settings say what they read.
+    known = dict(zip(data.fingerprints, data.datasets, strict=True))
+    if not known.keys() >= set(read := request.get("data", [None])):
+        return None
+    earlier = Data([known[own] for own in read], request["weights"], (), request.get("temperature"))
+    loader = earlier.training(request["batch_size"], request["steps"], request["seed"]).loader
+    loader.skip(request["steps"])
+    return loader.state_dict()
 
 
 class Design:
@@ -122,7 +175,7 @@ class Design:
         start: AnyPath | None = None,
         generator: AnyPath | None = None,
     ) -> None:
-        widest = max(data.datasets, key=lambda dataset: dataset.manifest.vocabulary_size)
+        widest = data.widest
         self._folder, manifest, recipe = widest.folder, widest.manifest, data.first.recipe
         if size and start:
             raise CorpusforgeError("--from decides the size: leave out --size")
@@ -202,21 +255,27 @@ def count_parameters(module: torch.nn.Module) -> int:
     return sum(parameter.numel() for parameter in module.parameters())
 
 
-def _announce(design: Design, learner: Learner, data: Data, validated: Collection[str]) -> None:
+def _announce(
+    design: Design, learner: Learner, data: Data, loader: Loader, validated: Collection[str]
+) -> None:
     chosen, processes = learner.train, learner.accelerator.num_processes
     precision = "bf16" if learner.uses_bf16 else "fp32"
-    epochs = chosen.steps * chosen.batch_size / sum(map(len, data.datasets))
+    stages = [stage for stage in loader.stages if stage.steps]
+    epochs = sum(len(steps) * rows for steps, rows in stages) / sum(map(len, data.datasets))
+    lengths = ", then ".join(f"{len(steps):,} steps of {rows:,} rows" for steps, rows in stages)
     say(
         f"{design.name} ({design.blueprint.start or design.blueprint.size}), "
-        f"{count_parameters(learner.objectives):,} parameters: {chosen.steps:,} steps of "
-        f"{chosen.batch_size:,} rows ({epochs:,.2f} epochs) at a learning rate of "
-        f"{chosen.learning_rate:g}, on {processes} × {learner.device.type} in {precision}."
+        f"{count_parameters(learner.objectives):,} parameters: {lengths} ({epochs:,.2f} epochs) at "
+        f"a learning rate of {chosen.learning_rate:g}, on {processes} × {learner.device.type} in "
+        f"{precision}."
     )
+    if any(usage.passes for usage in loader.usage()):
+        say(f"Reading goes on from where {design.blueprint.start} stopped.")
     if (
         learner.device.type == "cpu"
         and not design.blueprint.start
         and design.blueprint.size != "tiny"
     ):
         say("There is no GPU here, so this will be slow. --size tiny suits a CPU.")
-    for name in (source.name for source in data.datasets if source.name not in validated):
+    for name in (source.name for source in data.plan.sources if source.name not in validated):
         say(f"{name} has no validation split, so no validation loss covers it.")

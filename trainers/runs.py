@@ -23,7 +23,7 @@ from corpusforge.trainers.learner import accelerator_for
 AnyPath = str | os.PathLike[str]
 _REQUEST, _CONFIG, _WORKSPACE = "run.json", "config.json", ".training"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_MAY_CHANGE = "learning_rate"  # the way on, once a loss is not finite
+_MAY_CHANGE = ("learning_rate", "skip_steps", "plan")  # the loader sees to a plan's past
 START_CHECKSUM = "checksum of the starting weights"
 
 
@@ -77,7 +77,7 @@ def open_run(output: AnyPath, request: Mapping[str, Any]) -> Iterator[Run]:
     folder, accelerator = local_output(output), accelerator_for()
     with ExitStack() as stack:
         if accelerator.is_main_process:
-            if _read_request(folder) is None:
+            if read_request(folder) is None:
                 require_empty(on_disk(folder), _WORKSPACE, "and is not a run")
             stack.enter_context(locked(on_disk(folder) / _WORKSPACE, "run", folder))
             _claim(Run(folder), json.loads(json.dumps(request)))
@@ -85,7 +85,7 @@ def open_run(output: AnyPath, request: Mapping[str, Any]) -> Iterator[Run]:
         yield Run(folder)
 
 
-def _read_request(folder: Path) -> dict[str, Any] | None:
+def read_request(folder: Path) -> dict[str, Any] | None:
     try:
         return dict(json.loads((folder / _REQUEST).read_bytes())["corpusforge"])
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
@@ -93,21 +93,25 @@ def _read_request(folder: Path) -> dict[str, Any] | None:
 
 
 def _claim(run: Run, request: dict[str, Any]) -> None:
-    found = _read_request(run.folder)
+    found = read_request(run.folder)
     if found is not None and (run.is_finished or run.checkpoint.exists()):
-        found.setdefault(START_CHECKSUM, request.get(START_CHECKSUM))  # a stored run may lack it
+        for key in START_CHECKSUM, "cooldown":  # a stored run may lack them
+            found.setdefault(key, request.get(key))
         changed = [key for key in request if request[key] != found.get(key)]
-        if changed == [_MAY_CHANGE] and not run.is_finished:
-            say(f"{_MAY_CHANGE} changes from {found[_MAY_CHANGE]:g} to {request[_MAY_CHANGE]:g}.")
-        elif changed:
-            key = changed[0]
+        if refused := [key for key in changed if run.is_finished or key not in _MAY_CHANGE]:
+            key = refused[0]
+            held = (
+                "another plan" if key == "plan" else f"{key} {found.get(key)}, not {request[key]}"
+            )
             option = "--from" if "from" in found else "--model"  # of `train`, or of `finetune`
             onward = f"continue it with {option} {run.folder}"
             fix = onward if run.is_finished else "repeat its command"
             raise CorpusforgeError(
-                f"{run.folder} holds a run with {key} {found.get(key)}, not {request[key]}: give "
-                f"-o a new folder{', and' if run.is_finished else ', or'} {fix}"
+                f"{run.folder} holds a run with {held}: give -o a new folder"
+                f"{', and' if run.is_finished else ', or'} {fix}"
             )
+        if (key := "learning_rate") in changed:
+            say(f"{key} changes from {found[key]:g} to {request[key]:g}.")
     for path in run.checkpoint.parent.glob(".*"):  # what a killed process left half written
         path.unlink()
     with run.staged(_REQUEST) as stage:

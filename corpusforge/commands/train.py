@@ -1,4 +1,5 @@
 import os
+import re
 import time
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal
@@ -30,12 +31,23 @@ Compile = Annotated[
 
 
 def train(
-    folders: Annotated[list[str], Argument(metavar="DIR...", help="Built datasets.")],
+    folders: Annotated[
+        list[str], Argument(metavar="DIR...|PLAN", help="Built datasets, or a plan's YAML file.")
+    ],
     output: Output,
     size: Annotated[
         str | None, Option(metavar="NAME", help="tiny, small, base (the default), large, ...")
     ] = None,
-    steps: Annotated[int | None, Option(metavar="N", min=1, help="Default: the recipe's.")] = None,
+    steps: Annotated[
+        int | None, Option(metavar="N", min=1, help="Default: the plan's, or the recipe's.")
+    ] = None,
+    epochs: Annotated[
+        float | None, Option(metavar="N", help="Passes over the DIRs, in place of --steps.")
+    ] = None,
+    skip_steps: Annotated[
+        list[str] | None,
+        Option(metavar="A:B", help="Learn nothing between these steps, as after a loss spike."),
+    ] = None,
     start: Annotated[
         str | None, Option("--from", metavar="MODEL", help="A run or a released model to continue.")
     ] = None,
@@ -69,7 +81,7 @@ def train(
     compile: Compile = None,
     as_json: options.Json = False,
 ) -> None:
-    """Pretrain the model that DIR was built for. Run it again to finish a stopped run."""
+    """Pretrain the model that the data was built for. Run it again to finish a stopped run."""
     started = time.perf_counter()
     named = {
         "train.steps": steps,
@@ -77,6 +89,7 @@ def train(
         "train.learning_rate": learning_rate,
     }
     chosen = options.parse_settings(settings, named)
+    skipped = list(map(_parse_steps, skip_steps or ()))
     set_up_training(PRETRAINING)
     from corpusforge.report.terminal import say
     from corpusforge.trainers.learner import accelerator_for
@@ -86,6 +99,8 @@ def train(
         folders,
         output,
         size=size,
+        epochs=epochs,
+        skip_steps=skipped,
         start=start,
         generator=generator,
         weights=weights,
@@ -119,12 +134,19 @@ def set_up_training(modules: tuple[str, ...] = _TRAIN_EXTRA) -> None:
     logging.disable_progress_bar()
 
 
+def _parse_steps(text: str) -> range:
+    match = re.fullmatch(r"(\d+):(\d+)", text)
+    if not (steps := match and range(*map(int, match.groups()))):
+        raise CorpusforgeError(f"--skip-steps takes two rising steps, as in 1000:1200, not {text}")
+    return steps
+
+
 def _print_result(history: list[dict[str, Any]], as_json: bool) -> None:
     import json
 
     from corpusforge.report.terminal import print_rows
 
-    last = history[-1]
+    last = next((entry for entry in reversed(history) if "loss" in entry), history[-1])
     if as_json:
         print(json.dumps(last))
         return
@@ -133,5 +155,8 @@ def _print_result(history: list[dict[str, Any]], as_json: bool) -> None:
     for name in dict.fromkeys(k.removesuffix("/loss") for e in entries for k in e if "/loss" in k):
         first, *_, final = 2 * [entry for entry in entries if f"{name}/loss" in entry]
         losses = (f"{entry[f'{name}/loss']:.3f}" for entry in (first, final))
-        rows.append([name, *losses, f"{final[f'{name}/accuracy']:.1%}"])
-    print_rows(rows, [last["split"], "first loss", "last loss", "accuracy"])
+        bits = final.get(f"{name}/bits_per_byte")
+        rows.append(
+            [name, *losses, f"{final[f'{name}/accuracy']:.1%}", f"{bits:.3f}" if bits else ""]
+        )
+    print_rows(rows, [last["split"], "first loss", "last loss", "accuracy", "bits/byte"])

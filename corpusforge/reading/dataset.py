@@ -66,9 +66,6 @@ def open_dataset(
     return data
 
 
-load = open_dataset
-
-
 class IndexedRows(ABC):
     """The base of map-style datasets that tell a `DataLoader`'s reading from a user's look."""
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import tokenizers
 
+import corpusforge
 from tests.building import shard_rows
 
 
@@ -40,8 +41,22 @@ def _walkthrough(folder):
 def _small_llama(folder):
     stops_at = json.loads((folder / "run/generation_config.json").read_bytes())["eos_token_id"]
     library = tokenizers.Tokenizer.from_file(str(folder / "run/tokenizer.json"))
-    specials = {n for row in shard_rows(folder / "data") for n in row["input_ids"] if n < 5}
+    specials = {n for row in shard_rows(folder / "short") for n in row["input_ids"] if n < 5}
     assert specials == {stops_at} == {library.token_to_id("<|endoftext|>")}
+
+    def records(name):
+        rows = range(len(corpusforge.load(folder / name)))
+        return {origin.record for row in rows for origin in corpusforge.trace(folder / name, row)}
+
+    assert records("short") and records("long") and not records("short") & records("long")
+    history = list(map(json.loads, (folder / "run/metrics.jsonl").read_text().splitlines()))
+    for source in "short", "long":
+        first, last = (history[n][f"{source}: next_token/bits_per_byte"] for n in (0, -1))
+        assert last < 0.7 * first
+    rates = [entry["learning_rate"] for entry in history if entry["split"] == "train"]
+    second_stage = corpusforge.Loader(folder / "run.yaml").stages[1].steps
+    assert len(rates) == second_stage.stop
+    assert rates[0] == rates[second_stage.start - 1] > 2 * rates[-1]
 
 
 def _entities(folder):

@@ -68,13 +68,16 @@ def test_a_page_runs(page, folder):
 
 
 def test_the_small_llama_ends_the_texts_that_it_has_memorised(folder):
-    """The guide's own commands, with few texts and enough steps."""
+    """The guide's tokenizer, with few texts and enough steps."""
     from transformers import pipeline
 
     texts = [f"{name} {text}" for name, text in zip("ABCD", made_up_texts(4, 1), strict=True)]
     write_jsonl(folder / "corpus.jsonl", texts)
-    for command in commands_in(blocks_of("docs/small-llama.md")[0].code):
-        run_command(command.replace("--steps 2", "--steps 80 --batch-size 1 --learning-rate 0.003"))
+    run_command(next(iter(commands_in(blocks_of("docs/small-llama.md")[0].code))))
+    rows = "--tokenizer tokenizer.json --max-length 128"
+    run_command(f"corpusforge build llama corpus.jsonl -o data {rows}")
+    steps = "--steps 80 --batch-size 1 --learning-rate 0.003"
+    run_command(f"corpusforge train data --size tiny {steps} -o run")
 
     generate = pipeline("text-generation", "run")
     for text in texts:

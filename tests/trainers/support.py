@@ -173,10 +173,11 @@ def train_briefly(folders, run, keys=None, **options):
     """Six steps of eight rows, with a checkpoint after every second one."""
     folders = folders if isinstance(folders, list) else [folders]
     keys = {"steps": 6, "batch_size": 8, **(keys or {})}
+    keys = {key: value for key, value in keys.items() if value is not None}
     if "start" in options:
         settings = {f"train.{key}": value for key, value in keys.items()}
     else:
-        settings, options = narrow(Data([str(folders[0])]), **keys), {"size": "tiny", **options}
+        settings, options = narrow(Data(folders[:1]), **keys), {"size": "tiny", **options}
     settings |= options.pop("settings", {})
     options = {"checkpoint_every": 2, "validation_batches": 3, **options}
     return train(folders, run, settings=settings, **options)

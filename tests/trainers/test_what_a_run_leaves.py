@@ -252,6 +252,9 @@ class TestSavedModels:
         ("bert", "--weight 1 --weight 2", "one --weight for each"),
         ("bert", "--temperature 2", "--temperature must be from 0"),
         ("bert", "--weight 1 --temperature 0.5", "not both"),
+        ("bert", "--epochs 1 --steps 2", "--epochs or --steps, not both"),
+        ("bert", "--epochs 0", "--epochs must be above 0"),
+        ("bert", "--skip-steps 5:5", "two rising steps"),
         ("bert", "--generator x", "--generator is for"),
     ],
 )
@@ -269,5 +272,16 @@ def test_the_schedule_is_that_of_transformers_but_wastes_no_step(decay):
     optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
     [theirs] = transformers.get_scheduler(decay, optimizer, 10, 100).lr_lambdas
     ours = Train(steps=100, learning_rate=1.0, warmup=0.1, decay=decay)
+    expected = [theirs(step + (step < 10)) for step in range(100)]
+    assert [learning_rate_at(step, ours) for step in range(100)] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("cooldown", "falling"), [(0.2, 20), (1, 90), (0, 1)])
+def test_warmup_stable_decay_is_that_of_transformers(cooldown, falling):
+    optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+    [theirs] = transformers.get_wsd_schedule(
+        optimizer, 10, falling, 100, decay_type="linear"
+    ).lr_lambdas
+    ours = Train(steps=100, learning_rate=1.0, warmup=0.1, decay="wsd", cooldown=cooldown)
     expected = [theirs(step + (step < 10)) for step in range(100)]
     assert [learning_rate_at(step, ours) for step in range(100)] == pytest.approx(expected)
