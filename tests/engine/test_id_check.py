@@ -10,6 +10,7 @@ import tokenizers
 
 from corpusforge.engine.inputs import raw
 from corpusforge.jobs.memory import Resources
+from corpusforge.store import identity
 from corpusforge.text import checking
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
@@ -55,7 +56,7 @@ class WrongEncoder(Encoder):
 
 @pytest.fixture
 def source(tmp_path, monkeypatch):
-    monkeypatch.setattr(raw, "Encoder", WrongEncoder)
+    monkeypatch.setattr(identity, "Encoder", WrongEncoder)
     return write_jsonl(tmp_path / "corpus.jsonl", TEXTS)
 
 

@@ -116,7 +116,7 @@ def test_a_rerun_does_only_the_unfinished_tasks_and_says_so(
 
     assert code == 0 and f"{stage}: 4 of " in messages and "already done" in messages
     assert contents(out) == reference
-    folders = ["corpus/", "validation/", "train/"]
+    folders = ["corpus/", "validation/", "train/", "identities/"]
     tasks = [path for folder in folders for path in sorted(reference) if path.startswith(folder)]
     first = tasks.index("corpus/part-00004.arrow" if stage[0] == "T" else "train/shard-00004.arrow")
     assert sorted(written) == sorted(tasks[first:])

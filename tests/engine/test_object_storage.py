@@ -37,7 +37,7 @@ def objects(bucket, folder="out"):
 def test_a_stopped_build_is_finished_verified_repaired_and_reused(
     source, out, bucket, written, monkeypatch
 ):
-    url, total = f"{bucket.url}/out", len(build(source, out).shards)
+    url, total = f"{bucket.url}/out", len(build(source, out).shards) + 1  # and the identities
     with pytest.raises(KeyboardInterrupt):
         build(source, url, progress=After("Writing train", 1, interrupt))
     with pytest.raises(CorpusforgeError, match="is unfinished"):
