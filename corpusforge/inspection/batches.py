@@ -64,6 +64,6 @@ def _count_stuck(sample: Sample, rows: Int64s) -> tuple[int, int]:
     is_stuck = np.ones(len(rows), np.bool_)
     for column, row in product(columns, range(len(rows))):
         is_stuck[row] &= len({lists.at(row).tobytes() for lists in column}) == 1
-    free = sample.sums(sample.is_selectable, sample.ids)[: len(rows)]
+    free = sample.sums(sample.has_weight, sample.ids)[: len(rows)]
     has_choice = free > (np.diff(columns[0][0].offsets) if sample.has_targets else 2)
     return int((is_stuck & has_choice).sum()), int(has_choice.sum())

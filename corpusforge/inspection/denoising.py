@@ -29,7 +29,7 @@ def denoising_findings(sample: Sample, spec: Denoising) -> Iterator[Finding]:
     yield none_of("reconstruction", promised, faulty, sample.rows[: len(read)], "wrong")
     lengths = np.diff(sample.columns["decoder_ids"].offsets)
     yield Finding("target length", "info", in_words(lengths, ","), values=spread(lengths))
-    for number, denoiser in enumerate(spec.denoisers):
+    for number, denoiser in enumerate(() if sample.has_targets else spec.denoisers):
         if rows := [row for row in read if row.denoiser == number and row.is_sound]:
             yield _noise(denoiser, rows, 1 + spec.ends_in_noise)
     if len(spec.denoisers) > 1:
@@ -64,6 +64,10 @@ def _read(sample: Sample, spec: Denoising, row: int) -> _ParsedRow:
         [*spans] == [t for t in shown if t in sentinels] == [*spec.sentinel_ids[: len(edges)]]
     )
     is_sound &= all(span and sample.tokens.selectable.by_id[span].all() for span in spans.values())
+    if sample.has_targets:  # on which the checks of `select` rely
+        positions = columns["target_positions"].at(row)
+        runs = np.split(np.array(text)[positions], np.flatnonzero(np.diff(positions) > 1) + 1)
+        is_sound &= [run.tolist() for run in runs] == [*spans.values()]
     # Only a row with special or unknown tokens may have lost its end.
     may_be_cut = not sample.tokens.selectable.by_id[text].all()
     is_sound &= rebuilt == (text[: len(rebuilt)] if may_be_cut else text)
