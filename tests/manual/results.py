@@ -64,7 +64,18 @@ def _entities(folder):
     _assert_masked_whole(" Lake Tarn", folder / "data")
 
 
+def _comparing(folder):
+    header, *rows = (line.split("\t") for line in (folder / "table.tsv").read_text().splitlines())
+    assert header == ["recipe", "rate", "loss", "word_loss", "phrase_loss", "entity_loss"]
+    assert len({(recipe, rate) for recipe, rate, *_ in rows}) == 4
+    # Two steps leave four models that differ a little, and score alike only on the same masks.
+    losses = np.array([row[2:] for row in rows], float)
+    assert len(np.unique(losses, axis=0)) == 4
+    assert np.ptp(losses, axis=0).max() < 0.5
+
+
 RESULTS = {
+    "docs/comparing.md": _comparing,
     "docs/chinese.md": lambda folder: _assert_masked_whole("量子退火", folder / "data"),
     "docs/entities.md": _entities,
     "docs/small-llama.md": _small_llama,

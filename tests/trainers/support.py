@@ -23,6 +23,7 @@ _NARROW = {
     "modernbert": {**_BERT, "local_attention": 8},
     "gpt": {"n_embd": 32},
     "t5": {"d_model": 32, "d_ff": 64, "d_kv": 16},
+    "bart": {"d_model": 32, "encoder_ffn_dim": 64, "decoder_ffn_dim": 64},
     "xlnet": {"d_model": 32, "d_inner": 64},
     "elmo": {"hidden_size": 16, "cells": 32, "filters": [8, 8, 16]},
 }
