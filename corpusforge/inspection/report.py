@@ -20,6 +20,7 @@ from corpusforge.inspection.sample import Sample
 from corpusforge.inspection.selection import selection_findings
 from corpusforge.inspection.sources import source_findings, trace
 from corpusforge.inspection.split import split_findings
+from corpusforge.inspection.text_infilling import text_infilling_findings
 from corpusforge.inspection.units import unit_findings
 from corpusforge.reading.dataset import Dataset
 from corpusforge.reading.folders import Folder
@@ -158,6 +159,8 @@ def _findings(sample: Sample, train: Sample | None) -> Iterator[Finding]:
             yield from noise_findings(sample, *corruption.noise_rates)
         if corruption.denoising:
             yield from denoising_findings(sample, corruption.denoising)
+        if corruption.text_infilling:
+            yield from text_infilling_findings(sample, corruption.text_infilling)
     yield from label_findings(sample)
     traced = trace(sample)
     yield from source_findings(sample, traced)

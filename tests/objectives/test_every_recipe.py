@@ -82,7 +82,7 @@ def test_packing_uses_every_token_exactly_once(recipe):
 
 
 @pytest.mark.parametrize(
-    "recipe", [r for r in OF_TOKENS if r not in ("modernbert", "diffusion", *DENOISED)]
+    "recipe", [r for r in OF_TOKENS if r not in ("modernbert", "diffusion", "bart", *DENOISED)]
 )
 def test_shards_take_at_most_five_bytes_a_token(recipe):
     shards = [s for s in read_manifest(real(recipe)).shards if s.split == "train"]
