@@ -24,7 +24,7 @@ from benchmarks.scaling import real_documents, up_to, write_lines
 from corpusforge import build
 from corpusforge.dedup.find import find_copies
 from corpusforge.dedup.initial_split import InitialSplit
-from corpusforge.dedup.minhash import Bands
+from corpusforge.dedup.minhash import SAMPLE, Bands
 from corpusforge.engine.inputs import raw
 from corpusforge.engine.rows import regrouping
 from corpusforge.engine.rows.windows import WindowPlan
@@ -41,7 +41,7 @@ from tests.gateway import gateway
 TERABYTE = 10**12
 KINDS = {
     "part": r"in\.jsonl|part-|corpus/|judged-",
-    "scratch file": "bundle|copies/|keys-|buckets-|matches",
+    "scratch file": "bundle|copies/|keys-|buckets-|sketches-|matches",
     "shard": "shard-|train/|ation/",
 }
 SCRATCH = re.compile(r"[^?]*/(bundles|copies)/[^?]+")
@@ -77,21 +77,27 @@ class Planner:
         return len(ranges), size, evenly(size, len(job[2]))
 
     def _hashing(self, rounds: Any, job: Any) -> tuple[int, float, list[int]]:
-        documents = sum(own.part.documents for own in job[1])
-        keys = 16 * documents * (rounds.bands.number + 1)
-        return 0, keys + documents * rounds.bands.sketch_size, evenly(keys, rounds.partitions)
+        keys = 16 * sum(len(span.documents) for span in job[1]) * (rounds.bands.number + 1)
+        return 0, keys, evenly(keys, rounds.partitions)
 
     def _merging(
         self, rounds: Any, keys: Exchange, partitions: range
     ) -> tuple[int, float, list[int]]:
         spans = keys.spans(partitions.start, partitions.stop)
         size = sum(span.size for span in spans)
-        return steps(spans), size, evenly(size, len(partitions) * len(spans))
+        return steps(spans), size, evenly(size, len(spans))
+
+    def _sketching(self, rounds: Any, buckets: Exchange, job: Any) -> tuple[int, float, list[int]]:
+        part, spans = job[1][0].initial.part, len(job[1])
+        shingles = min(SAMPLE, part.tokens / part.documents) if rounds.bands.number else 0
+        each = 40 + 8 * rounds.bands.number + 4 * shingles
+        size = each * sum(len(span.documents) for span in job[1])
+        return len(buckets.paths) + spans, size, evenly(size, spans)  # each reads its part again
 
     def _comparing(
-        self, rounds: Any, keys: Exchange, buckets: Exchange
+        self, rounds: Any, documents: int, buckets: int, sketches: Exchange
     ) -> tuple[int, float, list[int]]:
-        return steps(buckets.spans()) + len(keys.paths), 24 * rounds.firsts[-1], [0, 0]
+        return len(sketches.sections_for(0, 1)), 24 * documents, [0, 0]
 
 
 def evenly(size: float, sections: int) -> list[int]:
@@ -119,7 +125,7 @@ def units_at_scale(
         bands, planner = Bands(*map(int, re.findall(r"\d+", corpus.dedup))), Planner()
         firsts = range(0, count * part.documents, part.documents)
         parts = [InitialSplit(part, first, manifest.holdout, False, False) for first in firsts]
-        find_copies(parts, bands, False, None, planner)  # type: ignore[arg-type]
+        find_copies(parts, bands, False, None, None, planner)  # type: ignore[arg-type]
         units += planner.units + Counter(range=count)  # each part reads its matches
     corpus = corpus.model_copy(update={"parts": [part] * count})
     for split, task in {(shard.split, shard.task) for shard in manifest.shards}:

@@ -1,31 +1,37 @@
-"""Finding copies in three rounds of jobs, which exchange their results through scratch files.
+"""Finding copies in four rounds of jobs, which exchange their results through scratch files.
 
-1. For each group of parts: write its documents' keys by partition, and their sketches.
+1. For each group of documents: write their keys, by partition.
 2. For each run of partitions: write the documents that share a key, by group.
-3. One job takes those in order, and compares each with the documents that have stayed.
+3. For each group: write the sketches of those candidates.
+4. One job takes the candidates in order, and compares each with those that have stayed.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from io import BytesIO
 from itertools import chain
-from tempfile import TemporaryFile
-from typing import NamedTuple
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from corpusforge.dedup.initial_split import InitialSplit
+from corpusforge.dedup.initial_split import PART_READER, InitialSplit
 from corpusforge.dedup.minhash import (
     NO_KEY,
     Bands,
+    Candidates,
     Kept,
-    check_bytes,
+    band_keys,
     keep_first,
-    min_hashes,
     shared_keys,
+    shingles_of,
+    sketches_of,
 )
-from corpusforge.dedup.words import read_words
+from corpusforge.dedup.words import WordReader
 from corpusforge.jobs.exchange import (
     Exchange,
     Range,
@@ -34,178 +40,219 @@ from corpusforge.jobs.exchange import (
     read_ranges,
     write_sections,
 )
-from corpusforge.jobs.memory import MB, Resources
+from corpusforge.jobs.memory import Resources
 from corpusforge.jobs.runner import Job, JobRunner
-from corpusforge.kernels.arrays import Array, Int64s, Lists, offsets_of
+from corpusforge.kernels.arrays import Array, Int64s, Lists
 from corpusforge.kernels.grouping import group_by_size
-from corpusforge.storage.location import Location
-from corpusforge.store.holdout import hash_ids
+from corpusforge.storage.location import Location, on_disk
+from corpusforge.store.corpus import PartView
+from corpusforge.store.identity import Identifier
 from corpusforge.store.verdicts import EXACT, KEPT, NEAR, DocumentStatus
 
 # Each group has a section for each partition, so both grow somewhat before they become very many.
-_KEYS_PER_JOB = 1 << 19, 1 << 23
+_KEYS_PER_JOB = 1 << 19, 9 << 20
 _WANTED_PARTITIONS = 256
-_PER_KEY = 64  # bytes of memory
+_PER_KEY, _STORED_KEY = 64, 16  # bytes of memory, and of a scratch file
 _WANTED_GROUPS = 64
-_MOST_MERGES = 16  # jobs, each of which takes a request to every group
+_MOST_MERGES = 18  # jobs, each of which takes a request to every group
 
 
 class Copies(NamedTuple):
-    """The documents that copy an earlier one, which lie in a scratch file by group."""
+    """The documents that copy an earlier one, which lie in a scratch file by span."""
 
     folder: Location
-    firsts: list[int]  # each group's first document, and then the total
+    firsts: list[int]  # each span's first document
     matches: Exchange
 
     def remove(self, status: DocumentStatus, first: int) -> None:
         """Mark the copies as removed, in the status of the part that starts with this document."""
-        group = int(np.searchsorted(self.firsts[:-1], first, "right")) - 1
-        sections = self.matches.sections_for(group, len(self.firsts) - 1)
-        documents, matches, reasons = _read_columns(self.folder, sections, 3)
-        own = (documents >= first) & (documents < first + len(status.match))
-        status.match[documents[own] - first] = matches[own]
-        status.reason[documents[own] - first] = reasons[own]
+        spans = range(*(bisect_left(self.firsts, n) for n in (first, first + len(status.match))))
+        for span in spans:
+            sections = self.matches.sections_for(span, len(self.firsts))
+            documents, matches, reasons = _read_columns(self.folder, sections, 3)
+            status.match[documents - first], status.reason[documents - first] = matches, reasons
+
+
+class _Span(NamedTuple):
+    """Documents of one part: all of them, unless their keys would take too much memory."""
+
+    initial: InitialSplit
+    documents: range  # by their numbers in the corpus
 
 
 def find_copies(
-    parts: list[InitialSplit], bands: Bands, across_only: bool, spellings: Lists, runner: JobRunner
+    parts: list[InitialSplit],
+    bands: Bands,
+    across_only: bool,
+    reader: WordReader | None,
+    identifier: Identifier | None,
+    runner: JobRunner,
 ) -> Copies:
     """Return the copies. With `across_only`, only training's copies of validation count."""
     documents, keys_each = sum(own.part.documents for own in parts), bands.number + 1
     size = int(np.clip(documents * keys_each // _WANTED_PARTITIONS, *_KEYS_PER_JOB))
-    partitions = -(-documents * keys_each // size)
-    least = size // 2 * _WANTED_GROUPS / len(parts)  # so that a small corpus has many groups too
+    partitions, longest = -(-documents * keys_each // size), max(1, size // keys_each)
+    spans = [
+        _Span(own, range(own.first, own.first + own.part.documents)[start : start + longest])
+        for own in parts
+        for start in range(0, own.part.documents, longest)
+    ]
+    least = size * _WANTED_GROUPS / len(spans)  # so that a small corpus has many groups too
     groups = list(
-        group_by_size(parts, lambda p: max(p.part.documents * keys_each, least), size // 2)
+        group_by_size(spans, lambda s: max(len(s.documents) * keys_each, least), size, size)
     )
-    firsts = [*(group[0].first for group in groups), documents]
-    rounds = _Rounds(runner.folder, firsts, partitions, bands, across_only, spellings)
-    needs = Resources(64 * MB + _PER_KEY * size)
+    firsts = [group[0].documents.start for group in groups]
+    rounds = _Rounds(runner.folder, firsts, partitions, bands, across_only, reader, identifier)
+    needs = Resources(PART_READER.memory + _PER_KEY * size)
 
-    sketch = 3 * bands.sketch_size  # with its copies
-    memory = [max(own.memory + own.part.documents * sketch for own in group) for group in groups]
-    jobs = [Job((n, group), f"keys-{n}", memory=memory[n]) for n, group in enumerate(groups)]
-    keys = Exchange.of(runner.run("Hashing documents", rounds.hash_group, jobs, needs, ScratchFile))
+    def by_group(name: str) -> Iterator[Job[tuple[int, list[_Span]]]]:
+        for n, group in enumerate(groups):
+            yield Job((n, group), f"{name}-{n}", memory=max(own.initial.memory for own in group))
 
+    def run(title: str, work: Any, jobs: Iterable[Job[Any]]) -> Exchange:
+        return Exchange.of(runner.run(title, work, jobs, needs, ScratchFile))
+
+    keys = run("Hashing documents", rounds.hash_group, by_group("keys"))
+
+    # All the copies of one text fall in the same partitions, which may then be far above the usual.
+    largest = int(np.diff(sum(keys.offsets)).max()) // _STORED_KEY
     numbers, width = range(partitions), -(-partitions // _MOST_MERGES)
-    runs = [Job(numbers[n : n + width], f"buckets-{n}-{width}") for n in numbers[::width]]
-    merged = runner.run("Merging keys", partial(rounds.merge, keys), runs, needs, ScratchFile)
+    excess = _PER_KEY * max(0, largest - size)
+    runs = [
+        Job(numbers[n : n + width], f"buckets-{n}-{width}", memory=excess) for n in numbers[::width]
+    ]
+    buckets = run("Merging keys", partial(rounds.merge, keys), runs)
 
-    compare, last = partial(rounds.compare, keys), [Job(Exchange.of(merged), "matches")]
-    matches = runner.run("Comparing documents", compare, last, needs, ScratchFile)
-    return Copies(runner.folder, firsts, Exchange.of(matches))
+    sketches = run("Sketching documents", partial(rounds.sketch, buckets), by_group("sketches"))
+    compare = partial(rounds.compare, documents, partitions * (largest // 2 + 1))
+    matches = run("Comparing documents", compare, [Job(sketches, "matches")])
+    return Copies(runner.folder, [span.documents.start for span in spans], matches)
 
 
 @dataclass(frozen=True)
 class _Rounds:
-    """The work of the three rounds. Most of the sections that they write are columns of int64."""
+    """The work of the four rounds. Most of the sections that they write are rows of int64."""
 
     folder: Location
-    firsts: list[int]
+    firsts: list[int]  # each group's first document
     partitions: int
     bands: Bands
     across_only: bool
-    spellings: Lists
+    reader: WordReader | None  # if near copies are sought
+    identifier: Identifier | None
 
-    def hash_group(self, numbered: tuple[int, list[InitialSplit]]) -> ScratchFile:
-        """Write a section for each partition, then the documents that outrank, then sketches."""
-        number, parts = numbered
-        found = zip(*map(self._hash_part, parts), strict=True)
-        keys, sketches, outranks = map(np.concatenate, found)
+    def hash_group(self, numbered: tuple[int, list[_Span]]) -> ScratchFile:
+        """Write a section for each partition, of keys and their documents."""
+        number, spans = numbered
+        keys = np.concatenate(list(map(self._keys, spans)))
         documents = self.firsts[number] + np.nonzero(keys)[0]
         keys = keys[keys != NO_KEY].view(np.int64)
         sections = _deal(keys % self.partitions, self.partitions, keys, documents)
-        return self._write(f"keys-{number}", [*sections, np.flatnonzero(outranks), sketches])
+        return self._write(f"keys-{number}", sections)
 
-    def _hash_part(self, initial: InitialSplit) -> tuple[Array, Array, Array]:
-        part, status = initial.read(self.folder)
-        keys = hash_ids(part.ids, part.offsets)[:, None]
-        sketches = check_bytes(part.ids, part.offsets)
-        if self.bands.number:
-            bands, low = min_hashes(read_words(part.ids, part.offsets, self.spellings), *self.bands)
-            keys, sketches = np.hstack([keys, bands]), np.hstack([sketches, low])
-        keys[(status.reason != KEPT) | (np.diff(part.offsets) == 0)] = NO_KEY
-        return keys, sketches, status.held_out & (initial.is_promised or self.across_only)
+    def _keys(self, span: _Span) -> Array:
+        part, status = span.initial.read(self.folder)
+        own = np.arange(span.documents.start, span.documents.stop) - span.initial.first
+        keys = span.initial.identities(part, self.identifier)[own, None]
+        if shingles := self._shingles(part, own):
+            keys = np.hstack([keys, band_keys(shingles, *self.bands)])
+        keys[(status.reason[own] != KEPT) | (part.offsets[own] == part.offsets[own + 1])] = NO_KEY
+        return keys
+
+    def _shingles(self, part: PartView, documents: Int64s) -> Lists | None:
+        return self.reader and shingles_of(self.reader.read(part.ids, part.offsets, documents))
 
     def merge(self, keys: Exchange, partitions: range) -> ScratchFile:
-        """Write a section for each of these partitions and each group."""
-        with local_copy(self.folder, keys.spans(partitions.start, partitions.stop)) as local:
-            sections = (self._merge_partition(local, keys, number) for number in partitions)
-            return self._write(f"buckets-{partitions.start}", chain.from_iterable(sections))
+        """Write a section for each group, of documents and their buckets in these partitions."""
+        groups = len(self.firsts)
+        with (
+            local_copy(self.folder, keys.spans(partitions.start, partitions.stop)) as local,
+            TemporaryDirectory(dir=self.folder.path) as aside,
+        ):
+            # They come by partition, which would cost each group a request for every one.
+            dealt = chain.from_iterable(self._buckets(local, keys, own) for own in partitions)
+            folder = on_disk(Path(aside))
+            file = Exchange.of([write_sections(folder, "dealt", ([own] for own in dealt))])
+            sections = (read_ranges(folder, file.sections_for(n, groups)) for n in range(groups))
+            return write_sections(self.folder, f"copies/buckets-{partitions.start}", sections)
 
-    def _merge_partition(self, folder: Location, exchange: Exchange, number: int) -> list[Int64s]:
-        sections = exchange.sections_for(number, self.partitions + 2)
-        keys, documents = _read_columns(folder, sections, 2)
+    def _buckets(self, folder: Location, exchange: Exchange, number: int) -> Iterator[bytes]:
+        keys, documents = _read_columns(folder, exchange.sections_for(number, self.partitions), 2)
         places, buckets = shared_keys(keys.view(np.uint64))
         documents = documents[places]
         owners = np.searchsorted(self.firsts, documents, "right") - 1
-        buckets = buckets * self.partitions + number
-        return _deal(owners, len(self.firsts) - 1, documents, buckets)
+        return _deal(owners, len(self.firsts), documents, buckets * self.partitions + number)
 
-    def compare(self, keys: Exchange, buckets: Exchange) -> ScratchFile:
-        """Write each group's copies among the documents that outrank, and then among the rest.
+    def sketch(self, merged: Exchange, numbered: tuple[int, list[_Span]]) -> ScratchFile:
+        """Write two sections for each span: its candidates that outrank, and then the others."""
+        number, spans = numbered
+        rows = _read_columns(self.folder, merged.sections_for(number, len(self.firsts)), 2)
+        documents, buckets = rows[:, np.argsort(rows[0])]
 
-        What has stayed is in sparse files, mapped anew for each group to keep memory level.
+        def sections() -> Iterator[bytes]:
+            for initial, own in spans:
+                due = slice(*np.searchsorted(documents, [own.start, own.stop]))
+                yield from self._candidates(initial, documents[due] - initial.first, buckets[due])
+
+        return self._write(f"sketches-{number}", sections())
+
+    def _candidates(
+        self, initial: InitialSplit, documents: Int64s, buckets: Int64s
+    ) -> Iterator[bytes]:
+        if not len(documents):
+            yield from (b"", b"")
+            return
+        part, status = initial.read(self.folder)
+        outranks = status.held_out[documents] & (initial.is_promised or self.across_only)
+        identities = initial.identities(part, self.identifier)
+        for is_due in outranks, ~outranks:
+            firsts = np.flatnonzero(np.diff(documents[is_due], prepend=-1))
+            own, stream = documents[is_due][firsts], BytesIO()
+            if len(own):
+                sketches = sketches_of(identities[own], self._shingles(part, own))
+                offsets = np.append(firsts, is_due.sum())
+                for array in initial.first + own, buckets[is_due], offsets, *sketches:
+                    np.save(stream, array)
+            yield stream.getvalue()
+
+    def compare(self, documents: int, buckets: int, sketches: Exchange) -> ScratchFile:
+        """Write each span's copies among the documents that outrank, and then among the rest.
+
+        What has stayed is in sparse files, mapped anew for each span to keep memory level.
         """
-        groups, slots, size = len(self.firsts) - 1, self.firsts[-1] + 1, self.bands.sketch_size
-        largest = max(int(np.diff(offsets[::groups]).max()) for offsets in buckets.offsets)
-        count = self.partitions * (largest // 32 + 1)  # a bucket has two rows or more, of 16 bytes
-        shapes = [(np.int64, (count,)), (np.int64, (slots,)), (np.uint8, (slots, size))]
+        values = sum(span.size for span in sketches.spans()) // 4 + 1
+        shapes = [(np.int64, buckets), *[(np.int64, documents + 1)] * 2, (np.uint32, values)]
         with ExitStack() as stack:
-            local = stack.enter_context(local_copy(self.folder, buckets.spans()))
-            beside = self.folder.path
-            files = [stack.enter_context(TemporaryFile(dir=beside)) for _ in shapes]
+            files = [stack.enter_context(TemporaryFile(dir=self.folder.path)) for _ in shapes]
 
-            def sections() -> Iterator[Int64s]:
-                for outranking in True, False:
-                    for group in range(groups):
-                        maps = (
-                            np.memmap(f, t, "r+", shape=s)
-                            for f, (t, s) in zip(files, shapes, strict=True)
-                        )
-                        kept = Kept(*map(np.asarray, maps))
-                        yield self._compare_group(local, keys, buckets, kept, group, outranking)
+            def compare_span(outranks: bool, section: Range) -> bytes:
+                if not section.size:
+                    return b""
+                stream = BytesIO(section.read(self.folder))
+                own, *arrays = (np.load(stream) for _ in range(5))
+                candidates = Candidates(own, Lists(*arrays[:2]), Lists(*arrays[2:]))
+                maps = (
+                    np.memmap(f, t, "r+", 0, n) for f, (t, n) in zip(files, shapes, strict=True)
+                )
+                may = (not outranks, outranks) if self.across_only else (True, True)
+                matches, is_exact = keep_first(Kept(*map(np.asarray, maps)), candidates, *may)
+                rows = np.column_stack([own, matches, np.where(is_exact, EXACT, NEAR)])
+                return rows[matches >= 0].tobytes()
 
-            return self._write("matches", sections())
+            turns = (map(partial(compare_span, not n), sketches.sections_for(n, 2)) for n in (0, 1))
+            return self._write("matches", chain.from_iterable(turns))
 
-    def _compare_group(
-        self,
-        local: Location,
-        keys: Exchange,
-        merged: Exchange,
-        kept: Kept,
-        group: int,
-        outranks: bool,
-    ) -> Int64s:
-        first, stop = self.firsts[group : group + 2]
-        leaders = np.frombuffer(keys.section(group, self.partitions).read(self.folder), np.int64)
-        if outranks and not len(leaders):
-            return leaders
-        documents, buckets = _read_columns(local, merged.sections_for(group, len(keys.paths)), 2)
-        is_due = np.isin(documents - first, leaders) == outranks
-        documents, buckets = documents[is_due] - first, buckets[is_due]
-        counts = np.bincount(documents, minlength=stop - first)
-        shared = Lists(buckets[np.argsort(documents)], offsets_of(counts))
-        data = keys.section(group, self.partitions + 1).read(self.folder)
-        sketches = np.frombuffer(data, np.uint8).reshape(stop - first, self.bands.sketch_size)
-        may_go, may_stay = (not outranks, outranks) if self.across_only else (True, True)
-        matches, is_exact = keep_first(
-            kept, first, shared, sketches, may_go, may_stay, self.bands.least_agreement
-        )
-        gone = np.flatnonzero(matches >= 0)
-        return np.stack([first + gone, matches[gone], np.where(is_exact[gone], EXACT, NEAR)])
-
-    def _write(self, name: str, sections: Iterable[Array]) -> ScratchFile:
-        return write_sections(self.folder, f"copies/{name}", ([s.tobytes()] for s in sections))
+    def _write(self, name: str, sections: Iterable[bytes]) -> ScratchFile:
+        return write_sections(self.folder, f"copies/{name}", ([own] for own in sections))
 
 
-def _deal(owners: Int64s, count: int, *columns: Int64s) -> list[Int64s]:
+def _deal(owners: Int64s, count: int, *columns: Int64s) -> Iterator[bytes]:
     """Return, for each owner, its rows of the columns."""
     cuts = np.cumsum(np.bincount(owners, minlength=count))[:-1]
-    return np.split(np.stack(columns)[:, np.argsort(owners, kind="stable")], cuts, axis=1)
+    rows = np.column_stack(columns)[np.argsort(owners, kind="stable")]
+    return (own.tobytes() for own in np.split(rows, cuts))
 
 
 def _read_columns(folder: Location, sections: list[Range], columns: int) -> Int64s:
-    """Return the columns that `_deal` wrote, joined from these sections."""
-    found = read_ranges(folder, sections)
-    return np.hstack([np.frombuffer(data, np.int64).reshape(columns, -1) for data in found])
+    """Return the columns of the rows in these sections."""
+    return np.frombuffer(b"".join(read_ranges(folder, sections)), np.int64).reshape(-1, columns).T

@@ -1,102 +1,189 @@
-"""Runs of words that documents share with the items of benchmarks.
+"""Runs of eight words that documents share with the items of benchmarks.
 
-A run is known by its letters alone, so `don't` matches both `dont` and `do n't`.
+A run is known by its letters alone, so `don't` matches both `dont` and `do n't`. All items' words
+are numbered in order, and a run has the number of its first word, in the last item that has it.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from corpusforge.dedup.words import WordHashes
+from corpusforge.dedup.words import WORD, Words, hash_letters
 from corpusforge.jit import inline, kernel
-from corpusforge.kernels.arrays import Bytes, Int64s, UInt64s, ranges
+from corpusforge.kernels.arrays import Bytes, Ids, Int64s, UInt64s
 from corpusforge.kernels.randomness import GOLDEN, mix
+from corpusforge.simd import load_unaligned, prefetch
 
-RUN = 13  # words, as for GPT-3
-SHORTEST = 8  # an item of this many words, and fewer than RUN, must match whole
-_LONGEST = 17  # words, into which other punctuation may cut a run
-_POWERS = np.array([pow(int(GOLDEN), n, 2**64) for n in range(256)], np.uint64)
-
-
-def item_runs(words: WordHashes) -> tuple[UInt64s, Int64s]:
-    """Return the hash of each run of these items, and which item has it.
-
-    Items of 5, 10 and 15 words have no run, one run of 10 words, and three runs of 13.
-    """
-    sizes = np.diff(words.offsets)
-    counts = np.where(sizes < SHORTEST, 0, np.maximum(sizes - RUN + 1, 1))
-    items = np.repeat(np.arange(len(sizes)), counts)
-    starts = ranges(words.offsets[:-1], words.offsets[:-1] + counts)
-    return _hash_runs(words, starts, np.minimum(sizes, RUN)[items]), items
+RUN = 8  # words
+MOST_ITEMS = 10  # a run that more items have is boilerplate
+BYTES_PER_WORD = 28  # of an index
+# The letters that open every run, and most runs. Only where they pass the filter are runs tried.
+_ANCHOR, _LONG_ANCHOR = 16, 24
+_AHEAD = 32  # words, for which the filter is fetched
+_LONGEST = 13  # words, into which other punctuation may cut a run
+_NONE = 0xFFFFFFFF
 
 
 class RunIndex(NamedTuple):
-    """The runs of all items, to be looked up by their hashes."""
+    """The runs of all items. The first five arrays have an entry for each word."""
 
-    hashes: UInt64s  # distinct and ascending; a run's number is its place here
-    bits: UInt64s  # a Bloom filter of them
+    hashes: UInt64s  # of the run that starts there
+    spans: Bytes  # the words of that run, or 0 near an item's end
+    earlier: Ids  # where that run was last seen before
+    holders: Bytes  # how many items have that run, up to one more than MOST_ITEMS
+    weights: Bytes
+    table: Ids  # the runs by their hashes, with linear probing
+    filter: UInt64s  # a Bloom filter of the runs and their anchors, placed by the short anchors
 
     @classmethod
-    def of(cls, hashes: UInt64s) -> Self:
-        hashes = np.unique(hashes)
-        return cls(hashes, _fill(hashes, 1 << (len(hashes) // 4).bit_length()))
+    def with_room(cls, words: int) -> Self:
+        """Return an empty index for this many words."""
+        spans, holders, weights = np.zeros((3, words), np.uint8)
+        earlier, table = (np.full(size, _NONE, np.uint32) for size in (words, 3 * words // 2 + 1))
+        bits = np.zeros(words // 2 + 1, np.uint64)
+        return cls(np.zeros(words, np.uint64), spans, earlier, holders, weights, table, bits)
 
-    def find(self, words: WordHashes) -> tuple[Int64s, Int64s]:
-        """Return pairs of a document and a run that it has, each once and in that order."""
-        pairs = np.unique(_find(words, self.hashes, self.bits))
-        return np.divmod(pairs, max(1, len(self.hashes)))
+
+@kernel
+def run_spans(words: Words) -> Bytes:
+    """Return, for each word, how many words the run has that starts there, or 0.
+
+    An item of ten English words gives [8 8 8 0 0 0 0 0 0 0]. One of Chinese characters gives 14s.
+    """
+    _, starts, weights, offsets = words
+    spans = np.zeros(len(weights), np.uint8)
+    for item in range(len(offsets) - 1):
+        stop, weight = offsets[item], 0
+        for word in range(offsets[item], offsets[item + 1]):
+            while stop < offsets[item + 1] and not _is_run(weight, starts[stop] - starts[word]):
+                stop, weight = stop + 1, weight + weights[stop]
+            if _is_run(weight, starts[stop] - starts[word]):
+                spans[word] = stop - word
+            weight -= weights[word]
+    return spans
 
 
 @inline
-def _extend(run: np.uint64, hashes: UInt64s, letters: Bytes, word: int) -> np.uint64:
-    return np.uint64(run * _POWERS[letters[np.uint64(word)]] + hashes[np.uint64(word)])
+def _is_run(weight: int, letters: int) -> bool:
+    return weight >= RUN * WORD and letters >= _ANCHOR
+
+
+@kernel
+def add_runs(index: RunIndex, first: int, words: Words, spans: Bytes) -> None:
+    """Add the runs of some items, whose words are numbered from `first`."""
+    letters, starts, weights, offsets = words
+    for word, span in enumerate(spans):
+        index.spans[first + word], index.weights[first + word] = span, weights[word]
+        if span:
+            start, stop = starts[word], starts[word + span]
+            hash = index.hashes[first + word] = mix(hash_letters(letters, start, stop))
+            short, long = _anchors(letters, start)
+            anchor = long if stop - start >= _LONG_ANCHOR else short
+            index.filter[_scaled(short, len(index.filter))] |= _pattern(anchor) | _pattern(hash)
+    for item in range(len(offsets) - 1):
+        for word in range(first + offsets[item], first + offsets[item + 1]):
+            if index.spans[word]:
+                slot = _slot(index.table, index.hashes, index.hashes[word])
+                before = index.table[slot]
+                index.table[slot], index.earlier[word], index.holders[word] = word, before, 1
+                if before != _NONE:
+                    count = index.holders[before] + (before < first + offsets[item])
+                    index.holders[word] = min(count, MOST_ITEMS + 1)
+
+
+@kernel
+def own_weights(index: RunIndex) -> Bytes:
+    """Return the words' weights, with 0 for those in boilerplate or in no run. Call it once, last.
+
+    Each run of boilerplate is then left with one place, so that to find it costs little.
+    """
+    own = np.zeros_like(index.weights)
+    for word, span in enumerate(index.spans):
+        for place in range(word, word + span):
+            own[place] = index.weights[place]
+    for word in range(len(own) - 1, -1, -1):
+        if index.holders[word] > MOST_ITEMS:
+            own[word : word + index.spans[word]] = 0
+            if index.earlier[word] != _NONE:
+                index.holders[index.earlier[word]] = index.holders[word]
+            index.earlier[word] = _NONE
+    return own
+
+
+@kernel
+def find_runs(index: RunIndex, words: Words) -> Int64s:
+    """Return document << 32 | run, for each time that a document has one of the runs."""
+    letters, starts, weights, offsets = words
+    hashes, table, bits = index.hashes, index.table, index.filter
+    shorts, longs = np.zeros((2, len(starts) + _AHEAD), np.uint64)
+    for word in range(len(weights)):
+        shorts[word], longs[word] = _anchors(letters, starts[word])
+    anchored, count = np.empty(len(starts), np.int64), np.uint64(0)
+    for word in range(len(weights)):
+        prefetch(bits, np.int64(_scaled(shorts[word + _AHEAD], len(bits))))
+        anchored[count], own = word, bits[_scaled(shorts[word], len(bits))]
+        count += np.uint64(_passes(own, shorts[word]) | _passes(own, longs[word]))
+
+    found, document = [0][:0], 0
+    for word in anchored[:count]:
+        while offsets[document + 1] <= word:
+            document += 1
+        weight, own = 0, bits[_scaled(shorts[word], len(bits))]
+        for stop in range(word + 1, offsets[document + 1] + 1):
+            weight, length = weight + weights[stop - 1], starts[stop] - starts[word]
+            if weight > _LONGEST * WORD and length > 2 * _ANCHOR:
+                break
+            if 2 * weight > RUN * WORD and length >= _ANCHOR:
+                hash = mix(hash_letters(letters, starts[word], starts[stop]))
+                run = table[_slot(table, hashes, hash)] if _passes(own, hash) else _NONE
+                if run != _NONE:
+                    found.append(document << 32 | run)
+    return np.array(found)
+
+
+@kernel
+def places_of(index: RunIndex, hits: Int64s) -> Int64s:
+    """Return document << 32 | word, for each place in the items where one of these runs starts."""
+    places = [0][:0]
+    for hit in hits:
+        word = hit & _NONE
+        while word != _NONE:
+            places.append(hit & ~_NONE | word)
+            word = index.earlier[word]
+    return np.array(places)
+
+
+@inline
+def _anchors(letters: Bytes, start: int) -> tuple[np.uint64, np.uint64]:
+    """Return hashes of the `_ANCHOR` and the `_LONG_ANCHOR` letters from `start` on."""
+    at, half = np.int64(start), np.uint64(32)
+    first = load_unaligned(letters, at) * GOLDEN
+    short = (first ^ first >> half ^ load_unaligned(letters, at + 8)) * GOLDEN
+    long = (short ^ short >> half ^ load_unaligned(letters, at + 16)) * GOLDEN
+    return short ^ short >> half, long ^ long >> half
+
+
+@inline
+def _scaled(hash: np.uint64, size: int) -> np.uint64:
+    return np.uint64((hash >> np.uint64(32)) * np.uint64(size) >> np.uint64(32))
 
 
 @inline
 def _pattern(hash: np.uint64) -> np.uint64:
     one, low = np.uint64(1), np.uint64(63)
-    first, second = hash >> np.uint64(58), hash >> np.uint64(52) & low
-    return one << first | one << second | one << (hash >> np.uint64(46) & low)
+    bits = one << (hash & low) | one << (hash >> np.uint64(6) & low)
+    return bits | one << (hash >> np.uint64(12) & low) | one << (hash >> np.uint64(18) & low)
 
 
-@kernel
-def _hash_runs(words: WordHashes, starts: Int64s, sizes: Int64s) -> UInt64s:
-    hashes = np.empty(len(starts), np.uint64)
-    for index, start in enumerate(starts):
-        run = np.uint64(0)
-        for word in range(start, start + sizes[index]):
-            run = _extend(run, words.hashes, words.letters, word)
-        hashes[index] = mix(run)
-    return hashes
+@inline
+def _passes(bits: np.uint64, hash: np.uint64) -> bool:
+    return bool(bits & _pattern(hash) == _pattern(hash))
 
 
-@kernel
-def _fill(hashes: UInt64s, size: int) -> UInt64s:
-    bits = np.zeros(size, np.uint64)
-    for hash in hashes:
-        bits[hash & np.uint64(size - 1)] |= _pattern(hash)
-    return bits
-
-
-@kernel
-def _find(words: WordHashes, known: UInt64s, bits: UInt64s) -> Int64s:
-    """Return document × len(known) + run, for each stretch of 8 to 17 words that is a known run.
-
-    With 100 known runs, a document 3 that holds run 42 gives 342.
-    """
-    hashes, letters, offsets = words
-    found, mask = [0][:0], np.uint64(len(bits) - 1)
-    for document in range(len(offsets) - 1):
-        stop = offsets[document + 1]
-        for start in range(offsets[document], stop - SHORTEST + 1):
-            run = np.uint64(0)
-            for word in range(start, start + SHORTEST - 1):
-                run = _extend(run, hashes, letters, word)
-            for word in range(start + SHORTEST - 1, min(start + _LONGEST, stop)):
-                run = _extend(run, hashes, letters, word)
-                hash = mix(run)
-                if bits[hash & mask] & _pattern(hash) == _pattern(hash):
-                    place = np.searchsorted(known, hash)
-                    if place < len(known) and known[place] == hash:
-                        found.append(document * len(known) + int(place))
-    return np.array(found)
+@inline
+def _slot(table: Ids, hashes: UInt64s, hash: np.uint64) -> int:
+    """Return the slot of the run with this hash, or else the free one where it belongs."""
+    slot = int(np.int64(_scaled(hash, len(table))))
+    while table[slot] != _NONE and hashes[table[slot]] != hash:
+        slot = slot + 1 if slot + 1 < len(table) else 0
+    return slot

@@ -10,7 +10,7 @@ import numpy as np
 from corpusforge.dedup.decontaminate import BenchmarkSearch, search_parts
 from corpusforge.dedup.find import Copies, find_copies
 from corpusforge.dedup.initial_split import PART_READER, InitialSplit
-from corpusforge.dedup.words import word_spellings
+from corpusforge.dedup.words import WordReader
 from corpusforge.engine.corpus_stats import find_common, with_holdout
 from corpusforge.engine.plan import BuildPlan
 from corpusforge.engine.tokenise import Tokenised
@@ -109,8 +109,8 @@ def choose_documents(
     if filters.conditions:
         parts = list(_with_conditions(parts, plan, corpus, inputs))
     if seeks_copies:
-        spellings = word_spellings(plan.tokenizer)
-        copies = find_copies(parts, plan.bands, not plan.dedup, spellings, runner)
+        reader = WordReader.of(plan.tokenizer, is_strict=True) if plan.bands.number else None
+        copies = find_copies(parts, plan.bands, not plan.dedup, reader, plan.identifier, runner)
     if tokenised.benchmark_items:
         earlier = sum(old.items for old in corpus.benchmarks)
         read = partial(_read, runner.folder, copies)
@@ -130,9 +130,7 @@ def choose_documents(
         "removals": corpus.removals + add_removals([own.removals for own in results]),
     }
     if search:
-        outcomes = search.outcomes([own.by_benchmark for own in results])
-        searched = {"searched": corpus.total("documents")}
-        update["benchmarks"] = corpus.benchmarks + [b.model_copy(update=searched) for b in outcomes]
+        update["benchmarks"] = corpus.benchmarks + search.benchmarks
     corpus = corpus.model_copy(update=update)
     is_held_for_good = holdout.has_exceptions or (
         plan.inputs.has_built_folder and holdout.holds_any
@@ -171,7 +169,6 @@ class _ChosenPart(JobResult):
 
     part: Part
     removed: list[tuple[int, Reason, int, int]]  # an input, a reason, documents and their tokens
-    by_benchmark: list[int]  # the documents that were removed for each
     removals: list[Removal]
 
 
@@ -192,7 +189,8 @@ class _ChooseInPart:
         part, status, removals = initial.read_with_counts(self.folder)
         if self.copies:
             self.copies.remove(status, initial.first)
-        by_benchmark = self.search.remove(part, status, initial.first) if self.search else []
+        if self.search:
+            self.search.remove(status, initial.first)
         if self.sample:  # validation stays whole, so that all samples are judged on the same text
             goes = ~self.sample.holds(initial.identities(part, self.identifier))
             status.reason[goes := goes & status.in_split("train")] = SAMPLE
@@ -216,7 +214,6 @@ class _ChooseInPart:
             file=file,
             part=initial.part.model_copy(update=splits | {"verdicts": file}),
             removed=removed,
-            by_benchmark=by_benchmark,
             removals=removals,
         )
 

@@ -15,16 +15,17 @@ from corpusforge.sources.discover.search import BROKEN, Spread, find_files
 from corpusforge.sources.discover.signatures import BINARY, read_head
 from corpusforge.sources.discover.splits import copies, held_out
 from corpusforge.sources.formats.arrow import arrow_slices
-from corpusforge.sources.formats.csv import csv_slices
+from corpusforge.sources.formats.csv import cell_slices, csv_slices
 from corpusforge.sources.formats.json import JsonReader
 from corpusforge.sources.formats.objects import SpooledInput, TableInput, open_dataset
 from corpusforge.sources.formats.parquet import parquet_slices
 from corpusforge.sources.formats.text import TextReader
 from corpusforge.sources.formats.wikiextractor import WikiExtractorReader
 from corpusforge.sources.names import CODE
+from corpusforge.sources.records.benchmark import EveryString
 from corpusforge.sources.records.broken import BadRecord, Place, report
 from corpusforge.sources.records.documents import TextRecords
-from corpusforge.sources.records.fields import EveryString, WithKeptFields
+from corpusforge.sources.records.fields import WithKeptFields
 from corpusforge.sources.records.schema import RecordSchema
 from corpusforge.sources.records.turns import Dialogues, GradedPairs
 from corpusforge.sources.settings import Input
@@ -270,9 +271,10 @@ def _identity(location: ListedFile) -> object:
 def _readers(
     schema: RecordSchema, options: Input
 ) -> dict[str, Callable[[InputFile, int], Iterator[InputSlice]]]:
+    table = cell_slices if isinstance(schema, EveryString) else csv_slices
     return {
         **dict.fromkeys(["JSON Lines", "JSON"], JsonReader(schema).slices),
-        **dict.fromkeys(["CSV", "TSV"], partial(csv_slices, schema, options.quotes)),
+        **dict.fromkeys(["CSV", "TSV"], partial(table, schema, options.quotes)),
         "Parquet": partial(parquet_slices, schema),
         "Arrow": partial(arrow_slices, schema),
         "WikiExtractor": WikiExtractorReader(schema).slices,

@@ -1,11 +1,14 @@
 import csv
 import json
+import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import corpusforge
+from corpusforge.dedup import decontaminate
+from corpusforge.dedup import items as items_module
 from corpusforge.report.summary import summarise
 from tests.building import BPE, UNIGRAM, WORDPIECE, write_jsonl
 from tests.dedup.support import build, in_rows, removals, unlike_texts, words
@@ -66,15 +69,101 @@ def test_every_string_of_any_format_is_an_item_and_each_file_has_its_hits(tmp_pa
     assert str(tmp_path) not in (out / "manifest.json").read_text()
 
 
-def test_boilerplate_stays_but_copies_of_one_hit_are_no_boilerplate(tmp_path, out):
-    footer, item = unlike_texts(2, 14, first=900)
-    texts = [f"{text} {footer}" for text in unlike_texts(40)] + [inside(item, 0)] * 30
-    test = write_jsonl(tmp_path / "test.jsonl", [footer, item])
-    manifest = build(write_jsonl(tmp_path / "a.jsonl", texts), out, decontaminate=test)
+def leaks(tmp_path, texts, benchmark, **options):
+    """The texts that go, when each stands inside a document of its own."""
+    if isinstance(benchmark, list):
+        benchmark = write_jsonl(tmp_path / "test.jsonl", benchmark)
+    source = [*(inside(text, n) for n, text in enumerate(texts)), "A clean one."]
+    build(source, tmp_path / "built", decontaminate=benchmark, overwrite=True, **options)
+    return [texts[n] for n in removals(tmp_path / "built").get("benchmark", ())]
 
-    assert in_rows(out) == set(range(40))
-    [found] = manifest.corpus.benchmarks
-    assert (found.found_items, found.documents, found.boilerplate) == (1, 30, 2)
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        '"{0}",a,b,A\n{1},c,d,B\n',
+        '\ufeff"{0}";1,5\r\n"{1}";2,5\r\n',
+        'Sea lore\n\nq,q\n"{0}",a,b,c\n{1}\n',
+        "{0}\n{1}\nNo.\n",
+        "{0}\tA\n{1}\tB",
+    ],
+)
+def test_a_table_needs_no_header(tmp_path, table):
+    questions = ["Who sailed round the cape in winter, and why", SHORT.replace("cape", "horn")]
+    (file := tmp_path / "test.csv").write_text(table.format(*questions), "utf-8")
+    assert leaks(tmp_path, questions, file) == questions
+
+
+def test_keys_lists_maps_and_bytes_are_items(tmp_path):
+    items, folder = unlike_texts(5, 9, first=900), tmp_path / "tests"
+    folder.mkdir()
+    (folder / "a.json").write_text(json.dumps({"target_scores": {items[0]: 1}}))
+    (folder / "b.jsonl").write_text(f'["{items[1]}", 1]\n["{items[2]}", 0]\n')
+    options = pa.array([[("A", items[3])]], pa.map_(pa.string(), pa.string()))
+    columns = {"options": options, "raw": [items[4].encode()], "image": [b"\xff\xd8"]}
+    pq.write_table(pa.table(columns), folder / "c.parquet")
+    assert leaks(tmp_path, items, folder) == items
+
+
+def test_most_of_an_item_goes_however_many_hold_it_and_a_common_excerpt_stays(tmp_path, out):
+    item, other = words(30, "item"), words(40, "other")
+    edited = [*item[:10], "new", *item[11:20], "new", *item[21:]]
+    going = [" ".join(own) for own in (item, item[:16], edited, SHORT.split())] * 12
+    staying = [" ".join(other[:20])] * 11
+    texts = [inside(text, n) for n, text in enumerate(going + staying)]
+    texts += [inside(" ".join(other[25:]), 0)] * 30  # copies count once
+    test = write_jsonl(tmp_path / "test.jsonl", [" ".join(item), SHORT, " ".join(other)])
+    build(texts, out, decontaminate=test)
+    assert in_rows(out) == set(range(48, 59))
+
+    [found] = build(texts[:59], tmp_path / "few", decontaminate=test).corpus.benchmarks
+    assert (found.found_items, found.documents, found.boilerplate) == (2, 48, 13)
+
+
+def test_what_a_benchmark_repeats_is_boilerplate_unless_it_is_a_passage(tmp_path):
+    instruction, licence, option, passage = (" ".join(words(n, n)) for n in (40, 20, 9, 60))
+    questions = unlike_texts(12, 10, first=900)
+    records = [
+        {"prompt": f"{instruction} {own}", "licence": licence, "D": option, "context": passage}
+        for own in questions
+    ]
+    texts = [instruction, licence, option, passage, questions[3]] * 11
+    assert leaks(tmp_path, texts, records) == [passage, questions[3]] * 11
+
+
+@pytest.mark.parametrize(
+    ("item", "phrase"),
+    [
+        ("哪一位科学家最早解释了潮水每天涨落两次的原因", "科学家最早解释了潮水每天"),
+        (
+            "このみなとのとうだいは何年にだれによってたてられたものですか",
+            "によってたてられたものですか",
+        ),
+        ("ประภาคารที่เก่าแก่ที่สุดในประเทศไทยสร้างขึ้นเมื่อปีใดและใครเป็นผู้สร้าง", "ที่เก่าแก่ที่สุดในประเทศไทย"),
+    ],
+)
+def test_a_match_needs_eight_words_worth_in_any_script(tmp_path, item, phrase):
+    assert leaks(tmp_path, [item, phrase] * 11, [item, phrase]) == [item] * 11
+
+
+def test_random_excerpts_go_as_the_manual_says(tmp_path, monkeypatch):
+    monkeypatch.setattr(decontaminate, "_BATCH_TOKENS", 500)
+    monkeypatch.setattr(items_module, "_SLICE_BYTES", 2000)
+    rng, texts, due = random.Random(0), [], []
+    items = [words(rng.randint(5, 45), f"item {n}") for n in range(300)]
+    for item in items:
+        size, count = rng.randint(5, len(item)), rng.choice([1, 1, 10, 11])
+        start = rng.randint(0, len(item) - size)
+        texts += [" ".join(item[start : start + size])] * count
+        is_most = size == len(item) >= 8 or (size >= 10 and size > len(item) / 2)
+        due += texts[-count:] if is_most or (size >= 13 and count <= 10) else []
+    assert leaks(tmp_path, texts, list(map(" ".join, items))) == due
+
+
+def test_a_benchmark_that_outgrows_the_memory_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(items_module, "BYTES_PER_WORD", 10**8)
+    with pytest.raises(corpusforge.CorpusforgeError, match=r"--decontaminate needs .* --memory"):
+        leaks(tmp_path, [LONG], [LONG], memory="1GB")
 
 
 def test_validation_keeps_its_hits_unless_it_is_given_up(tmp_path, out):

@@ -6,7 +6,6 @@ import pytest
 
 import corpusforge
 from corpusforge.dedup import find
-from corpusforge.engine import corpus_stats
 from corpusforge.engine.verify import verify
 from corpusforge.report.summary import summarise
 from tests.building import BPE, UNIGRAM, WORDPIECE, shard_bytes, write_jsonl
@@ -55,10 +54,12 @@ def test_with_nothing_to_remove_the_folder_is_as_without_dedup(tmp_path, out):
     assert shard_bytes(out) == shard_bytes(tmp_path / "plain")
 
 
-@pytest.mark.parametrize(("bands", "rows"), [(14, 8), (5, 3)])
-def test_planted_pairs_are_found_as_the_band_formula_says(tmp_path, out, monkeypatch, bands, rows):
+@pytest.mark.parametrize(("bands", "rows"), [(16, 6), (5, 3)])
+def test_pairs_over_the_threshold_are_found_as_the_band_formula_says(
+    tmp_path, out, monkeypatch, bands, rows
+):
     monkeypatch.setattr(support.raw, "SLICE_BYTES", 200_000)
-    shared, pairs = [30, 44, 48, 52, 55, 57, 61], 400
+    shared, pairs = [30, 48, 53, 54, 55, 57, 61], 400
     texts = []
     for seed in range(len(shared) * pairs):
         one, common = words(64, seed), shared[seed // pairs]
@@ -70,9 +71,9 @@ def test_planted_pairs_are_found_as_the_band_formula_says(tmp_path, out, monkeyp
     assert all(match == document - 1 for document, match in found.items())
     for step in range(len(shared)):
         similarity = jaccard(*texts[2 * pairs * step :][:2])
-        due = 1 - (1 - similarity**rows) ** bands
+        due = (similarity >= 0.7) * (1 - (1 - similarity**rows) ** bands)
         share = sum(document // (2 * pairs) == step for document in found) / pairs
-        assert share == pytest.approx(due, abs=0.01 + 3.5 * (due * (1 - due) / pairs) ** 0.5)
+        assert share == pytest.approx(due, abs=0.01 * due + 3.5 * (due * (1 - due) / pairs) ** 0.5)
 
 
 def test_a_chain_of_small_edits_removes_no_unlike_text(tmp_path, out):
@@ -82,8 +83,46 @@ def test_a_chain_of_small_edits_removes_no_unlike_text(tmp_path, out):
     found = removals(out)
     gone, kept = found["near"] | found["exact"], in_rows(out)
     assert set(gone.values()) <= kept and 10 < len(kept) < 50 and max(kept) < len(chain)
-    # The similarity of 0.5 that a removal needs is an estimate, with a standard error of 0.05.
-    assert min(jaccard(chain[a % len(chain)], chain[b]) for a, b in gone.items()) > 0.35
+    assert min(jaccard(chain[a % len(chain)], chain[b]) for a, b in gone.items()) >= 0.7
+
+
+@pytest.mark.parametrize(("shared", "own", "count"), [(7, 1, 900), (120, 28, 300), (2000, 560, 40)])
+def test_pages_of_one_template_stay_and_their_near_copies_go(out, shared, own, count):
+    head = words(shared, "template")
+    pages = [[*head, f"page{n}", *words(own - 1, n)] for n in range(count)]
+    assert 0.6 <= jaccard(*pages[:2]) < 0.68
+    copies = [[*page, "more"] for page in pages[:5]] if own > 1 else pages[:5]
+    texts = [*map(" ".join, pages), *(" ".join(own).upper() for own in copies)]
+    build(iter(texts), out, dedup="near")
+
+    assert removals(out) == {"near": {count + n: n for n in range(5)}}
+
+
+def test_operators_and_digits_tell_short_texts_apart(out):
+    texts = [f"What is 12 {sign} 7?" for sign in ("+", "-", "×", "/", "*", "%", "<", "<=", "!=")]
+    texts += ["1.25 + 2", "12.5 + 2", "-12.5 + 2", "(1 + 2) * 3", "1 + 2 * 3", "i++", "i--"]
+    texts += [
+        "½ cup",
+        "¼ cup",
+        "mạ",
+        "mơ",
+        "🙂",
+        "🙁",
+        "Port 80 的城市在哪里啊",
+        "Port 80 的城市在哪里呢",
+    ]
+    build([*texts, "what is 12+7"], out, dedup="near")
+
+    assert removals(out) == {"near": {len(texts): 0}}
+
+
+def test_thai_texts_that_share_words_but_not_their_order_stay(out):
+    rng = random.Random(0)
+    lexicon = ["".join(rng.choices("กขคงจชดตทนบปพมยรลวสหอา", k=7)) for _ in range(4)]
+    texts = ["".join(rng.choices(lexicon, k=60)) for _ in range(30)]
+    build([*texts, texts[3] + "นะ"], out, dedup="near")
+
+    assert removals(out) == {"near": {30: 3}}
 
 
 @pytest.mark.parametrize("tokenizer", [BPE, "google-bert/bert-base-chinese"])
@@ -118,8 +157,8 @@ def test_the_bytes_depend_on_no_cut_worker_stop_or_damage(mixed, tmp_path, monke
     manifest = build(mixed, whole := tmp_path / "whole", **options)
     expected, jobs = contents(whole), len(written)
 
-    stages = "Hashing documents", "Merging keys", "Comparing documents", "Removing documents"
-    for stage in stages:
+    stages = "Hashing documents", "Merging keys", "Sketching documents", "Comparing documents"
+    for stage in *stages, "Removing documents":
         with pytest.raises(KeyboardInterrupt):
             build(mixed, tmp_path / "stopped", progress=After(stage, 1, interrupt), **options)
     build(mixed, tmp_path / "stopped", **options)
@@ -143,12 +182,9 @@ def test_the_bytes_depend_on_no_cut_worker_stop_or_damage(mixed, tmp_path, monke
     assert removals(tmp_path / "uncut") == removals(whole)
 
 
-def test_the_share_of_copies_in_a_large_corpus_is_estimated(tmp_path, out, monkeypatch):
-    monkeypatch.setattr(corpus_stats, "COUNTED_EXACTLY", 1000)
+def test_copies_are_counted_without_dedup(tmp_path, out):
     texts = unlike_texts(3000, 3)
-    manifest = build(write_jsonl(tmp_path / "a.jsonl", texts + texts[:1000]), out)
-
-    assert manifest.corpus.copies == pytest.approx(1000, rel=0.15)
+    assert build(write_jsonl(tmp_path / "a.jsonl", texts + texts[:1000]), out).corpus.copies == 1000
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """CSV and TSV files: a header that names the fields, then a record for each row."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
@@ -29,11 +29,12 @@ from corpusforge.sources.formats.csv_layout import (
     find_header,
     first_row,
     with_quoting,
+    without_header,
 )
 from corpusforge.sources.records.broken import BadRecord, Place, UnskippableRecord
 from corpusforge.sources.records.schema import STRING, RecordSchema
-from corpusforge.sources.slices import SLICE_BYTES, InputSlice, Parse, join_records, string_array
-from corpusforge.sources.streams import InputFile, StreamChunk, chunks
+from corpusforge.sources.slices import SLICE_BYTES, InputSlice, join_records, string_array
+from corpusforge.sources.streams import BYTE_ORDER_MARK, InputFile, StreamChunk, chunks
 from corpusforge.text.records import Records
 
 HEAD_BYTES = 4 << 20  # in which the header must end
@@ -43,13 +44,29 @@ _CRLF = re.compile(b"\r\n")  # which finds them faster than `bytes.replace`
 def csv_slices(
     schema: RecordSchema, quotes: str, file: InputFile, length: int
 ) -> Iterator[InputSlice]:
-    layout = _find_header(file, schema)
+    return _slices(file, _find_header(file, schema), quotes, length, partial(_parse, schema))
+
+
+def cell_slices(
+    schema: RecordSchema, quotes: str, file: InputFile, length: int
+) -> Iterator[InputSlice]:
+    """Return the slices of a file that needs no header, with each row as a list of its cells."""
+    layout = without_header(_head(chunks(file)).data, DELIMITERS[file.format])
+    return _slices(file, layout, quotes, length, partial(_parse_cells, schema))
+
+
+def _slices(
+    file: InputFile, layout: CsvLayout, quotes: str, length: int, parse: Callable[..., Records]
+) -> Iterator[InputSlice]:
+    def blocks(layout: CsvLayout) -> Iterator[bytes]:
+        return (own.contents[0][1].data for own in _cut(file, layout, SLICE_BYTES, parse))
+
     if quotes != "auto":
         layout = replace(layout, quoting=quotes == "cells")
     else:
         fix = "say which with --set input.quotes=cells or input.quotes=text"
-        layout = with_quoting(layout, partial(_blocks, file, schema), file.location, fix)
-    return _cut(file, schema, layout, length)
+        layout = with_quoting(layout, blocks, file.location, fix)
+    return _cut(file, layout, length, parse)
 
 
 def _head(stream: Iterator[StreamChunk]) -> StreamChunk:
@@ -104,20 +121,31 @@ def _as_wanted(names: list[str], schema: RecordSchema) -> list[str]:
     return [wanted.get(name.casefold(), name) for name in names]
 
 
-def _blocks(file: InputFile, schema: RecordSchema, layout: CsvLayout) -> Iterator[bytes]:
-    return (own.contents[0][1].data for own in _cut(file, schema, layout, SLICE_BYTES))
-
-
 def _cut(
-    file: InputFile, schema: RecordSchema, layout: CsvLayout, length: int
+    file: InputFile, layout: CsvLayout, length: int, parse: Callable[..., Records]
 ) -> Iterator[InputSlice]:
     stream = chunks(file)
     head, position = _head(stream)
     # Blank rows in place of the header keep every offset and line true.
     blank = re.sub(rb"[^\n]", b" ", head[: layout.start])
-    headless = chain([StreamChunk(blank + head[layout.start :], position)], stream)
-    parse: Parse = partial(_parse, schema, layout)
-    return cut_stream(file, headless, partial(layout.row_end, length=length), length, parse)
+    rest = head[layout.start :].removeprefix(b"" if blank else BYTE_ORDER_MARK)
+    headless = chain([StreamChunk(blank + rest, position)], stream)
+    ends = partial(layout.row_end, length=length)
+    return cut_stream(file, headless, ends, length, partial(parse, layout))
+
+
+def _parse_cells(schema: RecordSchema, layout: CsvLayout, blocks: Sequence[Block]) -> Records:
+    """Return the rows' cells. A row whose separators may be punctuation comes whole as well."""
+
+    def rows(block: Block) -> Iterator[tuple[int, Any]]:
+        require_no_hole(block)
+        for line, cells in rows_in(block, layout, is_ragged=True):
+            is_parted = type(cells) is list and len(cells) > 1
+            may_be_prose = is_parted and (layout.spaced or len(cells) != len(layout.names))
+            yield line, [*cells, " ".join(cells)] if may_be_prose else cells
+
+    places = (partial(Place, block.file.location.label) for block in blocks)
+    return join_records(list(map(schema.repair, map(rows, blocks), places)))
 
 
 def _parse(schema: RecordSchema, layout: CsvLayout, blocks: Sequence[Block]) -> Records:
@@ -169,7 +197,7 @@ def _regular_table(block: Block, layout: CsvLayout, indexes: dict[str, int]) -> 
     return table.select(list(map(str, indexes.values()))).rename_columns(list(indexes))
 
 
-def rows_in(block: Block, layout: CsvLayout) -> Iterator[tuple[int, Any]]:
+def rows_in(block: Block, layout: CsvLayout, is_ragged: bool = False) -> Iterator[tuple[int, Any]]:
     """Yield each row's line, and its cells or a `BadRecord`. Repeated headers are left out."""
     lines = _CRLF.sub(b"\n", block.data).splitlines(True)
     undecodable = not_utf8(block)
@@ -184,7 +212,7 @@ def rows_in(block: Block, layout: CsvLayout) -> Iterator[tuple[int, Any]]:
             # If it runs over several lines, it may have swallowed good rows.
             is_one_line = layout.row_end(lines[first] + b"\n")
             yield start + first, (BadRecord if is_one_line else UnskippableRecord)(problem)
-        elif len(cells) != width and not _only_blanks_differ(cells, layout.names):
+        elif not (len(cells) == width or is_ragged or _only_blanks_differ(cells, layout.names)):
             problem = (
                 f"the header has {width} cells and this row {len(cells)}; quote any cell that "
                 "holds the separator or a line break"

@@ -6,9 +6,11 @@ then merges rows or drops characters, so it is given only blocks that have none.
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from operator import itemgetter
 
 from corpusforge.errors import CorpusforgeError
 
@@ -94,6 +96,26 @@ def first_row(head: bytes, delimiters: str) -> CsvLayout | None:
         layouts = [_layout(text, delimiter, end) for delimiter in delimiters]
         return next((layout for layout in layouts if len(layout.names) > 1), layouts[0])
     return None
+
+
+def without_header(head: bytes, delimiters: str) -> CsvLayout:
+    """Return the layout of a file whose first line is a row too, with as many columns as most have.
+
+    Its separator is in most of the first lines, and if possible is neither before a space, as
+    punctuation is, nor inside a number.
+    """
+    lines, choices = [text for text, _ in _lines(head)] or [""], []
+    for delimiter in delimiters:
+        layouts = [_layout(line, delimiter, 0) for line in lines]
+        parted = [own for own in layouts if len(own.names) > 1]
+        is_usual = 2 * len(parted) > len(lines)
+        [(width, count)] = Counter(len(own.names) for own in layouts).most_common(1)
+        spaced = is_usual and 2 * sum(own.spaced for own in parted) > len(parted)
+        bare = rf"(?<!\d){re.escape(delimiter)}(?! )|{re.escape(delimiter)}(?![ \d])"
+        is_bare = 2 * sum(bool(re.search(bare, line)) for line in lines) > len(lines)
+        layout = CsvLayout(list(map(str, range(width))), delimiter, delimiter != "\t", 0, spaced)
+        choices.append(((is_bare, count) if is_usual else (), layout))
+    return max(choices, key=itemgetter(0))[1]
 
 
 def with_quoting(
