@@ -39,11 +39,11 @@ def build(
         Literal["exact", "near"] | None, Option(help="Remove copies; the first of each stays.")
     ] = None,
     bands: Annotated[
-        str | None, Option(metavar="BxH", help="MinHash bands for --dedup near. Default: 14x8.")
+        str | None, Option(metavar="BxH", help="MinHash bands for --dedup near. Default: 16x6.")
     ] = None,
     decontaminate: Annotated[
         list[str] | None,
-        Option(metavar="INPUT", help="Remove training documents that share 13 words with it."),
+        Option(metavar="INPUT", help="Remove training documents that hold its text."),
     ] = None,
     validation_input: Annotated[
         list[str] | None,

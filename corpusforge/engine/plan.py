@@ -10,7 +10,7 @@ from typing import Any
 
 import xxhash
 
-from corpusforge.dedup.decontaminate import Benchmarks, open_benchmarks
+from corpusforge.dedup.items import Benchmarks, open_benchmarks
 from corpusforge.dedup.minhash import Bands, parse_bands
 from corpusforge.engine.inputs.joined import Inputs, open_inputs
 from corpusforge.engine.inputs.raw import RawInput, open_raw_input

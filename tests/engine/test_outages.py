@@ -167,7 +167,7 @@ def test_merging_jobs_ask_each_group_once(source, out, bucket, store, monkeypatc
     monkeypatch.setattr(find, "_MOST_MERGES", 2)
     build(source, f"{bucket.url}/out", dedup="near")
     reads = Counter(path for method, path in store.requests if method == "GET" and "/keys-" in path)
-    assert max(reads.values()) == 2 + 1  # and its sketches
+    assert max(reads.values()) == 2
     assert bucket.get("out/manifest.json") == (out / "manifest.json").read_bytes()
 
 

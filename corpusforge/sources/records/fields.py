@@ -1,7 +1,7 @@
-"""Fields other than the text: those that a build keeps, and all the strings of a benchmark."""
+"""The fields other than the text that a build keeps."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -58,38 +58,3 @@ def _as_text(record: Record, name: str) -> str:
     if isinstance(value, bool | list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None else str(value)
-
-
-class EveryString(RecordSchema):
-    """Each string in a record is a document, wherever it is."""
-
-    _KEY = "any string"  # no field has this name, so no record counts as regular
-    arrow = pa.schema({_KEY: STRING})
-    description = "every string"
-
-    def select(self, found: Collection[str]) -> list[str]:
-        return list(found)
-
-    def reads(self, name: str) -> bool:
-        return True
-
-    def convert(self, columns: Mapping[str, pa.Array]) -> Records | None:
-        strings = columns[self._KEY]
-        return None if strings.null_count else Records(Texts.from_arrow([strings]))
-
-    def tidy(self, record: Record) -> Record:
-        return record
-
-    def of_string(self, text: str) -> Record:
-        return {self._KEY: text}
-
-    def unnested(self, record: Record) -> list[Record]:
-        return list(map(self.of_string, _strings_in(record)))
-
-
-def _strings_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _strings_in(inner)
