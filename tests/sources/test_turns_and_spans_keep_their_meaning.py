@@ -1,7 +1,7 @@
 import pytest
 
 from tests.shared import shared_file, shared_records
-from tests.sources.helpers import read_records, read_turns, refusal, write, write_records
+from tests.sources.helpers import read, read_records, read_turns, refusal, write, write_records
 
 
 @pytest.fixture(params=["a.jsonl", "a.parquet"])
@@ -51,6 +51,13 @@ def test_forms_of_dialogue_may_share_a_file(tmp_path):
     path = write_records(tmp_path / "a.jsonl", records)
     for length in (1, 1 << 20):
         assert read_turns(path, records="dialogue", length=length) == list(turns)
+
+
+@pytest.mark.parametrize("count", [2, "2"])
+def test_a_count_of_turns_may_stand_beside_them(path, count):
+    write_records(path, [{"turns": count, "messages": messages(("user", "a"), ("bot", "b"))}])
+    assert read_turns(path, records="dialogue") == [[(0, "a"), (1, "b")]]
+    assert read(path) == ["a\nb"]
 
 
 def test_real_dialogues_keep_their_turns():

@@ -93,8 +93,13 @@ class Dialogues(RecordSchema):
 
 
 def first_turns(record: Record, names: list[str]) -> list[Any]:
-    """Return the turns in the first of these fields that has any."""
+    """Return the turns in the first of these fields that has any. Another may hold their count."""
+    names = [name for name in names if not _is_number(record[name])] or names
     return next(filter(None, (list_in(record, name) for name in names)), [])
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) or (isinstance(value, str) and value.isdigit())
 
 
 def is_conversation(value: Any) -> bool:
