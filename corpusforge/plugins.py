@@ -4,6 +4,8 @@ from corpusforge.kernels.arrays import Lists
 from corpusforge.kernels.randomness import permutation, uniforms
 from corpusforge.objectives.builder import CorpusView, Fit, RowBuilder
 from corpusforge.objectives.corruption import Corruption, Draw
+from corpusforge.objectives.corruptions.replace import Replace
+from corpusforge.objectives.corruptions.sentinels import Sentinels
 from corpusforge.objectives.corruptions.targets import draw_targets
 from corpusforge.objectives.draft import NONE, Draft
 from corpusforge.objectives.specs import Classes, CorruptionSpec, Fates, RowSpec
@@ -22,8 +24,10 @@ __all__ = [
     "Fates",
     "Fit",
     "Lists",
+    "Replace",
     "RowBuilder",
     "RowSpec",
+    "Sentinels",
     "TokenTable",
     "Window",
     "draw_targets",

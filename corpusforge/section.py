@@ -1,7 +1,11 @@
 """The base of every section of a recipe."""
 
+import copyreg
+import pickle
+import sys
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from functools import reduce
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, dataclass_transform
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -39,7 +43,31 @@ class Section(BaseModel):
         return {}
 
 
-class Kind(Section):
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+else:
+    ModelMetaclass = type(BaseModel)
+
+
+@dataclass_transform(kw_only_default=True, field_specifiers=(Field,))
+class _KindType(ModelMetaclass):
+    """The type of the kinds' classes, by which `pickle` knows to ask `_pickled_class`."""
+
+
+def _pickled_class(kind: type) -> Any:
+    """Pickle a class by name, or whole if no other process could import it, as a notebook's."""
+    home: Any = None if kind.__module__ == "__main__" else sys.modules.get(kind.__module__)
+    if reduce(lambda at, name: getattr(at, name, None), kind.__qualname__.split("."), home) is kind:
+        return kind.__qualname__
+    from loky.backend.reduction import dumps
+
+    return pickle.loads, (bytes(dumps(kind)),)
+
+
+copyreg.pickle(_KindType, _pickled_class)
+
+
+class Kind(Section, metaclass=_KindType):
     """A section whose key `kind` names its class."""
 
     kind: str

@@ -65,12 +65,14 @@ class Collator:
         self._spec, self._own, self._vocabulary = self.recipe.corruption, own, own.vocabulary
         self._pad = _padding_id(self.tokenizer, own.vocabulary)
         self._shared_pad = getattr(self.tokenizer, "pad_token_id", None)
-        self._marker = Marker(self.recipe, own, needs_stand_in(self.tokenizer))
+        self._marker = Marker(
+            self.recipe, own, self.tokenizer if needs_stand_in(self.tokenizer) else None
+        )
         self._source_length, room = self.recipe.source_length, self.recipe.max_length
         if self._spec and self._spec.denoising and self._spec.denoising.ends_in_noise:
             room = self._max_length or self._source_length + 1  # or unknown tokens would cut it
         specials = getattr(self.tokenizer, "all_special_ids", ())
-        self._masker = Masker(self.recipe, own.vocabulary, specials, room)
+        self._masker = Masker(self.recipe, own, specials, room)
 
     def set_model(self, model: Any) -> None:
         """Fit the batches of MNTP and of packed rows to a model, its config or its name."""

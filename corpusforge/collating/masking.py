@@ -7,28 +7,32 @@ import numpy as np
 import xxhash
 
 from corpusforge.collating.keys import Key
-from corpusforge.kernels.arrays import Bools, Ids
+from corpusforge.kernels.arrays import Array, Bools, Ids, Lists
 from corpusforge.kernels.randomness import derive_key
 from corpusforge.objectives.corruption import Corrupter, RowKeys, Rows
 from corpusforge.objectives.tokens import TokenTable
 from corpusforge.recipes.recipe import Recipe
-from corpusforge.text.vocabulary import Vocabulary
+from corpusforge.text.tokenizer import Tokenizer
 
 
 class Masker:
     """Corrupts rows. A barred token gets an id above the vocabulary's, which is never masked."""
 
     def __init__(
-        self, recipe: Recipe, vocabulary: Vocabulary, specials: Iterable[int], max_length: int
+        self, recipe: Recipe, tokenizer: Tokenizer, specials: Iterable[int], max_length: int
     ) -> None:
+        vocabulary = tokenizer.vocabulary
         self._seed, self._size = recipe.seed, vocabulary.size
         self._follows_frequency = bool(recipe.corruption and recipe.corruption.follows_frequency)
         selectable = np.pad(vocabulary.selectable, (0, self._size))
         selectable[[*specials, *vocabulary.roles.values()]] = False
         weights = np.zeros(len(selectable), np.int64)
         weights[vocabulary.replacements] = selectable[vocabulary.replacements]
-        tokens = TokenTable(dict(vocabulary.roles), selectable, weights)
-        self._corrupter = Corrupter(recipe.corrupt, recipe.select, tokens, max_length)
+        target_weights = recipe.weights.read(tokenizer) if recipe.weights else None
+        tokens = TokenTable(dict(vocabulary.roles), selectable, weights, target_weights)
+        self._corrupter: Corrupter = _BarringCorrupter(
+            recipe.corrupt, recipe.select, tokens, max_length
+        )
 
     def corrupt(self, rows: Rows, is_barred: Bools | None, key: Key) -> None:
         (ids, offsets), corrupter = rows["input_ids"], self._corrupter
@@ -44,6 +48,14 @@ class Masker:
         for name in rows.keys() & {"input_ids", "decoder_ids"} if is_barred is not None else ():
             values = rows[name].values
             values[values >= self._size] -= self._size
+
+
+class _BarringCorrupter(Corrupter):
+    def weights_of(self, rows: Rows) -> Array | None:
+        """Weigh barred tokens by their true ids, which are all that a table of weights knows."""
+        (ids, offsets), size = rows["input_ids"], len(self.tokens.weights) // 2
+        true = np.where(ids < size, ids, ids - size) if ids.max(initial=0) >= size else ids
+        return super().weights_of(rows | {"input_ids": Lists(true, offsets)})
 
 
 def _drawing_from(ids: Ids, corrupter: Corrupter) -> Corrupter:

@@ -6,7 +6,7 @@ from typing import Any
 from corpusforge.collating.stand_in import needs_stand_in, stand_in_for
 from corpusforge.errors import CorpusforgeError
 from corpusforge.objectives.corruptions.sentinels import Mixture
-from corpusforge.recipes.files import RecipeSource, load_recipe
+from corpusforge.recipes.files import RecipeSource, leaves, load_recipe, read_keys
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.text.tokenizer import Tokenizer
 from corpusforge.text.tokenizer_objects import tokenizer_name
@@ -39,12 +39,21 @@ def _load(source: RecipeSource, settings: dict[str, Any]) -> Recipe:
     if isinstance(source, Mapping) and "tasks" not in source:
         source = {"model": "any", "rows": {"kind": "packed_documents"}, **source}
     fields = {"text.phrases": "field:phrase_spans", "text.entities": "field:entity_spans"}
+    asked, written = dict(leaves(settings)), dict(leaves(read_keys(source)[1]))
     for key, field in fields.items():
-        if settings.get(key) not in (None, field):
+        if str(terms := asked.get(key, written.get(key))).startswith("terms:"):
+            fields[key] = str(terms)
+        elif asked.get(key) not in (None, field):
             raise CorpusforgeError(
-                f"a Collator has no text for {key}: give each example {field[6:]}, or build"
+                f"a Collator has no text for {key}: make it terms:FILE, give each example "
+                f"{field[6:]}, or build"
             )
     recipe = load_recipe(source, settings | fields)
+    if recipe.weights and recipe.weights.frequency is not None:
+        raise CorpusforgeError(
+            "a Collator has no corpus for select.weights.frequency: give select.weights.file, or "
+            "build"
+        )
     if not recipe.specs:
         raise CorpusforgeError("this recipe makes no rows: give the Collator another, such as bert")
     needs_text = any(spec.rows.holds_words or spec.rows.infilling for spec in recipe.specs.values())

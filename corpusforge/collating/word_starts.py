@@ -41,8 +41,8 @@ class WordFinder:
         pieces, model = _pieces(tokenizer), tokenizer.spec["model"]
         prefix = model.get("continuing_subword_prefix")
         self._has_false_spaces = bool(prefix or model.get("end_of_word_suffix"))
-        self._is_boundary = np.zeros(len(pieces), np.bool_)
-        self._is_boundary[_boundaries(tokenizer)] = True
+        self.is_boundary = np.zeros(len(pieces), np.bool_)
+        self.is_boundary[_boundaries(tokenizer)] = True
         self._scripts = np.array(list(map(_script_of, pieces)), np.uint8)
         self._lengths = np.array([len(piece) for piece in pieces])
         self._starts, self._data = offsets_of(self._lengths), np.frombuffer(b"".join(pieces), "u1")
@@ -73,11 +73,11 @@ class WordFinder:
         marks, has_doubt = _look_up(ids.values, self._heads, self._tails)
         if has_doubt:
             near = _near_doubt(marks)
-            texts, tokens = self._spell(ids.values[near], np.array([0, len(near)]))
+            texts, tokens = self.spell(ids.values[near], np.array([0, len(near)]))
             read = mark_words(texts, tokens, np.array([0, len(near)]), character_kinds()) & WORD
             marks[near] = np.where(marks[near] > WORD, read, marks[near])
         if segmenter:
-            texts, tokens = self._spell(*ids)
+            texts, tokens = self.spell(*ids)
             marks[0] = WORD
             join_words(tokens, segmenter.joined(cut_passages(texts)), marks)
         return marks
@@ -88,7 +88,7 @@ class WordFinder:
 
     def sentences_and_capitals(self, ids: Lists, by_line: bool) -> Bytes:
         """Return the marks SENTENCE, PARAGRAPH and CAPITALISED, as far as the ids show them."""
-        (texts, tokens), kinds = self._spell(*ids), character_kinds()
+        (texts, tokens), kinds = self.spell(*ids), character_kinds()
         marks, stops = mark_words(texts, tokens, ids.offsets, kinds), tokens.stops
         marks &= CAPITALISED
         if self._has_false_spaces:
@@ -99,13 +99,14 @@ class WordFinder:
             stops = stops - gaps.searchsorted(stops)
         positions, found = find_sentences(texts, kinds, by_line)
         marks[stops.searchsorted(positions - (texts.data[positions - 1] == 0x20), "right")] |= found
-        is_boundary = self._is_boundary[ids.values]
+        is_boundary = self.is_boundary[ids.values]
         opens_text = np.append(True, is_boundary)
         opens_text[ids.offsets] = True
         marks[opens_text[:-1] & ~is_boundary] |= SENTENCE | PARAGRAPH
         return marks
 
-    def _spell(self, ids: Ids, offsets: Int64s) -> tuple[Texts, Tokens]:
+    def spell(self, ids: Ids, offsets: Int64s) -> tuple[Texts, Tokens]:
+        """Return the text of each row, and where its tokens lie."""
         edges = offsets_of(self._lengths[ids])
         data = gather(self._data, self._starts[ids], self._lengths[ids]).tobytes()
         # A row may be cut inside a character. Each stray byte becomes one "?".

@@ -7,8 +7,8 @@ import numpy as np
 from corpusforge.inspection.chance import could_be
 from corpusforge.inspection.findings import Chart, Finding, in_words, judge, none_of, spread
 from corpusforge.inspection.sample import Sample, owners
-from corpusforge.inspection.selection import run_starts
 from corpusforge.kernels.arrays import Array, Int64s
+from corpusforge.objectives.corruptions.targets import run_starts
 from corpusforge.objectives.schema import holding
 from corpusforge.objectives.specs import Fates
 

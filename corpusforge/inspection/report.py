@@ -21,6 +21,7 @@ from corpusforge.inspection.selection import selection_findings
 from corpusforge.inspection.sources import source_findings, trace
 from corpusforge.inspection.split import split_findings
 from corpusforge.inspection.text_infilling import text_infilling_findings
+from corpusforge.inspection.unit_rates import unit_rate_findings
 from corpusforge.inspection.units import unit_findings
 from corpusforge.reading.dataset import Dataset
 from corpusforge.reading.folders import Folder
@@ -153,6 +154,8 @@ def _findings(sample: Sample, train: Sample | None) -> Iterator[Finding]:
     if corruption := sample.spec.corruption:
         if corruption.uses_select and sample.recipe.select and sample.has_targets:
             yield from selection_findings(sample, sample.recipe.select)
+        if sample.has_targets:
+            yield from unit_rate_findings(sample)
         if corruption.fates and sample.has_targets and corruption.objective != "seq2seq":
             yield from corruption_findings(sample, corruption.fates)
         if corruption.noise_rates:

@@ -17,9 +17,12 @@ from corpusforge.inspection.findings import (
     spread,
 )
 from corpusforge.inspection.sample import Sample, owners
-from corpusforge.kernels.arrays import Bools, Int64s, Lists
+from corpusforge.kernels.arrays import Array, Bools, Int64s, Lists
 from corpusforge.marks import ENTITY, IN_ENTITY, IN_PHRASE, PHRASE, WORD
-from corpusforge.objectives.selection import UNITS, Select, Unit
+from corpusforge.objectives.corruptions.targets import run_starts
+from corpusforge.objectives.schema import holding
+from corpusforge.objectives.selection import LONGEST_WORD, UNITS, Select, Unit
+from corpusforge.report.wording import counted
 
 CONTINUES: dict[Unit, int] = {"token": 0, "word": 0, "phrase": IN_PHRASE, "entity": IN_ENTITY}
 MARKS: dict[Unit, int] = {"phrase": PHRASE | IN_PHRASE, "entity": ENTITY | IN_ENTITY}
@@ -35,17 +38,12 @@ def stored_units(select: Select) -> list[Unit]:
     return select.stages[:1] if select.stages else [u for u in UNITS if u in select.units]
 
 
-def run_starts(positions: Lists) -> Bools:
-    """Return which targets start a run of neighbours: positions [3 4 9] give [1 0 1]."""
-    gaps = np.diff(positions.values.astype(np.int64), prepend=-2) != 1
-    return np.asarray(gaps | (np.diff(owners(positions), prepend=-1) != 0))
-
-
 def selection_findings(sample: Sample, select: Select) -> Iterator[Finding]:
     targets = _Targets(sample, select)
     yield from (targets.count(), targets.rate())
     if not sample.recipe.lacks_corruption:
         yield from (targets.places(), targets.spans())
+        yield from () if sample.weights is None else [targets.weights(sample.weights)]
     if select.shares:
         yield from targets.levels(select.shares)
     if targets.units != ["token"]:
@@ -59,8 +57,7 @@ class _Targets:
         self._marks = sample.columns["marks"].values
         self._marked = sum(MARKS.get(unit, 0) for unit in self.units)
         self._counts = np.diff(self._positions.offsets)
-        self._is_target = np.zeros(len(self._marks), np.bool_)
-        self._is_target[sample.targets] = True
+        self._is_weightless = ~holding(sample.ids, sample.has_weight)  # by row
         self._fewest, self._most = self._budgets()
 
     def _budgets(self) -> list[Int64s]:
@@ -74,6 +71,7 @@ class _Targets:
             "ceiling": [np.ceil(exact - 1e-9)] * 2,
         }[select.count]
         limit = np.minimum(free, select.cap) if select.cap else free
+        limit = np.where(self._is_weightless, np.minimum(limit, 1), limit)
         return [np.minimum(np.maximum(bound, 1), limit).astype(np.int64) for bound in bounds]
 
     def _cut(self, units: list[Unit]) -> tuple[Int64s, Int64s, Int64s, Int64s]:
@@ -88,17 +86,22 @@ class _Targets:
         starts = np.flatnonzero(opens)
         sizes, taken = (
             np.add.reduceat(flags, starts, dtype=np.int32)
-            for flags in (sample.is_selectable, self._is_target & sample.is_selectable)
+            for flags in (sample.is_selectable, sample.is_target & sample.is_selectable)
         )
         return starts, np.searchsorted(row_starts, starts, "right") - 1, sizes, taken
 
     def count(self) -> Finding:
         """Check each row's number of targets. It may fall short only if no other unit would fit."""
         sample, select, counts = self._sample, self._select, self._counts
-        faulty = (counts < 1) | (counts > self._most)
-        if (lacking := self._fewest - counts).max() > 0:
-            starts, rows, sizes, taken = self._cut(self.units)
+        faulty, lacking = (counts < 1) | (counts > self._most), self._lacking()
+        starts, rows, sizes, taken = self._cut(self.units)
+        may_exceed = select.long_units == "drawn" and self.units != ["token"] and not sample.reuse
+        if may_exceed:
+            is_alone = (taken == sizes) & (taken == counts[rows]) & (taken > 0)
+            faulty[rows[is_alone & (sizes <= min(LONGEST_WORD, select.cap or 2**31))]] = False
+        if lacking.max() > 0:
             fits = (taken == 0) & (sizes > 0) & (sizes <= lacking[rows])
+            fits &= np.logical_or.reduceat(sample.has_weight, starts)
             fits &= starts - sample.ids.offsets[rows] >= sample.reuse  # the last half fills up
             if select.shares:  # a phrase or entity that a row's edge cut is no unit
                 fits &= np.bitwise_or.reduceat(self._marks, starts) & self._marked == 0
@@ -106,6 +109,7 @@ class _Targets:
         whole = "a row" if select.count == "nearest" else "a row's text"
         promised = f"{select.rates[0] * 100:g}% of {whole}, at least 1"
         promised += f", at most {select.cap}" if select.cap else ""
+        promised += ", or one longer unit" if may_exceed and self._most.min() < LONGEST_WORD else ""
         check = none_of("targets per row", promised, faulty, sample.rows, "too many or too few")
         return replace(
             check,
@@ -113,6 +117,36 @@ class _Targets:
             values=check.values | spread(counts),
             chart=histogram("number of targets", counts, max(counts.max(), self._most.max())),
         )
+
+    def _lacking(self) -> Int64s:
+        """Return how far each row falls short of its budget, where nothing else explains that."""
+        sample, lacking = self._sample, self._fewest - self._counts
+        promises = sample.spec.corruption
+        if promises and promises.weighs and sample.recipe.lacks_corruption:
+            lacking[:] = 0  # any of its units may have weight 0
+        if promises and promises.denoising:
+            runs = sample.sums(run_starts(self._positions), self._positions)
+            lacking[runs == len(promises.denoising.sentinel_ids)] = 0
+        return np.asarray(lacking)
+
+    def weights(self, weights: Array) -> Finding:
+        """Check that no unit of weight 0 is a target, and that targets weigh as fresh ones do."""
+        sample = self._sample
+        starts, rows, _, taken = self._cut(self.units)
+        strays = (taken > 0) & ~np.logical_or.reduceat(sample.has_weight, starts)
+        faulty = (np.bincount(rows[strays], minlength=len(sample)) > 0) & ~self._is_weightless
+        if faulty.any():
+            return none_of("weights", "no unit of weight 0", faulty, sample.rows, "such a target")
+        usual = max(weights.sum() / sample.is_selectable.sum(), np.finfo(float).tiny)
+        both = self._positions, sample.fresh_positions
+        totals = [np.bincount(owners(p), weights[sample.places(p)], len(sample)) for p in both]
+        ours, fresh = (t.sum() / len(p.values) / usual for t, p in zip(totals, both, strict=True))
+        found = f"targets weigh {ours:.2f} times as much as the text"
+        if weightless := int(self._is_weightless.sum()):
+            found += f"; {counted(weightless, 'row')} with no weight got one target each"
+        values = {"ratio": float(ours), "fresh_ratio": float(fresh), "weightless_rows": weightless}
+        verdict = judge(could_be_alike(*totals))
+        return Finding("weights", verdict, found, f"as in a fresh draw: {fresh:.2f}", values)
 
     def rate(self) -> Finding:
         lengths, select = self._sample.lengths, self._select
@@ -171,7 +205,7 @@ class _Targets:
         promised = f"as in a fresh draw: {means[1]:.2f}"
         values = {"mean": means[0], "fresh_mean": means[1]}
         if span:
-            values["drawn_mean"] = sum(n * weight for n, weight in enumerate(span.weights, 1))
+            values["drawn_mean"] = span.drawn_mean
             promised += f" ({values['drawn_mean']:.2f} before spans meet or are cut)"
         labels = [*map(str, range(1, longest)), f"{longest}+"]
         chart = Chart(f"length in {_PLURALS[unit]}", "spans", labels, *(b.tolist() for b in bars))

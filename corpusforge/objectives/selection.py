@@ -79,6 +79,11 @@ class Span(Section):
         weights = list(map(weight_of, range(1, self.longest + 1)))
         return [weight / sum(weights) for weight in weights]
 
+    @property
+    def drawn_mean(self) -> float:
+        """The mean length in units, before spans meet or are cut."""
+        return sum(length * weight for length, weight in enumerate(self.weights, 1))
+
 
 Rate = Annotated[float, Field(gt=0, le=1)]
 
@@ -99,8 +104,8 @@ class Select(Section):
     phases: Annotated[list[Phase], Field(min_length=1)] | None = Field(None, exclude_if=not_)
     count: Literal["nearest", "unbiased", "ceiling"] = "nearest"
     cap: Annotated[int, Field(ge=1, le=65_535)] | None = None
-    weights: Weights | None = Field(None, exclude_if=not_)
-    long_units: Literal["drawn", "skipped"] = "skipped"
+    weights: Weights | None = Field(default=None, exclude_if=not_)
+    long_units: Literal["drawn", "skipped"] = "drawn"
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

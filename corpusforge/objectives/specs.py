@@ -149,6 +149,7 @@ class CorruptionSpec(Section):
     objective: Objective = "masked"
     roles: tuple[Role, ...] = ("mask",)
     uses_select: bool = True  # its targets are those that the recipe's `select` describes
+    weighs: bool = False  # it has its own `weigh`; a manifest fills this in
     highest_rate: float = 1.0
     fates: Fates | None = None
     spares_first: bool = False  # no segment's first token is a target

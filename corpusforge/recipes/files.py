@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from corpusforge.errors import CorpusforgeError
 from corpusforge.objectives.selection import Select, Span
 from corpusforge.recipes.kinds import CORRUPTIONS, ROW_BUILDERS, import_plugin
+from corpusforge.recipes.plugin_code import code_digest
 from corpusforge.recipes.recipe import Recipe, Train
 from corpusforge.section import BadKey, Kind, Section
 from corpusforge.storage.urls import local_path
@@ -91,6 +92,16 @@ def parse_setting(key: str, text: str) -> Any:
     return parse_yaml(text, f"the value of {key}")
 
 
+def read_keys(source: RecipeSource) -> tuple[str, dict[str, Any]]:
+    """Return what to call a recipe in messages, and its keys as they are written."""
+    if isinstance(source, Mapping):
+        return "dict", _unshared(dict(source))
+    name = os.fspath(source)
+    if not isinstance(written := parse_yaml(recipe_text(name), f"recipe {name}"), dict):
+        raise CorpusforgeError(f"recipe {name} has no keys; `corpusforge recipes bert` prints one")
+    return name, written
+
+
 def load_recipe(
     source: RecipeSource,
     settings: Mapping[str, Any] | None = None,
@@ -100,16 +111,10 @@ def load_recipe(
 
     A key without effect is refused. `asked` are the user's own settings, if a model gave the rest.
     """
-    if isinstance(source, Mapping):
-        name, written = "dict", dict(source)
-    else:
-        name = os.fspath(source)
-        written = parse_yaml(recipe_text(name), f"recipe {name}")
-    if not isinstance(written, dict):
-        raise CorpusforgeError(f"recipe {name} has no keys; `corpusforge recipes bert` prints one")
+    name, written = read_keys(source)
     fields = _with_settings(written, settings or {})
     try:
-        recipe = Recipe.model_validate(fields, context=import_plugin)
+        recipe = Recipe.model_validate(fields, context=_find_plugin)
     except ValidationError as error:
         problems = "; ".join(explain(problem) for problem in error.errors())
         raise CorpusforgeError(f"recipe {name}: {problems}") from None
@@ -144,8 +149,30 @@ def _with_settings(written: dict[str, Any], settings: Mapping[str, Any]) -> dict
 
 
 def _unshared(value: Any) -> Any:
-    """Return a copy in which aliases share nothing, or one setting would change two sections."""
+    """Return a copy in which aliases share nothing, or one setting would change two sections.
+
+    A class becomes the name of a plug-in, and a path a string.
+    """
+    if isinstance(value, type):
+        name = _ClassName(f"{value.__module__}:{value.__name__}")
+        name.plugin = value
+        return name
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
     return {k: _unshared(inner) for k, inner in value.items()} if isinstance(value, dict) else value
+
+
+class _ClassName(str):
+    """The kind of a plug-in that was given as a class."""
+
+    plugin: type
+
+
+def _find_plugin(kind: str) -> Any:
+    """Return the class that a user's recipe gives or names, as it is at this moment."""
+    found = kind.plugin if isinstance(kind, _ClassName) else import_plugin(kind)
+    if isinstance(found, type) and issubclass(found, Kind):
+        code_digest(found, afresh=True)
+    return found
 
 
 def leaves(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -195,7 +222,7 @@ def _is_left_over(key: str, value: Any, written: Mapping[str, Any]) -> bool:
         if bundled["model"] == written.get("model") and (key, value) in leaves(bundled):
             return True
     try:
-        before = Recipe.model_validate(written, context=import_plugin)
+        before = Recipe.model_validate(written, context=_find_plugin)
     except ValidationError:
         return False
     return all(key != idle for idle, _, _ in _idle_keys(before, written))

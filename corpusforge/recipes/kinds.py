@@ -164,8 +164,6 @@ def is_plugin(kind: str) -> bool:
 
 def import_plugin(kind: str) -> Any:
     module, _, name = kind.partition(":")
-    if module == "__main__":
-        raise ValueError(f"other processes cannot import {kind}: move the class to a module")
     try:
         return getattr(import_module(module), name)
     except ImportError as error:

@@ -3,19 +3,33 @@
 import ast
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 import xxhash
 
+from corpusforge.units.functions import fingerprint
 
-@cache  # a class stays what it was when it was imported, whatever becomes of its file
-def code_digest(plugin: type) -> str | None:
-    """Hash the class and all that it uses of its author's modules. None if it has no source.
+_KEPT = "__code_digest__"  # on the class, with which it travels to other processes
 
-    Comments, layout, paths and unrelated definitions do not count.
+
+def code_digest(plugin: type, afresh: bool = False) -> str:
+    """Hash the class and all that it uses of its author's code.
+
+    An imported class stays what it was, whatever becomes of its file. One from a notebook or a
+    function counts with the values that it reads, which may change: `afresh` looks at them again.
     """
+    is_imported, digest = vars(plugin).get(_KEPT, (False, ""))
+    if not digest or (afresh and not is_imported):
+        is_at_top = plugin.__module__ != "__main__" and "<locals>" not in plugin.__qualname__
+        source = _source_digest(plugin) if is_at_top else None
+        digest = source or fingerprint(plugin, plugin.__module__)
+        setattr(plugin, _KEPT, (bool(source), digest))
+    return str(digest)
+
+
+def _source_digest(plugin: type) -> str | None:
+    """Hash the source, if there is any. Comments, layout and unrelated definitions do not count."""
     name, seen = plugin.__qualname__.partition(".")[0], set[tuple[str, str]]()
     code = sorted(set(_code_behind(plugin.__module__, {name}, seen)))
     return xxhash.xxh3_64_hexdigest("\n".join(code).encode()) if code else None

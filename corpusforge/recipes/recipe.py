@@ -8,6 +8,8 @@ from pydantic import (
     Field,
     SerializeAsAny,
     ValidationError,
+    ValidationInfo,
+    field_validator,
     model_serializer,
     model_validator,
 )
@@ -17,7 +19,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.objectives.builder import RowBuilder
 from corpusforge.objectives.corruption import Corrupter, Corruption
 from corpusforge.objectives.corruptions.replace import Replace
-from corpusforge.objectives.corruptions.sentinels import WithSentinels
+from corpusforge.objectives.corruptions.sentinels import Sentinels, WithSentinels
 from corpusforge.objectives.selection import Select
 from corpusforge.objectives.specs import CorruptionSpec, Spec
 from corpusforge.objectives.tokens import TokenTable
@@ -273,6 +275,13 @@ class Recipe(Section):
             return {"window_tokens": 4 * _ROWS_IN_A_WINDOW * length} | fields
         return fields
 
+    @field_validator("corrupt")
+    @classmethod
+    def _give_select(cls, corrupt: Corruption, info: ValidationInfo) -> Corruption:
+        """Tell sentinels whether there is a `select`. Other kinds always use one, or never."""
+        select = info.data.get("select")
+        return corrupt.with_select(select) if isinstance(corrupt, Sentinels) else corrupt
+
     @model_serializer(mode="wrap")
     def _record_plugins(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
         fields = dump(self)
@@ -283,6 +292,8 @@ class Recipe(Section):
         for section, part, length in homes:
             if section and is_plugin(part.kind):
                 section |= record_of(part, length)
+                if isinstance(part, Corruption) and type(part).weigh is not Corruption.weigh:
+                    section["promises"]["weighs"] = True
         return fields
 
     @model_validator(mode="after")

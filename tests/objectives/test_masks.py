@@ -43,7 +43,8 @@ def test_rows_have_their_targets_split_80_10_10(recipe, length):
         if recipe == "roberta":
             assert abs(targets - 0.15 * (size - 1 - len(row["segment_lengths"]))) < 1
         else:
-            assert 1 <= targets <= max(1, round(0.15 * size))
+            is_one_word = row["target_positions"] in map(list, units(row))
+            assert 1 <= targets <= max(1, round(0.15 * size), 16 * is_one_word)
             short += targets < round(0.15 * size)
         counts.update(fates(folder, row))
     assert short == 0

@@ -231,7 +231,6 @@ def test_a_plugin_is_held_to_what_it_promises(tmp_path):
         ({"rows.kind": f"{__name__}:Wild"}, "must be a subclass of RowBuilder"),
         ({"rows.kind": f"{__name__}:Nothing"}, "has no class Nothing"),
         ({"rows.kind": "nowhere.at_all:Rows"}, "PYTHONPATH"),
-        ({"rows.kind": "__main__:Rows"}, "move the class to a module"),
         ({"rows.kind": f"{__name__}:Openings", "rows.reech": 1}, "unknown key rows.reech"),
     ],
 )

@@ -24,13 +24,13 @@ from tests.objectives.windows import FIRST_ID, ROLES
 SIZES = [1, 1, 2, 1, 3, 1, 1, 1, 2, 1] * 9  # of words: 126 tokens
 
 
-def draw(name, marks, rows, settings=None, stage=0, mark_type=np.uint8):
+def draw(name, marks, rows, settings=None, stage=0, mark_type=np.uint8, weights=None):
     """Targets for that many copies of [CLS] marks [SEP]."""
     recipe = load_recipe(name, settings)
     row = [ROLES["cls"], *range(FIRST_ID, FIRST_ID + len(marks)), ROLES["sep"]]
     ids = Lists(np.tile(np.array(row, np.uint16), rows), len(row) * np.arange(rows + 1))
     selectable = np.arange(1000) >= FIRST_ID
-    corrupter = recipe.corrupter(TokenTable(ROLES, selectable, selectable.astype(np.int64)))
+    corrupter = recipe.corrupter(TokenTable(ROLES, selectable, selectable * 1, weights))
     keys = RowKeys(np.full(rows, 7), np.arange(rows), np.zeros(rows, np.int64))
     all_marks = np.tile(np.array([WORD, *marks, WORD], mark_type), rows)
     segments = Lists(np.full(rows, len(row), np.uint16), np.arange(rows + 1))
@@ -133,9 +133,39 @@ def test_a_kind_that_a_row_lacks_passes_its_share_on():
 
 def test_an_entity_longer_than_the_budget_gives_way_to_other_words():
     entity = [WORD | ENTITY] + [WORD | IN_ENTITY] * 8
-    for row in draw("ernie", entity + [WORD] * 9, 100):
+    for row in draw("ernie", entity + [WORD] * 9, 100, {"select.long_units": "skipped"}):
         assert len(row["target_positions"]) == 3
         assert min(row["target_positions"]) > 9
+
+
+@pytest.mark.parametrize("recipe", ["bert-wwm", "albert", "spanbert", "ernie"])
+def test_a_word_longer_than_the_budget_is_taken_whole_when_it_is_drawn_first(recipe):
+    marks, long = marks_of([1, 1, 5, 1, 2, 1]), [3, 4, 5, 6, 7]
+    rows = [row["target_positions"] for row in draw(recipe, marks, 3000)]
+    assert_share(rows.count(long), len(rows), 1 / 6)
+    assert all(row == long or (len(row) == 2 and not {*row} & {*long}) for row in rows)
+    skipping = draw(recipe, marks, 3000, {"select.long_units": "skipped"})
+    for row, other in zip(rows, skipping, strict=True):
+        assert other["target_positions"] != long
+        assert row in (long, other["target_positions"]) or recipe == "ernie"  # see below
+
+
+@pytest.mark.parametrize(
+    ("recipe", "size", "settings"),
+    [("bert-wwm", 17, {}), ("bert-wwm", 9, {"select.cap": 8}), ("xlnet", 9, {"max_length": 32})],
+)
+def test_one_too_long_for_that_gives_some_of_its_tokens(recipe, size, settings):
+    marks = marks_of([1, size, *[1] * (29 - size)])
+    rows = [row["target_positions"] for row in draw(recipe, marks, 1000, settings)]
+    assert set(map(len, rows)) == {5} and set().union(*rows) == set(range(1, 31))
+
+
+def test_a_word_has_a_chance_though_entities_never_leave_room_for_it():
+    marks = [WORD | ENTITY] * 10 + marks_of([4, *[1] * 17])
+    rows = draw("ernie", marks, 2000, {"select.shares": {"entity": 0.4, "word": 0.6}})
+    rows = [set(row["target_positions"]) for row in rows]
+    assert set(map(len, rows)) == {5}
+    assert_share(sum(row >= {11, 12, 13, 14} for row in rows), len(rows), 1 / 28)
 
 
 @pytest.mark.parametrize("recipe", ["bert-wwm", "albert", "spanbert", "ernie"])
@@ -194,6 +224,9 @@ def test_the_budget_is_filled_without_splitting_a_word_that_fits(sizes, recipe):
     for row in draw(recipe, marks_of(sizes), 5):
         chosen = set(row["target_positions"])
         spare = budget - len(chosen)
+        if spare < 0:
+            assert sorted(chosen) in positions_of(sizes) and len(sizes) > 1
+            continue
         assert 0 <= spare < budget
         for word in map(set, positions_of(sizes)):
             assert (

@@ -26,8 +26,13 @@ class _Denoisers(NamedTuple):
     max_length: int
 
 
-def denoise(rows: Rows, tokens: TokenTable, draw: Draw, spec: Denoising) -> Rows:
-    """Return the input and the target of each row, under a denoiser that is drawn for the row."""
+def denoise(
+    rows: Rows, tokens: TokenTable, draw: Draw, spec: Denoising, positions: Lists | None = None
+) -> Rows:
+    """Return the input and the target of each row, under a denoiser that is drawn for the row.
+
+    Given the `positions` to hide, each run of them is a span. There must be sentinels for all.
+    """
     each = spec.denoisers
     ids = rows["input_ids"]
     markers = np.array([token for one in each for token in one.marker_ids], ids.values.dtype)
@@ -41,14 +46,14 @@ def denoise(rows: Rows, tokens: TokenTable, draw: Draw, spec: Denoising) -> Rows
         tokens.roles["end"],
         draw.max_length,
     )
-    inputs, targets, drawn = _denoise(ids, tokens.selectable.by_id, draw.keys, denoisers)
+    inputs, targets, drawn = _denoise(ids, tokens.selectable.by_id, draw.keys, denoisers, positions)
     columns = {"input_ids": inputs, "original_ids": ids, "decoder_ids": targets}
     return columns | ({"denoiser": drawn} if len(each) > 1 else {})
 
 
 @kernel
 def _denoise(
-    ids: Lists, selectable: Bools, keys: RowKeys, denoisers: _Denoisers
+    ids: Lists, selectable: Bools, keys: RowKeys, denoisers: _Denoisers, positions: Lists | None
 ) -> tuple[Lists, Lists, Bytes]:
     """Return each row's input, its target, and the number of the denoiser that it drew.
 
@@ -70,7 +75,9 @@ def _denoise(
         text = ids.values[ids.offsets[row] : ids.offsets[row + 1]]
         rate, mean_span = denoisers.rates[which], denoisers.mean_spans[which]
         room, length, taken = denoisers.max_length - 1 - (high - low), len(text), 1
-        if mean_span:
+        if positions is not None:
+            taken = _list_runs(positions, row, spans)
+        elif mean_span:
             taken, length = _draw_spans(
                 text, selectable, rate, mean_span, denoisers.ends_in_noise, room, spans, rng
             )
@@ -109,6 +116,18 @@ def _append(source: Array, start: int, stop: int, target: Array, place: int) -> 
     while start < stop:
         target[start + shift], start = source[start], start + 1
     return stop + shift
+
+
+@inline
+def _list_runs(positions: Lists, row: int, spans: Int64s) -> int:
+    """Put the runs of this row's positions into `spans`, last first, and return their count."""
+    count = 0
+    for target in range(positions.offsets[row + 1] - 1, positions.offsets[row] - 1, -1):
+        position = np.int64(positions.values[target])
+        if count == 0 or spans[count - 1, 0] != position + 1:
+            spans[count, 1], count = position + 1, count + 1
+        spans[count - 1, 0] = position
+    return count
 
 
 @inline

@@ -1,13 +1,19 @@
 """T5's span corruption, and UL2's mixture of denoisers."""
 
+import math
 from abc import abstractmethod
 from itertools import count, takewhile
 from typing import Annotated, Self
 
+import numpy as np
 from pydantic import Field
 
+from corpusforge.kernels.arrays import Lists, offsets_of
 from corpusforge.objectives.corruption import Corruption, Draw, Rows
 from corpusforge.objectives.corruptions.denoising import denoise
+from corpusforge.objectives.corruptions.targets import draw_targets, run_starts
+from corpusforge.objectives.schema import sums
+from corpusforge.objectives.selection import Select
 from corpusforge.objectives.specs import CorruptionSpec, Denoiser, Denoising, MeanSpan, NoiseRate
 from corpusforge.objectives.tokens import TokenTable
 from corpusforge.text.buffers import Texts
@@ -57,7 +63,7 @@ class WithSentinels(Corruption):
         found, needed = self._own_sentinels(tokenizer), self._needed(max_length)
         if needed > len(found):
             raise ValueError(
-                f"rows of {max_length:,} have up to {needed} spans, and tokenizer {tokenizer.name} "
+                f"rows of {max_length:,} have some {needed} spans, and tokenizer {tokenizer.name} "
                 f"has {len(found)} sentinels like {self.sentinel.replace('{}', '0')}: "
                 + (
                     "lower --max-length or the rate, or lengthen the spans"
@@ -66,21 +72,78 @@ class WithSentinels(Corruption):
                     "'[unused{}]'"
                 )
             )
-        return self.model_copy(update={"sentinel_ids": found[:needed]})
+        used = found if self.spec(max_length).uses_select else found[:needed]
+        return self.model_copy(update={"sentinel_ids": used})
 
     def apply(self, rows: Rows, tokens: TokenTable, draw: Draw) -> Rows:
         return denoise(rows, tokens, draw, self._denoising())
 
 
 class Sentinels(WithSentinels):
-    """A sentinel stands for each span, and the decoder writes the sentinels with their spans."""
+    """A sentinel stands for each span, and the decoder writes the sentinels with their spans.
+
+    The spans are T5's random ones, or else the runs of the targets of a recipe's `select`.
+    """
 
     rate: NoiseRate = 0.15
     mean_span: MeanSpan = 3.0
+    _select: Select | None = None
+
+    def with_select(self, select: Select | None) -> Self:
+        copy = self.model_copy()
+        copy._select = select
+        return copy
+
+    def idle_keys(self) -> dict[str, str]:
+        idle = {"rate": "select.rate takes its place", "mean_span": "select.span takes its place"}
+        return idle if self._select else {}
 
     def _denoising(self) -> Denoising:
-        denoiser = Denoiser(rate=self.rate, mean_span=self.mean_span)
-        return Denoising(denoisers=(denoiser,), sentinel_ids=self.sentinel_ids, ends_in_noise=True)
+        denoisers, ids = (Denoiser(rate=self.rate, mean_span=self.mean_span),), self.sentinel_ids
+        return Denoising(denoisers=denoisers, sentinel_ids=ids, ends_in_noise=not self._select)
+
+    def spec(self, max_length: int) -> CorruptionSpec:
+        if not self._select:
+            return super().spec(max_length)
+        # The rate at which `_needed` reaches the number of sentinels, if it ever does.
+        share = len(self.sentinel_ids) / self._spans_in_full_row(self._select, max_length)
+        highest = 0.5 - math.sqrt(0.25 - share) if 0 < share < 0.25 else 1.0
+        changes = {"uses_select": True, "highest_rate": highest}
+        return super().spec(max_length).model_copy(update=changes)
+
+    def source_length(self, max_length: int) -> int:
+        """With `select`, leave room for the end token even if every span is one token."""
+        return max_length - 1 if self._select else super().source_length(max_length)
+
+    def _spans_in_full_row(self, select: Select, max_length: int) -> float:
+        return self.source_length(max_length) / (select.span.drawn_mean if select.span else 1)
+
+    def _needed(self, max_length: int) -> int:
+        """With `select`, return the mean number of spans if every unit were one token."""
+        if not self._select:
+            return super()._needed(max_length)
+        rate = min(max(self._select.rates), 0.5)  # above which ever more of them touch
+        return math.ceil(self._spans_in_full_row(self._select, max_length) * rate * (1 - rate))
+
+    def apply(self, rows: Rows, tokens: TokenTable, draw: Draw) -> Rows:
+        if not self._select:
+            return super().apply(rows, tokens, draw)
+        targets = _within(len(self.sentinel_ids), draw_targets(rows, tokens, draw), draw)
+        return targets | denoise(rows, tokens, draw, self._denoising(), targets["target_positions"])
+
+
+def _within(most: int, targets: dict[str, Lists], draw: Draw) -> dict[str, Lists]:
+    """Return the targets, less random runs of them in any row that has over `most` runs."""
+    positions = targets["target_positions"]
+    if np.diff(positions.offsets).max(initial=0) <= most:
+        return targets
+    opens = Lists(run_starts(positions), positions.offsets)
+    kept, counts = Lists(np.ones_like(opens.values), opens.offsets), sums(opens)
+    for row in np.flatnonzero(counts > most).tolist():
+        ranks = draw.generator(row).permutation(counts[row])
+        kept.at(row)[:] = ranks[np.cumsum(opens.at(row)) - 1] < most
+    offsets = offsets_of(sums(kept))
+    return {name: Lists(column.values[kept.values], offsets) for name, column in targets.items()}
 
 
 class Mixture(WithSentinels):

@@ -73,6 +73,13 @@ def draw_targets(
     return {name: Lists(values[: offsets[-1]], offsets) for name, values in columns.items()}
 
 
+def run_starts(positions: Lists) -> Bools:
+    """Return which targets start a run of neighbours: positions [3 4 9] give [1 0 1]."""
+    starts = np.diff(positions.values.astype(np.int64), prepend=-2) != 1
+    starts[positions.offsets[positions.offsets < len(starts)]] = True
+    return np.asarray(starts)
+
+
 @kernel
 def _draw_targets(
     ids: Lists,
