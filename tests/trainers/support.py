@@ -184,6 +184,17 @@ def train_briefly(folders, run, keys=None, **options):
     return train(folders, run, settings=settings, **options)
 
 
+def two_stages(recipe, **second):
+    """Three steps of 8 short rows and three of 4 long ones, if the rows are full."""
+    return {
+        "sources": {"short": str(dataset(recipe)), "long": str(dataset(recipe, max_length=48))},
+        "stages": [
+            {"tokens": 800, "weights": {"short": 1}},
+            {"tokens": 600, "weights": {"long": 1}, "batch_size": 4} | second,
+        ],
+    }
+
+
 def mean_loss(objectives, batch, memory=None):
     """What a step would minimise, and the output."""
     inputs, counts, _ = objectives.prepare(batch)

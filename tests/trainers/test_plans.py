@@ -15,7 +15,7 @@ from corpusforge.trainers.data import Data
 from corpusforge.trainers.learner import Learner
 from corpusforge.trainers.pretraining import train
 from tests.building import made_up_texts, write_jsonl
-from tests.trainers.support import dataset, narrow, tokenizer_for, train_briefly
+from tests.trainers.support import dataset, narrow, tokenizer_for, train_briefly, two_stages
 from tests.trainers.test_runs_resume_exactly import interrupt, losses, train_until, weights
 
 pytestmark = pytest.mark.usefixtures("no_plots")
@@ -38,17 +38,6 @@ def rows_of(batches):
         for batch in batches
         for row in batch["input_ids"][0].split(batch["lengths"].tolist())
     ]
-
-
-def two_stages(recipe, **second):
-    """Three steps of 8 short rows and three of 4 long ones, if the rows are full."""
-    return {
-        "sources": {"short": str(dataset(recipe)), "long": str(dataset(recipe, max_length=48))},
-        "stages": [
-            {"tokens": 800, "weights": {"short": 1}},
-            {"tokens": 600, "weights": {"long": 1}, "batch_size": 4} | second,
-        ],
-    }
 
 
 def stop_at(step, *arguments, **options):

@@ -9,7 +9,14 @@ from corpusforge import CorpusforgeError
 from corpusforge.trainers.learner import Learner
 from corpusforge.trainers.logs import read_history
 from tests.torchrun import torchrun
-from tests.trainers.support import batches_of, dataset, learner_for, mean_loss, train_briefly
+from tests.trainers.support import (
+    batches_of,
+    dataset,
+    learner_for,
+    mean_loss,
+    train_briefly,
+    two_stages,
+)
 from tests.trainers.two_processes import KEYS
 
 pytestmark = pytest.mark.usefixtures("no_plots")
@@ -65,16 +72,17 @@ def test_stopped_and_resumed_equals_unbroken(recipe, tmp_path):
 
 
 def test_two_processes_equal_one_even_when_killed_and_resumed_on_one(tmp_path):
-    recipes = ["bert", "ernie2", "electra", "xlnet"]
-    jobs = [path for recipe in recipes for path in (dataset(recipe), tmp_path / recipe)]
+    (plan := tmp_path / "plan.json").write_text(json.dumps(two_stages("gpt2")))
+    recipes = {"plan": plan} | {r: dataset(r) for r in ("bert", "ernie2", "electra", "xlnet")}
+    jobs = [path for recipe, data in recipes.items() for path in (data, tmp_path / recipe)]
     result = torchrun("tests.trainers.two_processes", *jobs)
     assert "SIGKILL" in result.stderr, result.stderr
     assert result.stderr.count("on 2 × cpu") == len(recipes)
     assert (tmp_path / "xlnet" / CHECKPOINT).exists()
     train_briefly(dataset("xlnet"), tmp_path / "xlnet", KEYS, micro_batch=2)
-    for recipe in recipes:
+    for recipe, data in recipes.items():
         one, two = tmp_path / f"{recipe}-one", tmp_path / recipe
-        train_briefly(dataset(recipe), one, KEYS, micro_batch=2)
+        train_briefly(data, one, KEYS, micro_batch=2)
         torch.testing.assert_close(weights(two), weights(one), rtol=0, atol=1e-5)
         assert losses(two) == [pytest.approx(entry, abs=1e-4) for entry in losses(one)]
 
