@@ -18,7 +18,7 @@ _MOST_ROWS = 1024
 
 class _ReadRow(NamedTuple):
     is_sound: bool
-    can_move: bool  # two of its sentences are neighbours, and look different
+    can_move: bool  # two sentences that start in it are neighbours, and look different
     has_moved: bool
 
 
@@ -48,7 +48,8 @@ def _read(sample: Sample, row: int) -> _ReadRow:
     columns, mask = sample.columns, sample.tokens.roles["mask"]
     text, shown = columns["original_ids"].at(row), columns["input_ids"].at(row).tolist()
     is_special = ~sample.tokens.selectable.by_id[text] & (text != sample.unknown_id)
-    starts = (columns["marks"].at(row) & SENTENCE != 0) | is_special | np.roll(is_special, 1)
+    opens_sentence = (columns["marks"].at(row) & SENTENCE != 0) & ~is_special
+    starts = opens_sentence | is_special | np.roll(is_special, 1)
     masked, edges = text.copy(), np.union1d(0, np.flatnonzero(starts))
     masked[columns["target_positions"].at(row)] = mask
     parts = [part.tolist() for part in np.split(masked, edges[1:])]  # sentences and specials
@@ -60,7 +61,7 @@ def _read(sample: Sample, row: int) -> _ReadRow:
         and all(part in seen for part in kept)
         and Counter(chain(*(_gaps(part, mask) for part in parts))) <= Counter(_gaps(shown, mask))
     )
-    sentences = [part * (not is_special[edge]) for part, edge in zip(kept, edges, strict=True)]
+    sentences = [part if opens_sentence[edge] else "" for part, edge in zip(kept, edges, strict=True)]
     can_move = any(a + b != b + a for a, b in pairwise(sentences))
     return _ReadRow(is_sound, can_move, seen != "".join(kept))
 
