@@ -1,18 +1,21 @@
 """Tokens a second of one core, from files to tensors with fresh masks, beside the usual routes.
 
-    python -m benchmarks.reading CORPUS.jsonl[.gz] [--seconds 5] [--memory]
+    python -m benchmarks.reading CORPUS.jsonl[.gz] [--seconds 5] [--memory] [--sources 500]
 
 All read the same rows of 512 tokens in random order, in this process, at batch 256. Times are
 CPU seconds. litdata is measured if it is installed; it has no masks of its own.
+With --sources, it compares only one folder and a plan of so many folders of the same text.
 """
 
 import argparse
+import gzip
+import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
-from itertools import count
+from itertools import count, islice
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +23,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+import yaml
 
 import corpusforge
 from corpusforge.kernels.arrays import Lists, to_arrow
@@ -129,16 +133,62 @@ def peak_megabytes(folder: Path) -> float:
     return max(process.memory_info().rss for _ in batches) / 1e6
 
 
+def write_plan(corpus: str, recipe: str, sources: int, scratch: Path) -> tuple[Path, Path]:
+    """Return a folder of all the text, and a plan of three stages over folders of its parts."""
+    with (gzip.open if corpus.endswith(".gz") else open)(corpus, "rb") as file:
+        lines = file.readlines()
+    options = {"max_length": LENGTH, "workers": 1}
+    corpusforge.build(recipe, corpus, whole := scratch / recipe, **options)
+    folders = {f"part-{number}": str(scratch / f"{recipe}-{number}") for number in range(sources)}
+    for number, folder in enumerate(folders.values()):
+        (text := scratch / f"{number}.jsonl").write_bytes(b"".join(lines[number::sources]))
+        corpusforge.build(recipe, text, folder, **options)
+    stages = [{"tokens": "10B", "weights": dict.fromkeys(folders, 1)} for _ in range(3)]
+    (plan := scratch / f"{recipe}.yaml").write_text(yaml.dump({"sources": folders, "stages": stages}))
+    return whole, plan
+
+
+def seconds_to_first_batch(plan: Path, folder: Path) -> float:
+    """Imports and loading the kernels are left out, since one folder needs those too."""
+    next(iter(corpusforge.Loader(folder, BATCH, workers=0)))
+    start = time.process_time()
+    next(iter(corpusforge.Loader(plan, BATCH, workers=0)))
+    return time.process_time() - start
+
+
+def compare_sources(folder: Path, plan: Path, seconds: float) -> None:
+    logging.disable()  # each source warns that it repeats
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        wait = fresh.submit(seconds_to_first_batch, plan, folder).result()
+    for size in 32, BATCH:
+        speeds = []
+        for data, steps in (folder, 10**6), (plan, None):
+            batches = iter(corpusforge.Loader(data, size, steps=steps, workers=0))
+            for _ in islice(batches, 3 * len(corpusforge.load(folder)) // size):
+                pass  # so that every shard has been checked, and masks are drawn
+            speeds.append(tokens_per_second(partial(iter, batches), seconds) / 1e6)
+        one, many = speeds
+        print(f"| {folder.name} | {wait:.1f} | {size} | {one:.1f} | {many:.1f} | {many / one:.2f} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("corpus")
     parser.add_argument("--seconds", type=float, default=5, help="for each route")
     parser.add_argument("--memory", action="store_true", help="also read 4 and 40 copies")
+    parser.add_argument("--sources", type=int, help="mix so many folders")
     options = parser.parse_args()
     import torch
 
     torch.set_num_threads(1)
     with TemporaryDirectory() as scratch:
+        if options.sources:
+            print("| Recipe | First batch, s | Batch | One folder | The plan | Ratio |")
+            print("|---|--:|--:|--:|--:|--:|")
+            for recipe in "llama", "roberta":
+                written = write_plan(options.corpus, recipe, options.sources, Path(scratch))
+                compare_sources(*written, options.seconds)
+            return
         folder = build(options.corpus, Path(scratch, "built"))
         routes = [*our_routes(folder), *peer_routes(folder, Path(scratch))]
         speeds = {name: tokens_per_second(route, options.seconds) for name, route in routes}
