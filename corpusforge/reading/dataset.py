@@ -213,9 +213,14 @@ class Dataset(IndexedRows):
         return cast(Corrupter, self.recipe.corrupter(tokens))
 
     @property
+    def draws_masks(self) -> bool:
+        """Whether epochs after the first have masks of their own."""
+        return self._is_dynamic and bool(self._masked.any())
+
+    @property
     def missing_plugin(self) -> str | None:
         """The advice to give if later epochs need a plug-in that is missing, or else None."""
-        if not (self._is_dynamic and self._masked.any() and self.recipe.lacks_corruption):
+        if not (self.draws_masks and self.recipe.lacks_corruption):
             return None
         return (
             f"{self.name} has only its first epoch's masks without the plug-in "

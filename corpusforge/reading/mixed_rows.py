@@ -29,6 +29,7 @@ class MixedRows:
             self.pool_of[members] = len(self.pools)
             self._first_rows[members] = offsets_of(list(map(len, datasets)))[:-1]
             self.pools.append(Dataset.joined(datasets, mapped_shards))
+        self._redraws = np.array([pool.draws_masks for pool in self.pools])
 
     def require_vocabulary(self, model: Any) -> None:
         max(self.pools, key=lambda pool: pool.manifest.vocabulary_size).require_vocabulary(model)
@@ -50,7 +51,8 @@ class MixedRows:
             return pool.masked_rows(rows[own], picks[own, EPOCH], *masks(pool))
 
         # Rows of the first epoch are read apart, so they keep their stored masks in any company.
-        return read_in_groups(2 * pools + (picks[:, EPOCH] == 0), read_group)
+        are_stored = (picks[:, EPOCH] == 0) & self._redraws[pools]
+        return read_in_groups(2 * pools + are_stored, read_group)
 
     def lengths(self, picks: Picks) -> Int64s:
         (pools, rows), lengths = self._pooled(picks), np.empty(len(picks), np.int64)

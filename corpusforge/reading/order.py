@@ -27,13 +27,21 @@ class Order:
     def __len__(self) -> int:
         return int(self._firsts[-1])
 
-    def items(self, places: Int64s, epoch: int) -> Int64s:
-        """Return the items at these places of an epoch."""
-        places = self._in_stretches(places)
+    def items(self, places: Int64s, epochs: Int64s | int) -> Int64s:
+        """Return the items at these places of one epoch, or of epochs that ascend."""
+        places, epochs = self._in_stretches(places), np.full(len(places), epochs)
         if self._key is None:
             return places
-        _, bounds, firsts = self._shards_in(epoch)
-        return _locate(places, bounds, firsts, derive_key(self._key, epoch))
+        own = range(epochs[0], epochs[-1] + 1)
+        keys = np.array([derive_key(self._key, epoch) for epoch in own])[epochs - own.start]
+        if len(self._sizes) == 1:  # a small source, which may pass through many epochs
+            return _locate(places, self._firsts, self._firsts[:1], keys)
+        items = np.empty_like(places)
+        for epoch in own:
+            _, bounds, firsts = self._shards_in(epoch)
+            span = slice(*epochs.searchsorted([epoch, epoch + 1]))
+            items[span] = _locate(places[span], bounds, firsts, keys[span])
+        return items
 
     def next_group(self, place: int, epoch: int) -> list[int]:
         """Return the shards that this place's machine reads next in the epoch."""
@@ -61,8 +69,8 @@ class Order:
 
 
 @kernel
-def _locate(places: Int64s, bounds: Int64s, firsts: Int64s, key: int) -> Int64s:
-    """Return the item at each of these places of an epoch.
+def _locate(places: Int64s, bounds: Int64s, firsts: Int64s, keys: Int64s) -> Int64s:
+    """Return the item at each of these places of an epoch, shuffled by its key.
 
     The epoch's shard s has the places bounds[s]:bounds[s + 1], and items from firsts[s] on.
     """
@@ -70,7 +78,7 @@ def _locate(places: Int64s, bounds: Int64s, firsts: Int64s, key: int) -> Int64s:
     for index, place in enumerate(places):
         shard = (np.searchsorted(bounds, place, "right") - 1) // GROUP_SHARDS * GROUP_SHARDS
         low, high = bounds[shard], bounds[min(shard + GROUP_SHARDS, len(firsts))]
-        place = low + _permute(place - low, high - low, key + shard)
+        place = low + _permute(place - low, high - low, keys[index] + shard)
         while bounds[shard + 1] <= place:
             shard += 1
         items[index] = firsts[shard] + place - bounds[shard]

@@ -19,7 +19,7 @@ from corpusforge.simd import copy_from, pointer_to
 from corpusforge.store.files import map_arrow
 from corpusforge.store.manifest import Shard
 
-_TRUSTED_SECONDS = 0.1
+_TRUSTED_SECONDS = 0.5
 ShardLists = Sequence[tuple[Folder, Sequence[Shard]]]
 
 

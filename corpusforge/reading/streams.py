@@ -32,11 +32,7 @@ class RowStream:
     def take(self, start: int, count: int, epoch_size: int) -> tuple[Int64s, Int64s]:
         """Return the first row and the epoch of `count` items, in epochs of `epoch_size` items."""
         epochs, places = np.divmod(np.arange(start, start + count), epoch_size)
-        items = [
-            self._order.items(places[epochs == epoch], epoch)
-            for epoch in range(epochs[0], epochs[-1] + 1)
-        ]
-        return np.concatenate(items) * self._part.run_length, epochs
+        return self._order.items(places, epochs) * self._part.run_length, epochs
 
     def fetch_ahead(self, cursor: int, epoch_size: int, machines: range) -> None:
         """Begin to download the shards that these machines need next, after `cursor` items."""
