@@ -144,7 +144,9 @@ def write_plan(corpus: str, recipe: str, sources: int, scratch: Path) -> tuple[P
         (text := scratch / f"{number}.jsonl").write_bytes(b"".join(lines[number::sources]))
         corpusforge.build(recipe, text, folder, **options)
     stages = [{"tokens": "10B", "weights": dict.fromkeys(folders, 1)} for _ in range(3)]
-    (plan := scratch / f"{recipe}.yaml").write_text(yaml.dump({"sources": folders, "stages": stages}))
+    (plan := scratch / f"{recipe}.yaml").write_text(
+        yaml.dump({"sources": folders, "stages": stages})
+    )
     return whole, plan
 
 
@@ -168,7 +170,9 @@ def compare_sources(folder: Path, plan: Path, seconds: float) -> None:
                 pass  # so that every shard has been checked, and masks are drawn
             speeds.append(tokens_per_second(partial(iter, batches), seconds) / 1e6)
         one, many = speeds
-        print(f"| {folder.name} | {wait:.1f} | {size} | {one:.1f} | {many:.1f} | {many / one:.2f} |")
+        print(
+            f"| {folder.name} | {wait:.1f} | {size} | {one:.1f} | {many:.1f} | {many / one:.2f} |"
+        )
 
 
 def main() -> None:

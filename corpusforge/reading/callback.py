@@ -109,6 +109,10 @@ def _count_own_targets(model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     Some models divide by that, and BERT and many others take their own mean. Told the batch's own
     count, all give the mean, which `_weigh_loss` then gives its share.
     """
+    if "cu_seq_lens_q" in kwargs:  # whichever flash attention would read them
+        from corpusforge.batches.attention import refuse_replica
+
+        refuse_replica(model)
     if kwargs.get("labels") is None:
         return None
     is_diffusion = kwargs.keys() >= {"loss_weights", "noise_rate"}

@@ -6,7 +6,7 @@ A folder, or a list or mapping of folders, is a plan of one stage that has no en
 import logging
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from numbers import Real
 from typing import Any, NamedTuple
@@ -20,12 +20,14 @@ from corpusforge.reading.dataset import Dataset, open_dataset
 from corpusforge.reading.folders import widest_folder
 from corpusforge.reading.plan_file import WrittenPlan, is_plan, read_plan
 from corpusforge.reading.training_progress import Schedule
+from corpusforge.storage.threads import work_ahead
 from corpusforge.store.leaks import require_no_leak
 from corpusforge.store.side_files import WORDS
 
 Data = str | os.PathLike[str] | Dataset
 Weights = dict[int, Schedule]  # by the number of a source, or of a part
 SLACK = 1 + 1e-12  # so that rounding does not spoil a budget that fits exactly
+_OPENED_TOGETHER = 16
 
 
 class Source(NamedTuple):
@@ -126,7 +128,7 @@ class Plan:
 def _budget(tokens: float) -> str:
     if tokens < 1:
         return "leave more of it for that stage"
-    return f"give that stage at most {int(tokens * SLACK)} tokens"
+    return f"give that stage at most {int(round(tokens, 3))} tokens"
 
 
 def _unimax(tokens: float, weights: Array, rooms: Array) -> Array:
@@ -158,27 +160,35 @@ def open_plan(
             return sources
         plan = _of_written(read_plan(sources), split, options)  # type: ignore[arg-type]
     else:
-        plan = _of_folders(sources, temperature, lambda place: _open(place, split, options))
+        plan = _of_folders(sources, split, temperature, options)
     widest_folder([source.data.files for source in plan.sources])
     for part in plan.parts[1:]:
         _require_alike(plan.parts[0], part)
     return plan
 
 
-def _open(place: Any, split: str, options: Mapping[str, Any]) -> Dataset:
-    if not isinstance(place, str | os.PathLike | Dataset):
-        raise CorpusforgeError(
-            f"a source is a folder or a dataset from load(), not {place!r}: give one, a list of "
-            "those, a mapping of those to weights, or a plan"
-        )
-    return place if isinstance(place, Dataset) else open_dataset(place, split, **options)
+def _open(places: Collection[Any], split: str, options: Mapping[str, Any]) -> list[Dataset]:
+    """Open folders and take datasets as they are. Those at URLs wait for their stores together."""
+
+    def open_one(place: Any) -> Dataset:
+        if not isinstance(place, str | os.PathLike | Dataset):
+            raise CorpusforgeError(
+                f"a source is a folder or a dataset from load(), not {place!r}: give one, a list "
+                "of those, a mapping of those to weights, or a plan"
+            )
+        return place if isinstance(place, Dataset) else open_dataset(place, split, **options)
+
+    urls = sum(isinstance(place, str) and "://" in place for place in places)
+    return list(work_ahead(open_one, places, min(urls, _OPENED_TOGETHER) if urls > 1 else 0))
 
 
 def _by_size(sources: Sequence[Source], numbers: Sequence[int], power: float) -> Weights:
     return {number: sources[number].data.tokens ** power for number in numbers}
 
 
-def _of_folders(folders: Any, temperature: float | None, opener: Callable[[Any], Dataset]) -> Plan:
+def _of_folders(
+    folders: Any, split: str, temperature: float | None, options: Mapping[str, Any]
+) -> Plan:
     if temperature is not None and isinstance(folders, Mapping):
         raise CorpusforgeError(
             "give weights or a temperature, not both: name the sources in a list"
@@ -193,17 +203,16 @@ def _of_folders(folders: Any, temperature: float | None, opener: Callable[[Any],
                 f"the weight of {place} must be a number or a function of the step, not {weight!r}"
             )
     places = folders if isinstance(folders, Mapping | list | tuple) and folders else [folders]
-    sources = [Source(data.name, data) for data in map(opener, places)]
+    sources = [Source(data.name, data) for data in _open(places, split, options)]
     if isinstance(folders, Mapping):
         return Plan(sources, [Stage(None, dict(enumerate(folders.values())))])
     return Plan(sources, [Stage(None, _by_size(sources, range(len(sources)), power))])
 
 
 def _of_written(written: WrittenPlan, split: str, options: Mapping[str, Any]) -> Plan:
-    sources = [
-        Source(name, _open(own.folder, "train", options), own.max_epochs)
-        for name, own in written.sources.items()
-    ]
+    datasets = _open([own.folder for own in written.sources.values()], "train", options)
+    caps = [own.max_epochs for own in written.sources.values()]
+    sources = list(map(Source, written.sources, datasets, caps))
     if split != "train":
         held = [Source(n, d.of_split(split)) for n, d, _ in sources if split in d.manifest.counts]
         if not held:

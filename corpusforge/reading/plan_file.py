@@ -13,6 +13,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.recipes.files import explain, parse_yaml
 from corpusforge.section import Count, Section, Share
 from corpusforge.storage.location import locate
+from corpusforge.storage.urls import redact
 
 _UNITS = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "G": 10**9, "T": 10**12}
 _MOST_VALUES = 1_000_000
@@ -87,7 +88,7 @@ def is_plan(data: Any) -> bool:
     if isinstance(data, Mapping):
         return any(isinstance(data.get(key), Mapping | list) for key in WrittenPlan.model_fields)
     is_path = isinstance(data, str | os.PathLike)
-    return is_path and os.fspath(data).lower().endswith((".yaml", ".yml", ".json"))
+    return is_path and redact(os.fspath(data)).lower().endswith((".yaml", ".yml", ".json"))
 
 
 def read_plan(plan: str | os.PathLike[str] | Mapping[str, Any]) -> WrittenPlan:

@@ -25,8 +25,11 @@ _KEYS = {"step", "cursors", "data", "rate", "seed", "shuffle", "drop_last", "buc
 def saved_state(sampler: PlanSampler, place: Position) -> dict[str, Any]:
     """Return a run's state, as plain JSON."""
     begun = [period for period in sampler.periods if period.first < max(place.step, 1)]
+    into_run = place.step % sampler.run_length  # XLNet's cursors move only at the end of a run
+    ended = sampler.skip(place, place.step + sampler.run_length - into_run) if into_run else place
     return _settings(sampler) | {
         "step": place.step,
+        "drawn": ended.cursors.tolist(),
         "cursors": place.cursors.tolist(),
         "data": [part.fingerprint for part in sampler.plan.parts],
         "rate": _rates(sampler),
@@ -62,7 +65,8 @@ def places_after(state: State) -> dict[str, StreamPlace]:
     fresh = StreamPlace(state["seed"] if state["shuffle"] else None, state["machines"])
     last = state["periods"][-1]
     drops_to = last["batch_size"] if last["by_epoch"] and state["drop_last"] else 1
-    for name, cursor in zip(map(str, state["data"]), state["cursors"], strict=True):
+    drawn = state.get("drawn", state["cursors"])
+    for name, cursor in zip(map(str, state["data"]), drawn, strict=True):
         if cursor:
             places[name] = places.get(name, fresh)._replace(cursor=cursor, drops_to=drops_to)
     return places

@@ -45,12 +45,16 @@ def trace(
     split: str = "train",
     *,
     task: str | None = None,
+    batch_size: int | None = None,
+    seed: int = 0,
 ) -> list[Origin]:
     """Return the documents in a row, which is numbered as by `load`.
 
-    That is `batch.indices` for a folder, and `batch.positions` for a plan.
+    That is `batch.indices` for a folder, and `batch.positions` for a plan, given its loader's
+    `batch_size` and `seed`.
     """
-    data = data if isinstance(data, Dataset | PlanDataset) else load(data, split, task=task)
+    if not isinstance(data, Dataset | PlanDataset):
+        data = load(data, split, task=task, batch_size=batch_size, seed=seed)
     if not 0 <= row < len(data):
         raise CorpusforgeError(
             f"{data.name} has no {data.split} row {row}, only 0 to {len(data) - 1}"

@@ -200,3 +200,11 @@ def test_what_a_plan_decides_is_refused(options, message, tmp_path):
     with pytest.raises(CorpusforgeError, match=message):
         train(plan, tmp_path / "run", size="tiny", **options)
     assert not (tmp_path / "run").exists()
+
+
+def test_xlnet_goes_on_after_the_runs_of_rows_that_it_had_begun(tmp_path, learnt):
+    train_briefly(dataset("xlnet"), tmp_path / "1", {"steps": 2})
+    train_briefly(dataset("xlnet"), tmp_path / "2", {"steps": 2}, start=tmp_path / "1")
+    whole = list(Data([dataset("xlnet")]).training(8, 10, seed=0))
+    for ours, expected in zip(learnt, whole[:2] + whole[8:], strict=True):
+        assert torch.equal(ours["input_ids"], expected["input_ids"])
