@@ -61,7 +61,9 @@ def _read(sample: Sample, row: int) -> _ReadRow:
         and all(part in seen for part in kept)
         and Counter(chain(*(_gaps(part, mask) for part in parts))) <= Counter(_gaps(shown, mask))
     )
-    sentences = [part if opens_sentence[edge] else "" for part, edge in zip(kept, edges, strict=True)]
+    sentences = [
+        part if opens_sentence[edge] else "" for part, edge in zip(kept, edges, strict=True)
+    ]
     can_move = any(a + b != b + a for a, b in pairwise(sentences))
     return _ReadRow(is_sound, can_move, seen != "".join(kept))
 
