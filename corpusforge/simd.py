@@ -138,6 +138,38 @@ def add_ahead(
     return types.void(data, types.int64, target, types.int64, target.dtype), generate
 
 
+def row_adder(count: int, width: int) -> Any:
+    """Make a function that adds `count` rows of `width` int8 numbers, a multiple of 8, to int16s.
+
+    It takes (table, starts, first, target, place). The rows begin at the entries of `table` that
+    starts.flat[first:first + count] name, and their sum is added to target[place:place + width].
+    """
+    narrow, wide = (ir.VectorType(ir.IntType(bits), width) for bits in (8, 16))
+
+    @intrinsic  # type: ignore[untyped-decorator]
+    def add(typing_context: Any, table: Any, starts: Any, first: Any, target: Any, at: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            listed = _address(context, builder, signature.args[1:], arguments[1:])
+            total = wide(None)
+            for index in map(cgutils.int32_t, range(count)):
+                start = builder.load(builder.gep(listed, [index]))
+                address = _address(context, builder, signature.args, [arguments[0], start])
+                total = builder.add(total, builder.sext(_load(builder, address, narrow), wide))
+            into = _address(context, builder, signature.args[3:], arguments[3:])
+            # Eight at a time, since a read that straddles two recent writes has to wait for them.
+            for lane in range(0, width, 8):
+                lanes = ir.VectorType(cgutils.int32_t, 8)(list(range(lane, lane + 8)))
+                part = builder.shuffle_vector(total, total, lanes)
+                address = builder.gep(into, [cgutils.int32_t(lane)])
+                part = builder.add(part, _load(builder, address, part.type))
+                builder.store(part, builder.bitcast(address, part.type.as_pointer()), align=1)
+            return context.get_dummy_value()
+
+        return types.void(table, starts, types.int64, target, types.int64), generate
+
+    return add
+
+
 def _bit_counter(instruction: str, *flags: Any) -> Any:
     @intrinsic  # type: ignore[untyped-decorator]
     def count(typing_context: Any, bits: Any) -> Any:

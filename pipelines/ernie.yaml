@@ -7,9 +7,9 @@ validation: 0.01        # share of documents held out
 copies: 1               # each copy has new rows and masks
 masks: dynamic          # epoch 0 reads the stored masks; later epochs draw new ones
 
-text:                   # each is spacy:PIPELINE, jieba, field:NAME or terms:FILE
-  phrases: spacy:en_core_web_sm
-  entities: spacy:en_core_web_sm
+text:                   # each is learned:PIPELINE, spacy:PIPELINE, jieba, field:NAME or terms:FILE
+  phrases: learned:en_core_web_sm
+  entities: learned:en_core_web_sm
 
 rows:                   # [CLS] A [SEP] B [SEP]
   kind: next_sentence

@@ -7,6 +7,7 @@ from corpusforge.dedup.decontaminate import BenchmarkItems
 from corpusforge.dedup.initial_split import InitialSplit
 from corpusforge.engine.inputs.built import BuiltInput
 from corpusforge.engine.inputs.joined import Inputs, join_corpora
+from corpusforge.engine.inputs.learning import with_tagger
 from corpusforge.engine.inputs.raw import trusted_tokenizer
 from corpusforge.engine.plan import BuildPlan
 from corpusforge.errors import CorpusforgeError
@@ -50,7 +51,7 @@ def tokenise(plan: BuildPlan, runner: JobRunner) -> Tokenised:
 def _tokenise_with(tokenizer: Tokenizer, plan: BuildPlan, runner: JobRunner) -> Tokenised:
     # Benchmarks come first, since a mistake in them would cost all the work.
     items = plan.benchmarks.read(tokenizer, plan.recipe.text) if plan.benchmarks else None
-    share, members = plan.recipe.validation, plan.inputs.members
+    share, members = plan.recipe.validation, (with_tagger(m, runner) for m in plan.inputs.members)
     corpora, filled = zip(*(own.tokenise(tokenizer, share, runner) for own in members), strict=True)
     for name in plan.inputs.fields:
         if not any(name in fields for fields in filled):

@@ -42,7 +42,10 @@ _BY_NAME = PlainSerializer(str, return_type=str)
 SegmenterSource = Annotated[str, _source("r?jieba", "rjieba, jieba and a function"), _BY_NAME]
 UnitSource = Annotated[
     str,
-    _source("jieba|(spacy|field|terms):.+", "spacy:PIPELINE, jieba, field:NAME and terms:FILE"),
+    _source(
+        "jieba|(learned|spacy|field|terms):.+",
+        "learned:PIPELINE, spacy:PIPELINE, jieba, field:NAME and terms:FILE",
+    ),
     _BY_NAME,
 ]
 Roles = Annotated[dict[Role, str | None], AfterValidator(_check_roles)]
@@ -61,3 +64,9 @@ class Text(Section):
     dictionary: str | None = None
     phrases: UnitSource | None = None
     entities: UnitSource | None = None
+    sample_mb: Annotated[float, Field(gt=0, le=1000)] = 2.0  # that spaCy tags for `learned:`
+
+    def idle_keys(self) -> dict[str, str]:
+        if any((source or "").startswith("learned:") for source in (self.phrases, self.entities)):
+            return {}
+        return {"sample_mb": "no source of units is learned:PIPELINE"}

@@ -1,5 +1,6 @@
 """Add Chinese words, phrases and entities to the marks, from the sources that a recipe names."""
 
+from collections.abc import Iterable
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import xxhash
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.kernels.arrays import Bools, Bytes
+from corpusforge.kernels.arrays import Bools, Bytes, Int64s
 from corpusforge.kernels.bits import places_with
 from corpusforge.marks import ENTITY, IN_ENTITY, IN_PHRASE, PARAGRAPH, PHRASE, SENTENCE
 from corpusforge.text.buffers import Texts, Tokens
@@ -25,6 +26,7 @@ from corpusforge.units.passages import cut_at, cut_passages
 from corpusforge.units.placing import join_words, leftmost_longest, mark_units, split_words
 from corpusforge.units.resources import read_list, require_package
 from corpusforge.units.spacy_pipeline import load_pipeline
+from corpusforge.units.tagger import Tagger
 from corpusforge.units.terms import load_terms, read_terms
 
 _AS_WRITTEN = Folding()
@@ -34,12 +36,15 @@ _MARKS = {"phrases": (PHRASE, IN_PHRASE), "entities": (ENTITY, IN_ENTITY)}
 class Annotator:
     """Adds a recipe's Chinese words, phrases and entities to the marks. Threads may share it.
 
-    It is pickled as its options and its fingerprint.
+    A `learned:` source runs its spaCy pipeline on everything, unless a `tagger` stands in for it.
+    An annotator is pickled as its options, its tagger and its fingerprint.
     """
 
-    def __init__(self, options: Text, expected: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, options: Text, tagger: Tagger | None = None, expected: dict[str, str] | None = None
+    ) -> None:
         """Check the sources. A worker's copy is given the build's fingerprint as `expected`."""
-        self._options = options
+        self._options, self._tagger = options, tagger
         self._by_line = options.sentences == "lines"
         self._tagged = list(self._sources("jieba"))
         self._fields = self._sources("field")
@@ -68,7 +73,8 @@ class Annotator:
                     "line"
                 )
         # Only a loaded pipeline can say what it is able to find, so this one load is not put off.
-        names = self._sources("spacy")
+        self.to_learn: dict[str, str] = {} if tagger else self._sources("learned")
+        names = self._sources("spacy") | self.to_learn
         self._pipelines = {
             kind: load_pipeline(name, frozenset(k for k in names if names[k] == name))
             for kind, name in names.items()
@@ -82,7 +88,7 @@ class Annotator:
         self._differing = [key for key, value in (expected or {}).items() if found[key] != value]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Annotator, (self._options, self.fingerprint())
+        return Annotator, (self._options, self._tagger, self.fingerprint())
 
     def _sources(self, scheme: str) -> dict[str, str]:
         """Return what follows `scheme:`, for each kind of unit whose source starts with it."""
@@ -123,11 +129,7 @@ class Annotator:
         folding: Folding = _AS_WRITTEN,
     ) -> None:
         """Edit `marks`, in which words and sentences are already set."""
-        if self._differing:  # raised here, since an error while unpickling only kills the worker
-            raise CorpusforgeError(
-                f"a worker's {self._differing[0]} and the build's differ: give every machine the "
-                "same term lists, dictionary and analysers, and leave them unchanged while it runs"
-            )
+        self._require_same_sources()
         if not len(marks):
             return
         texts, kinds = records.texts, character_kinds()
@@ -139,6 +141,8 @@ class Annotator:
             kind: leftmost_longest(texts.data, spans, kinds)
             for kind, spans in {**self._given(records), **self._analyse(texts)}.items()
         }
+        if self._tagger:
+            found |= self._tagger.find(cut_passages(texts, self._by_line))
         for kind in self._fields:
             split_words(texts.data, tokens, found[kind], kinds, marks)
         for kind, spans in self._match(texts, pre_tokens, tokens, marks, joined, folding).items():
@@ -149,6 +153,20 @@ class Annotator:
                 split_words(texts.data, tokens, cutting, kinds, marks)
         for kind, spans in found.items():
             mark_units(tokens, spans, *_MARKS[kind], marks)
+
+    def teach(self, passages: Texts) -> dict[str, Spans]:
+        """Return spaCy's spans in some passages, for each kind of unit that is to be learned."""
+        self._require_same_sources()
+        found = self._run_spacy(self.to_learn, passages, np.array([0, len(passages.offsets) - 1]))
+        kinds = character_kinds()
+        return {kind: leftmost_longest(passages.data, found[kind], kinds) for kind in self.to_learn}
+
+    def _require_same_sources(self) -> None:
+        if self._differing:  # raised here, since an error while unpickling only kills the worker
+            raise CorpusforgeError(
+                f"a worker's {self._differing[0]} and the build's differ: give every machine the "
+                "same term lists, dictionary and analysers, and leave them unchanged while it runs"
+            )
 
     def _given(self, records: Records) -> dict[str, Spans]:
         for kind, field in self._fields.items():
@@ -165,9 +183,14 @@ class Annotator:
         passages = cut_passages(texts, self._by_line)
         tagged = load_tagger(self._dictionary).find(passages) if self._tagged else {}
         found |= {kind: tagged[kind] for kind in self._tagged}
-        for kind, pipeline in self._pipelines.items():
+        documents = np.searchsorted(passages.offsets, texts.offsets)
+        return found | self._run_spacy(self._pipelines, passages, documents)
+
+    def _run_spacy(self, kinds: Iterable[str], passages: Texts, groups: Int64s) -> dict[str, Spans]:
+        found: dict[str, Spans] = {}
+        for kind in kinds:
             if kind not in found:  # one pass may give both kinds
-                found |= pipeline.find(passages, np.searchsorted(passages.offsets, texts.offsets))
+                found |= self._pipelines[kind].find(passages, groups)
         return found
 
     def _match(
