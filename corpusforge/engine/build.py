@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from corpusforge.engine.choose import ChosenDocuments, choose_documents, ways_to_split
 from corpusforge.engine.identities import record_identities
+from corpusforge.engine.inputs.learning import with_tagger
 from corpusforge.engine.inputs.raw import trusted_tokenizer
 from corpusforge.engine.plan import BuildPlan, plan_build
 from corpusforge.engine.publish import make_manifest, renamed
@@ -187,7 +188,7 @@ def _repair(
     if parts := [file for file in damaged if isinstance(file, Part)]:
         tokenizer = trusted_tokenizer(plan.tokenizer, found.corpus, found.pair_corpora)
         for member in *plan.inputs.members, *plan.pair_inputs.values():
-            member.write_parts(tokenizer, plan.recipe.validation, runner)
+            with_tagger(member, runner).write_parts(tokenizer, plan.recipe.validation, runner)
         _replace_files(parts, workspace)
     if others := [file for file in damaged if not isinstance(file, Part)]:
         corpora = workspace.folder, found.corpus, found.pair_corpora

@@ -11,7 +11,7 @@ from corpusforge.storage.urls import local_path, redact
 from corpusforge.store.manifest import Corpus
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
-_UNIT_FILE = re.compile(r"(terms:|spacy:)(.+)", re.DOTALL)
+_UNIT_FILE = re.compile(r"(terms:|spacy:|learned:)(.+)", re.DOTALL)
 _LEAVES_THE_FOLDER = re.compile(r"/|~/|\.\./|file://|[A-Za-z]:[\\/]")
 
 

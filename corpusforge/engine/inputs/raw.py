@@ -9,7 +9,7 @@ from functools import cache, partial
 from itertools import chain, islice
 from math import ceil
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -92,6 +92,10 @@ class RawInput:
         names = {"inputs": {"__all__": {"name", "commit"}}, "skipped": True, "input_counts": True}
         return self.corpus.model_dump_json(exclude=names)  # type: ignore[arg-type]
 
+    def with_annotator(self, annotator: Annotator) -> Self:
+        length, needs = _size_jobs(self.sources, self.text, annotator)
+        return replace(self, annotator=annotator, length=length, needs=needs)
+
     def write_parts(
         self, tokenizer: Tokenizer, validation: float, runner: JobRunner
     ) -> list[_TokenisedSlice]:
@@ -134,7 +138,7 @@ class RawInput:
         self._require_same_in_store(runner.pool.executor)
         broken = list(islice(chain.from_iterable(r.broken for r in results), LISTED_BROKEN))
         parts = [result.file for result in results]
-        notes = [_IDS_DIFFER] if tokenizer.by_library else []
+        notes = self.corpus.notes + ([_IDS_DIFFER] if tokenizer.by_library else [])
         counts = _count_by_input(self.corpus.input_counts, results)
         corpus = self.corpus.model_copy(
             update={"parts": parts, "broken": broken, "input_counts": counts, "notes": notes}
@@ -193,17 +197,7 @@ def open_raw_input(
     """List and checksum these inputs, and settle the size of their slices."""
     annotator, spread = Annotator(text), partial(on_workers, executor)
     sources = open_sources(inputs, input, annotator.span_fields, fields, spread=spread)
-    usual = _SLOW_SLICE_BYTES if annotator.is_slow else SLICE_BYTES
-    length = min(max(sources.text_size // _WANTED_SLICES, usual), _MOST_GROWTH * usual)
-    needs = tokenising_needs(annotator.holds_gil, annotator.is_slow)
-    needs = needs._replace(
-        memory=needs.memory + long_text_memory(length - usual, _is_analysed(text))
-    )
-    if sources.are_files and all(
-        not (url := item.location.stored.url) or url.startswith(OBJECT_STORES)
-        for item in sources.inputs
-    ):  # other inputs may be known to this process alone
-        needs = needs._replace(seconds=sources.size / _BYTES_A_SECOND)
+    length, needs = _size_jobs(sources, text, annotator)
     versions = {path: _version(path) for path in sources.paths}
     blank = cache(InputCounts)  # one for each argument, however many files it names
     corpus = Corpus(
@@ -216,6 +210,22 @@ def open_raw_input(
         fields=list(fields),
     )
     return RawInput(name, sources, text, annotator, length, needs, versions, corpus)
+
+
+def _size_jobs(sources: Sources, text: Text, annotator: Annotator) -> tuple[int, Resources]:
+    """Return the bytes of text in a slice, and what a worker needs to tokenise one."""
+    usual = _SLOW_SLICE_BYTES if annotator.is_slow else SLICE_BYTES
+    length = min(max(sources.text_size // _WANTED_SLICES, usual), _MOST_GROWTH * usual)
+    needs = tokenising_needs(annotator.holds_gil, annotator.is_slow)
+    needs = needs._replace(
+        memory=needs.memory + long_text_memory(length - usual, _is_analysed(text))
+    )
+    if sources.are_files and all(
+        not (url := item.location.stored.url) or url.startswith(OBJECT_STORES)
+        for item in sources.inputs
+    ):  # other inputs may be known to this process alone
+        needs = needs._replace(seconds=sources.size / _BYTES_A_SECOND)
+    return length, needs
 
 
 def trusted_tokenizer(tokenizer: Tokenizer, corpus: Corpus, pairs: dict[str, Corpus]) -> Tokenizer:
