@@ -1,5 +1,6 @@
 """A user's own function as the segmenter, or as the source of phrases or entities."""
 
+import dis
 import operator
 import pickle
 import threading
@@ -139,7 +140,9 @@ def _members(kind: type) -> Iterator[Any]:
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+    """Yield the global names that the code reads, and not those of attributes."""
+    steps = dis.get_instructions(code)
+    yield from (step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
     for constant in code.co_consts:
         yield from _names_in(constant) if isinstance(constant, CodeType) else ()
 
