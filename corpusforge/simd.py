@@ -141,18 +141,20 @@ def add_ahead(
 def row_adder(count: int, width: int) -> Any:
     """Make a function that adds `count` rows of `width` int8 numbers, a multiple of 8, to int16s.
 
-    It takes (table, starts, first, target, place). The rows begin at the entries of `table` that
-    starts.flat[first:first + count] name, and their sum is added to target[place:place + width].
+    It takes (table, starts, column, target, place). The rows begin at the entries of `table` that
+    starts[:count, column] name, and their sum is added to target[place:place + width].
     """
     narrow, wide = (ir.VectorType(ir.IntType(bits), width) for bits in (8, 16))
 
     @intrinsic  # type: ignore[untyped-decorator]
-    def add(typing_context: Any, table: Any, starts: Any, first: Any, target: Any, at: Any) -> Any:
+    def add(typing_context: Any, table: Any, starts: Any, column: Any, target: Any, at: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            listed = _address(context, builder, signature.args[1:], arguments[1:])
-            total = wide(None)
-            for index in map(cgutils.int32_t, range(count)):
-                start = builder.load(builder.gep(listed, [index]))
+            listed, total = context.make_array(starts)(context, builder, arguments[1]), wide(None)
+            for row in map(cgutils.intp_t, range(count)):
+                place = [row, arguments[2]]
+                start = builder.load(
+                    cgutils.get_item_pointer(context, builder, starts, listed, place)
+                )
                 address = _address(context, builder, signature.args, [arguments[0], start])
                 total = builder.add(total, builder.sext(_load(builder, address, narrow), wide))
             into = _address(context, builder, signature.args[3:], arguments[3:])

@@ -10,6 +10,7 @@ from corpusforge.section import Section, Share
 
 Role = Literal["cls", "sep", "mask", "pad", "start", "end"]
 _OPTIONAL = ("start", "end")
+_SAMPLE_MB = 2.0
 
 
 class Function(str):
@@ -64,9 +65,10 @@ class Text(Section):
     dictionary: str | None = None
     phrases: UnitSource | None = None
     entities: UnitSource | None = None
-    sample_mb: Annotated[float, Field(gt=0, le=1000)] = 2.0  # that spaCy tags for `learned:`
+    sample_mb: Annotated[float, Field(gt=0, le=1000)] = _SAMPLE_MB  # for `learned:` sources
 
     def idle_keys(self) -> dict[str, str]:
-        if any((source or "").startswith("learned:") for source in (self.phrases, self.entities)):
+        learns = any((own or "").startswith("learned:") for own in (self.phrases, self.entities))
+        if learns or self.sample_mb == _SAMPLE_MB:  # which every manifest's recipe has
             return {}
         return {"sample_mb": "no source of units is learned:PIPELINE"}

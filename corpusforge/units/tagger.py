@@ -1,30 +1,32 @@
 """A small tagger that learns to imitate a slow one, such as spaCy, and then runs in a kernel.
 
 It is an averaged perceptron (Collins, 2002). Each feature of a word has a row of weights, which
-votes on the tags of that word and of the two on each side. All arithmetic is on integers, so
+votes on the tags of that word and its neighbours. All arithmetic is on integers, so
 every machine learns the same weights and finds the same spans.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 
 from corpusforge.jit import inline, kernel
-from corpusforge.kernels.arrays import Array, Bytes, Int32s, Int64s, UInt64s
-from corpusforge.kernels.bits import SPARE
+from corpusforge.kernels.arrays import Array, Bytes, Int32s, Int64s
+from corpusforge.kernels.bits import SPARE, places_with
 from corpusforge.kernels.randomness import generator, permutation
 from corpusforge.simd import row_adder
 from corpusforge.text.buffers import Texts
 from corpusforge.text.characters import Kinds, character_kinds
 from corpusforge.text.records import Spans
-from corpusforge.units.word_features import FEATURES, ROWS, find_features
+from corpusforge.units.word_features import FEATURES, KEYS, ROWS, find_features
 from corpusforge.units.word_spans import WordSpans, find_words
 
-_FIRST, _INSIDE, _LAST, _ALONE, _OUTSIDE = range(5)  # a word's tag: its place in a unit
+# A word's tag is its place in a unit. The bit _FIRST begins one, and the bit _LAST ends one.
+_INSIDE, _FIRST, _LAST, _ALONE, _OUTSIDE = range(5)
 _TAGS = 4  # that have weights, since _OUTSIDE always scores 0
 _LANES = 2 * _TAGS  # the scores of one word, for two kinds of unit
-_REACH = 2  # words on each side
-_WIDTH = (2 * _REACH + 1) * _LANES  # of a row of weights
+_BEFORE, _AFTER = 1, 2  # the neighbours on whose tags a word votes
+_WIDTH = (_BEFORE + 1 + _AFTER) * _LANES  # of a row of weights: half of a cache line
 _EPOCHS = 6
 _MARGIN = 30  # by which the right tag must win in training
 _HEAVIEST = 127  # so that a weight is one byte, and all of them stay in the cache
@@ -37,10 +39,10 @@ class _Passage(NamedTuple):
     """Holds what is known of each word of the passage that is being tagged."""
 
     words: WordSpans
-    keys: UInt64s  # for `find_features`
-    rows: Int32s  # where the weights of each of its features start
-    scores: Array  # _LANES for each word, and for _REACH more at each end
-    ways: Bytes  # its best tag if no unit stays open after it, and if one does
+    keys: Array  # for `find_features`
+    rows: Int32s  # by feature: where its weights start
+    scores: Array  # _LANES for each word, and for the votes beyond each end
+    ways: Bytes  # its best tag if no unit stays open after it, plus 16 times the best if one does
     tags: Bytes
 
     @classmethod
@@ -48,10 +50,10 @@ class _Passage(NamedTuple):
         size = SPARE + np.diff(passages.offsets).max(initial=0)
         return cls(
             WordSpans(np.empty(size, np.int32), np.empty(size, np.int32)),
-            np.empty((size, 2), np.uint64),
-            np.empty((size, FEATURES), np.int32),
+            np.zeros((KEYS, size), np.uint32),
+            np.empty((FEATURES, size), np.int32),
             np.empty(size * _LANES, np.int16),
-            np.empty((size, 2), np.uint8),
+            np.empty(size, np.uint8),
             np.empty(size, np.uint8),
         )
 
@@ -76,11 +78,14 @@ class Tagger(NamedTuple):
 
     def find(self, passages: Texts) -> dict[str, Spans]:
         """Return the spans of each kind of unit, in order and disjoint."""
-        # Room that is never written takes no memory.
-        edges = np.empty((len(self.units), 2, passages.offsets[-1] + 1), np.int64)
         room = _Passage.for_any_of(passages)
-        counts = _tag(passages, self.weights, edges, character_kinds(), room)
-        return {u: Spans(*edges[n, :, : counts[n]]) for n, u in enumerate(self.units)}
+        weights = np.frombuffer(pa.allocate_buffer(len(self.weights)), np.int8)
+        weights[:] = self.weights  # now aligned, so that no row straddles two cache lines
+        edges = _tag(passages, weights, len(self.units), character_kinds(), room)
+        return {
+            unit: Spans(places_with(own, _FIRST), places_with(own, _LAST))
+            for unit, own in zip(self.units, edges, strict=True)
+        }
 
 
 def agreement(found: Spans, wanted: Spans) -> float:
@@ -99,22 +104,17 @@ def _number_bytes(spans: Spans, size: int) -> Int32s:
 
 
 @kernel
-def _tag(passages: Texts, weights: Array, edges: Int64s, kinds: Kinds, own: _Passage) -> Int64s:
-    """Write the starts and stops of each kind of unit into `edges`, and return their numbers."""
-    counts = np.zeros(len(edges), np.int64)
+def _tag(passages: Texts, weights: Array, units: int, kinds: Kinds, own: _Passage) -> Bytes:
+    """Return for each kind of unit a flag on each byte: _FIRST where one starts, _LAST after it."""
+    edges = np.zeros((units, passages.offsets[-1] + 1), np.uint8)
     for passage in range(len(passages.offsets) - 1):
         words = _score(passages, passage, weights, kinds, own)
-        for unit in range(len(edges)):
+        for unit in range(units):
             _decode(words, unit, own)
-            starts, stops, count = edges[unit, 0], edges[unit, 1], np.uint64(counts[unit])
-            start = 0
-            for word in range(words):  # writing too often costs less than a branch
-                tag = own.tags[word]
-                start = start if _continues(tag) else own.words.starts[word]
-                starts[count], stops[count] = start, own.words.stops[word]
-                count += np.uint64((tag == _LAST) | (tag == _ALONE))
-            counts[unit] = count
-    return counts
+            for word in range(words):
+                edges[unit, np.uint32(own.words.starts[word])] |= own.tags[word] & _FIRST
+                edges[unit, np.uint32(own.words.stops[word])] = own.tags[word] & _LAST
+    return edges
 
 
 @kernel
@@ -143,8 +143,10 @@ def _train(
             _decode(words, unit, own)
             for word in range(words):
                 if right[word] != own.tags[word]:
-                    _nudge(weights, timed, step, own.rows[:words], word, unit, right[word], 1)
-                    _nudge(weights, timed, step, own.rows[:words], word, unit, own.tags[word], -1)
+                    _nudge(weights, timed, step, own.rows[:, :words], word, unit, right[word], 1)
+                    _nudge(
+                        weights, timed, step, own.rows[:, :words], word, unit, own.tags[word], -1
+                    )
 
 
 @inline
@@ -165,9 +167,9 @@ def _nudge(
     """Change all the weights that vote on this tag of this word."""
     if tag == _OUTSIDE:
         return
-    for voter in range(max(0, word - _REACH), min(len(rows), word + _REACH + 1)):
+    for voter in range(max(0, word - _AFTER), min(rows.shape[1], word + _BEFORE + 1)):
         for feature in range(FEATURES):
-            at = rows[voter, feature] + _lane(word - voter, unit) + tag
+            at = rows[feature, voter] + _lane(word - voter, unit) + tag
             if abs(weights[at] + by) <= _HEAVIEST:
                 weights[at] += by
                 timed[at] += by * step
@@ -176,7 +178,7 @@ def _nudge(
 @inline
 def _lane(word: int, unit: int) -> int:
     """Return where a word's scores start for a kind of unit. In a row, its own word is number 0."""
-    return (word + _REACH) * _LANES + unit * _TAGS
+    return (word + _BEFORE) * _LANES + unit * _TAGS
 
 
 @inline
@@ -185,10 +187,10 @@ def _score(passages: Texts, passage: int, weights: Array, kinds: Kinds, own: _Pa
     data, stop = passages.data, passages.offsets[passage + 1]
     words = find_words(data, passages.offsets[passage], stop, kinds, own.words)
     find_features(data, own.words, words, kinds, own.keys, own.rows, _WIDTH)
-    for lane in range(_lane(words + _REACH, 0)):
+    for lane in range(_lane(words + _AFTER, 0)):
         own.scores[lane] = 0
     for word in range(words):
-        _add_votes(weights, own.rows, word * FEATURES, own.scores, word * _LANES)
+        _add_votes(weights, own.rows, word, own.scores, word * _LANES)
     return words
 
 
@@ -207,15 +209,10 @@ def _decode(words: int, unit: int, own: _Passage) -> None:
         last = opened + scores[np.uint64(at + _LAST)]
         alone = closed + scores[np.uint64(at + _ALONE)]
         apart = max(closed, alone)
-        # _ALONE is one below _OUTSIDE and _LAST two, and _INSIDE is one above _FIRST.
-        own.ways[word, 0] = _OUTSIDE - max(int(alone > closed), 2 * int(last > apart))
-        own.ways[word, 1] = _FIRST + int(inside > first)
+        ending = _OUTSIDE - max(int(alone > closed), 2 * int(last > apart))  # or _ALONE, or _LAST
+        own.ways[word] = ending | _FIRST * int(first >= inside) << 4
         closed, opened = max(apart, last), max(first, inside)
-    tag = _OUTSIDE
+    shift = 0
     for word in range(words - 1, -1, -1):
-        own.tags[word] = tag = own.ways[np.uint64(word), np.uint64(_continues(tag))]
-
-
-@inline
-def _continues(tag: int) -> bool:
-    return (tag == _INSIDE) | (tag == _LAST)
+        own.tags[np.uint64(word)] = tag = own.ways[np.uint64(word)] >> shift & 0xF
+        shift = 4 * int(tag | _LAST == _LAST)  # _INSIDE and _LAST follow an open unit

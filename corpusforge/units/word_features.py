@@ -1,4 +1,4 @@
-"""What the learned tagger knows of a word: ten features, each hashed to a row of its weights.
+"""What the learned tagger knows of a word: eight features, each hashed to a row of its weights.
 
 No feature belongs to one language. In a script without spaces, each character is a word.
 """
@@ -6,8 +6,7 @@ No feature belongs to one language. In a script without spaces, each character i
 import numpy as np
 
 from corpusforge.jit import inline
-from corpusforge.kernels.arrays import Bytes, Int32s, UInt64s
-from corpusforge.kernels.hashing import place_among
+from corpusforge.kernels.arrays import Array, Bytes, Int32s
 from corpusforge.kernels.randomness import GOLDEN
 from corpusforge.text.buffers import eight_bytes
 from corpusforge.text.characters import (
@@ -23,43 +22,57 @@ from corpusforge.text.characters import (
 )
 from corpusforge.units.word_spans import WordSpans
 
-FEATURES = 10
+KEYS = 6
+_NOTHING, _SPELLING, _SHAPE, _LENGTH, _LAST_TWO, _LAST_THREE = range(KEYS)
+# Each feature joins a key of the word before, two of the word itself, and one of the word after.
+_RECIPES = np.array(
+    [
+        (_NOTHING, _SPELLING, _NOTHING, _NOTHING),
+        (_NOTHING, _LENGTH, _SHAPE, _NOTHING),
+        (_NOTHING, _LAST_TWO, _SHAPE, _NOTHING),
+        (_NOTHING, _LAST_THREE, _NOTHING, _NOTHING),
+        (_NOTHING, _SPELLING, _NOTHING, _SPELLING),
+        (_NOTHING, _SPELLING, _NOTHING, _SHAPE),
+        (_SHAPE, _SPELLING, _NOTHING, _NOTHING),
+        (_SHAPE, _SHAPE, _NOTHING, _SHAPE),
+    ]
+)
+FEATURES = len(_RECIPES)
 ROWS = 1 << 16
-_SPELLING, _SHAPE = range(2)  # the columns of `keys`
 _LONG = 5  # bytes, from which on words count as equally long
+_BLOCK = 32  # words that vector instructions hash at once
+_FACTORS = tuple(np.uint32(mix) for mix in (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F))
 
 
 @inline
 def find_features(
-    data: Bytes, words: WordSpans, count: int, kinds: Kinds, keys: UInt64s, rows: Int32s, width: int
+    data: Bytes, words: WordSpans, count: int, kinds: Kinds, keys: Array, rows: Int32s, width: int
 ) -> None:
-    """Set rows[word] to where its features' weights start, in a table with rows of this `width`.
+    """Set rows[feature, word] to where its weights start, in a table with rows of this `width`.
 
-    Six features describe the word alone, and four join it with its neighbours. `keys` is room
-    for two numbers of each word, with a blank pair at each end.
+    `keys` is zeroed room for KEYS numbers of each word, and a blank word at each end.
     """
-    for end in 0, count + 1:
-        keys[end, _SPELLING] = keys[end, _SHAPE] = 0
     for word in range(count):
         start, stop = words.starts[word], words.stops[word]
         code = code_at(data, start)
-        is_spaced = word + 1 == count or words.starts[word + 1] > stop
-        spelling = keys[word + 1, _SPELLING] = _spelling(data, start, stop, code, kinds)
-        shape = keys[word + 1, _SHAPE] = _shape(data, stop, code, is_spaced, kinds)
+        is_spaced = (word + 1 == count) | (words.starts[word + 1] > stop)
         letter = min(utf8_width(code), 2)  # the bytes of one, for the word's endings
-        rows[word, 0] = _row(0, spelling) * width
-        rows[word, 1] = _row(1, _both(spelling, shape)) * width
-        rows[word, 2] = _row(2, _both(shape, np.uint64(min(stop - start, _LONG)))) * width
-        rows[word, 3] = _row(3, _both(shape, _ending(data, start, stop, 2 * letter))) * width
-        rows[word, 4] = _row(4, _ending(data, start, stop, 3 * letter)) * width
-        rows[word, 5] = _row(5, np.uint64(code)) * width
-    for word in range(count):
-        spelling, shape = keys[word + 1, _SPELLING], keys[word + 1, _SHAPE]
-        left, right = keys[word, _SHAPE], keys[word + 2, _SHAPE]
-        rows[word, 6] = _row(6, _both(spelling, keys[word + 2, _SPELLING])) * width
-        rows[word, 7] = _row(7, _both(spelling, right)) * width
-        rows[word, 8] = _row(8, _both(spelling, left)) * width
-        rows[word, 9] = _row(9, _both(_both(left, shape), right)) * width
+        keys[_SPELLING, word + 1] = _hashed(_spelling(data, start, stop, code, kinds))
+        keys[_SHAPE, word + 1] = _hashed(_shape(data, stop, code, is_spaced, kinds))
+        keys[_LENGTH, word + 1] = min(stop - start, _LONG)
+        keys[_LAST_TWO, word + 1] = _ending(data, start, stop, 2 * letter)
+        keys[_LAST_THREE, word + 1] = _hashed(_ending(data, start, stop, 3 * letter))
+    keys[_SPELLING, count + 1] = keys[_SHAPE, count + 1] = 0
+    for feature in range(FEATURES):
+        left, own, other, right = _RECIPES[feature]
+        for word in range(-(-count // _BLOCK) * _BLOCK):
+            state = np.uint32(
+                keys[left, word] * _FACTORS[0]
+                + keys[own, word + 1] * _FACTORS[1]
+                + keys[other, word + 1] * _FACTORS[2]
+                + (keys[right, word + 2] + feature) * _FACTORS[3]
+            )
+            rows[feature, word] = (state >> 16) * width
 
 
 @inline
@@ -70,7 +83,7 @@ def _spelling(data: Bytes, start: int, stop: int, code: int, kinds: Kinds) -> np
     """
     initial = code & 0x1F if kinds[np.uint64(code)] & (UPPER | LOWER) else code
     rest = eight_bytes(data, start + utf8_width(code), stop)
-    return _both(rest, np.uint64(initial << 16 | stop - start))
+    return rest * GOLDEN + np.uint64(initial << 16 | stop - start)
 
 
 @inline
@@ -91,11 +104,5 @@ def _ending(data: Bytes, start: int, stop: int, size: int) -> np.uint64:
 
 
 @inline
-def _both(one: np.uint64, other: np.uint64) -> np.uint64:
-    state = one * GOLDEN
-    return (state ^ state >> np.uint64(32)) + other
-
-
-@inline
-def _row(feature: int, key: np.uint64) -> int:
-    return int(np.int64(place_among((key + np.uint64(feature << 56)) * GOLDEN, ROWS)))
+def _hashed(key: np.uint64) -> np.uint64:
+    return key * GOLDEN >> np.uint64(32)
