@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from corpusforge.dedup.decontaminate import BenchmarkItems
 from corpusforge.dedup.initial_split import InitialSplit
+from corpusforge.dedup.items import BenchmarkItems
 from corpusforge.engine.inputs.built import BuiltInput
 from corpusforge.engine.inputs.joined import Inputs, join_corpora
 from corpusforge.engine.inputs.learning import with_tagger
@@ -50,7 +50,8 @@ def tokenise(plan: BuildPlan, runner: JobRunner) -> Tokenised:
 
 def _tokenise_with(tokenizer: Tokenizer, plan: BuildPlan, runner: JobRunner) -> Tokenised:
     # Benchmarks come first, since a mistake in them would cost all the work.
-    items = plan.benchmarks.read(tokenizer, plan.recipe.text) if plan.benchmarks else None
+    longest = runner.pool.budget.longest
+    items = plan.benchmarks.read(tokenizer, plan.recipe.text, longest) if plan.benchmarks else None
     share, members = plan.recipe.validation, (with_tagger(m, runner) for m in plan.inputs.members)
     corpora, filled = zip(*(own.tokenise(tokenizer, share, runner) for own in members), strict=True)
     for name in plan.inputs.fields:
