@@ -15,7 +15,7 @@ import psutil
 from corpusforge.bench.probe import Probe
 from corpusforge.bench.stopwatch import Stopwatch
 from corpusforge.engine.build import build
-from corpusforge.reading.dataset import open_dataset
+from corpusforge.reading.dataset import open_split
 from corpusforge.recipes.files import load_recipe
 from corpusforge.storage.location import locate
 from corpusforge.store.manifest import Manifest, is_built
@@ -110,7 +110,7 @@ def _run(
 
 
 def _reading_speed(folder: Path, manifest: Manifest) -> float:
-    data = open_dataset(folder)
+    data = open_split(folder)
     data.set_epoch(1)
     size = min(len(data), 256, max(1, _BATCH_TOKENS // manifest.recipe.max_length))
     rng, tokens = np.random.default_rng(0), 0

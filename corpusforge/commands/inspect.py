@@ -78,11 +78,11 @@ def _show_row(
     from corpusforge.inspection.decoding import decode
     from corpusforge.inspection.printing import print_row
     from corpusforge.inspection.sample import Sample
-    from corpusforge.reading.dataset import open_dataset
+    from corpusforge.reading.dataset import open_split
     from corpusforge.reading.tracing import trace
     from corpusforge.report.terminal import console
 
-    data = open_dataset(folder, split, task=task, plugins=plugins)
+    data = open_split(folder, split, task=task, plugins=plugins)
     if data.tasks[1:]:
         raise CorpusforgeError(
             f"each task numbers its own rows: give --task {' or '.join(data.tasks)}"

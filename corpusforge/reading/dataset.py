@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from corpusforge.kernels.arrays import Array, Columns, Int64s
 from corpusforge.objectives.corruption import Corrupter, RowKeys, restore
 from corpusforge.objectives.schema import RowValidator
 from corpusforge.objectives.tokens import TokenTable
-from corpusforge.reading.checks import require_choice, require_counts
 from corpusforge.reading.examples import Example, as_columns
 from corpusforge.reading.folders import Folder
 from corpusforge.reading.rows import ShardRows
@@ -40,27 +39,19 @@ _FETCHER = "torch.utils.data._utils.fetch"
 Indices = Sequence[int] | Array
 
 
-def open_dataset(
+def open_split(
     folder: str | os.PathLike[str],
     split: str = "train",
     *,
-    model: Any = None,
     task: str | None = None,
     rate: Schedule | None = None,
-    batching: Literal["padded", "packed", "flat"] = "padded",
-    isolate_documents: bool | None = None,
-    local_attention: int | None = None,
+    options: BatchOptions = BatchOptions(),  # noqa: B008
     plugins: Sequence[type] = (),
     cache: str | os.PathLike[str] | None = None,
     cache_bytes: int = CACHE_BYTES,
 ) -> "Dataset":
-    """Open one split of a built folder or its URL, with the options of `corpusforge.load`."""
-    require_choice("batching", batching, ("padded", "packed", "flat"))
-    require_counts(2, local_attention=local_attention)
-    traits = None if model is None else traits_of(model)
-    options = BatchOptions(batching, isolate_documents, local_attention, model=traits)
+    """Open one split of a built folder or its URL, and warn if it lacks a plug-in."""
     data = Dataset(Folder(folder, cache, cache_bytes), split, task, rate, options, plugins)
-    data.require_vocabulary(model)
     if data.missing_plugin:
         logging.getLogger("corpusforge").warning(data.missing_plugin)
     return data

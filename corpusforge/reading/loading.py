@@ -4,8 +4,11 @@ import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from corpusforge.batches.batcher import BatchOptions
+from corpusforge.batches.models import traits_of
 from corpusforge.errors import CorpusforgeError
-from corpusforge.reading.dataset import Dataset, open_dataset
+from corpusforge.reading.checks import require_choice, require_counts
+from corpusforge.reading.dataset import Dataset, open_split
 from corpusforge.reading.plan import Sources, open_plan
 from corpusforge.reading.plan_dataset import PlanDataset
 from corpusforge.reading.plan_file import is_plan
@@ -33,11 +36,12 @@ def load(
 
     `batch_size` and `seed` give the order of a plan's rows. docs/reading.md has the options.
     """
+    require_choice("batching", batching, ("padded", "packed", "flat"))
+    require_counts(2, local_attention=local_attention)
+    traits = None if model is None else traits_of(model)
     options: dict[str, Any] = {
         "task": task,
-        "batching": batching,
-        "isolate_documents": isolate_documents,
-        "local_attention": local_attention,
+        "options": BatchOptions(batching, isolate_documents, local_attention, model=traits),
         "plugins": plugins,
         "cache": cache,
         "cache_bytes": cache_bytes,
@@ -46,6 +50,7 @@ def load(
         return PlanDataset(open_plan(folder, split, **options), batch_size, seed, rate, model)
     if batch_size or seed:
         raise CorpusforgeError("a folder's rows have no order: leave out batch_size and seed")
-    data = open_dataset(folder, split, model=model, rate=rate, **options)
+    data = open_split(folder, split, rate=rate, **options)
+    data.require_vocabulary(model)
     data.progress.now()  # to make its shared memory before any worker starts
     return data

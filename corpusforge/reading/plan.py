@@ -16,7 +16,7 @@ import numpy as np
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array
 from corpusforge.kernels.randomness import derive_key
-from corpusforge.reading.dataset import Dataset, open_dataset
+from corpusforge.reading.dataset import Dataset, open_split
 from corpusforge.reading.folders import widest_folder
 from corpusforge.reading.plan_file import WrittenPlan, is_plan, read_plan
 from corpusforge.reading.training_progress import Schedule
@@ -149,7 +149,7 @@ Sources = Data | Sequence[Data] | Mapping[Any, Any] | Plan
 def open_plan(
     sources: Sources, split: str = "train", *, temperature: float | None = None, **options: Any
 ) -> Plan:
-    """Open a plan's file or mapping, or else folders as a plan. `options` are those of `load`.
+    """Open a plan's file or mapping, or else folders as a plan. `options` are for `open_split`.
 
     Outside training, a plan is one stage over those of its sources that have the split.
     """
@@ -176,7 +176,7 @@ def _open(places: Collection[Any], split: str, options: Mapping[str, Any]) -> li
                 f"a source is a folder or a dataset from load(), not {place!r}: give one, a list "
                 "of those, a mapping of those to weights, or a plan"
             )
-        return place if isinstance(place, Dataset) else open_dataset(place, split, **options)
+        return place if isinstance(place, Dataset) else open_split(place, split, **options)
 
     urls = sum(isinstance(place, str) and "://" in place for place in places)
     return list(work_ahead(open_one, places, min(urls, _OPENED_TOGETHER) if urls > 1 else 0))

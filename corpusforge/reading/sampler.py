@@ -96,6 +96,11 @@ class PlanSampler:
         self.seed, self.shuffle, self.machines = int(seed), shuffle, int(machines)
         self.begin_after(earlier)
         self.set_periods(lay_out(plan, batch_size, self.may_go_by_epoch))
+        if steps and steps > len(self):
+            raise CorpusforgeError(
+                f"the plan has {len(self):,} steps, not {steps:,}: leave steps out, or give a "
+                "stage more tokens"
+            )
         if isinstance(self._mixers[0], WeightedMixer):
             self._mixers[0].shares(0)  # to refuse bad weights now
 
@@ -105,28 +110,23 @@ class PlanSampler:
         self._streams = [RowStream(p, earlier.get(str(p.fingerprint), fresh)) for p in plan.parts]
         origin = np.array([stream.origin for stream in self._streams])
         self.earlier, self.start = earlier, Position(0, origin)
-        self.may_go_by_epoch = not (
-            plan.trains and (plan.has_end or plan.sources[1:] or any(origin))
-        )
+        is_mixed = plan.has_end or len(plan.sources) > 1 or origin.any()
+        self.may_go_by_epoch = not (plan.trains and is_mixed)
 
     def set_periods(self, periods: list[Period]) -> None:
+        """Lay the run out over these periods, and forget the positions that were known."""
         for period in periods:
             if period.batch_size % self.machines:
                 raise CorpusforgeError(
                     f"batch_size {period.batch_size} must be a multiple of machines"
                 )
-        if self._steps and self._steps > periods[-1].stop:
-            raise CorpusforgeError(
-                f"the plan has {periods[-1].stop:,} steps, not {self._steps:,}: leave steps out, "
-                "or give a stage more tokens"
-            )
         self.periods, self._mixers = periods, list(map(self._mixer_of, periods))
         self._known, self._resumed = [self.start], self.start
         self.epoch_steps = self._mixers[-1].batches * self.run_length
         # The length of the whole run, or None if each loop reads one epoch.
         self.stop = self._steps or (self._epochs and self._epochs * self.epoch_steps)
         if self.plan.has_end:
-            self.stop = self.stop or int(periods[-1].stop)
+            self.stop = int(min(self.stop or np.inf, periods[-1].stop))
 
     def __len__(self) -> int:
         return self.stop or self.epoch_steps
@@ -176,10 +176,9 @@ class PlanSampler:
             index, chunk = self._index_at(place.step), self.chunk_of(place.step)
             period, end = self.periods[index], chunk.stop
             if not (self._sorts or self._mixers[index].follows_steps):
-                ahead = min(
-                    _ROWS_OF_A_PART * len(period.weights) // period.batch_size, _MOST_BATCHES
-                )
-                end = int(min(end + ahead * self.run_length, period.stop, max(stop, end)))
+                batches = _ROWS_OF_A_PART * len(period.weights) // period.batch_size
+                ahead = min(batches, _MOST_BATCHES) * self.run_length
+                end = int(min(end + ahead, period.stop, max(stop, end)))
             # A bucket may reach past the last step, where a weight need not be defined.
             starts = np.minimum(np.arange(chunk.start, end, self.run_length), stop - 1)
             draws, cursors = self._draw(index, self._going_on(place), starts)

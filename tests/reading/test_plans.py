@@ -15,7 +15,7 @@ from corpusforge import CorpusforgeError, load, trace
 from corpusforge.cli import app
 from corpusforge.reading.plan import open_plan
 from corpusforge.reading.sampler import PART, PlanSampler
-from tests.building import built
+from tests.building import ROOT, built
 from tests.reading.support import global_batches, loader, many_shards, rows_in, with_shards
 
 
@@ -198,6 +198,12 @@ def test_a_plan_resumes_at_every_step(options):
         assert traced(batches, step // 2) == [pick[:2] for pick in unbroken[step // 2]]
 
 
+def test_a_plan_that_steps_cut_short_resumes_in_its_first_stage():
+    unbroken = picks_of(loader(three_stages(), 4))
+    state = state_at(2, three_stages(), steps=4)
+    assert picks_of(resumed(state, three_stages(), steps=len(unbroken) - 1)) == unbroken[2:-1]
+
+
 def test_runs_of_rows_are_whole_in_every_stage():
     sources = {
         name: many_shards("xlnet", n, **{"rows.run_length": 4})
@@ -289,6 +295,36 @@ def test_folders_resume_with_new_weights_and_sources(before, batching):
     own = [pick for picks in read for pick in picks if pick[0] == str(b)]
     epochs = Counter(epoch for *_, epoch in own)
     assert len(set(own)) == len(own) and {epochs[n] for n in range(3)} <= {28, 30}
+
+
+@pytest.mark.parametrize(
+    ("batching", "cursors", "rows"),
+    [
+        (
+            "padded",
+            [35, 13, 20, 17, 16, 30, 9],
+            [[1, 10, 8, 0], [32, 22, 43, 28], [29, 18, 21, 23]],
+        ),
+        (
+            "bucketed",
+            [31, 9, 20, 17, 12, 30, 9],
+            [[1, 10, 8, 8], [32, 43, 22, 28], [18, 29, 23, 21]],
+        ),
+    ],
+)
+def test_a_released_mixture_s_state_resumes_on_the_rows_that_release_read(batching, cursors, rows):
+    stored = ROOT / "tests/stored/version-1"
+    states = json.loads((stored / "states.json").read_text())
+    first, second = states["bert-wwm"]["state"], states["ernie2"]["state"]
+    state = first | {"step": 35, "cursors": cursors, "bucketing": batching == "bucketed"}
+    state |= {
+        "data": first["data"] + second["data"],
+        "weights": [0.3] + [0.7] * 6,
+        "rate": [None] * 7,
+    }
+    sources = {stored / "bert-wwm": 0.3, stored / "ernie2": 0.7}
+    batches = resumed(state, sources, steps=40, batching=batching)
+    assert [batch.indices.tolist() for batch in islice(batches, 3)] == rows
 
 
 def test_trace_is_true_or_silent_about_steps_that_other_functions_weighed():
