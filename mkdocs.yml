@@ -40,6 +40,6 @@ nav:
       - duplicates.md
       - inspecting.md
       - clusters.md
-  - Using it: [reading.md, export.md, training.md, finetuning.md]
+  - Using it: [reading.md, plans.md, export.md, training.md, finetuning.md]
   - Reference: [commands.md, api.md, recipes.md, recipe-keys.md, format.md, glossary.md]
   - The project: [performance.md, accuracy.md, CHANGELOG.md, CONTRIBUTING.md, architecture.md]

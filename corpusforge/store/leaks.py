@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, permutations, product, starmap
+from itertools import chain, permutations, product
 
 import numpy as np
 
@@ -44,7 +44,8 @@ def require_no_leak(folders: Mapping[str, tuple[Manifest, Location]]) -> None:
     for own in members:
         cut = own.manifest.recipe.input.documents, own.manifest.side_file(TOKENIZER).xxh3_128
         alike[cut if own in known else own].append(own)
-    for one, other in chain.from_iterable(starmap(product, permutations(alike.values(), 2))):
+    pairs = (product(ones, others) for ones, others in permutations(alike.values(), 2))
+    for one, other in chain.from_iterable(pairs):
         if (
             one.shares_input(other)
             and "validation" in one.manifest.counts
