@@ -61,6 +61,9 @@ def _pickled_class(kind: type) -> Any:
         return kind.__qualname__
     from loky.backend.reduction import dumps
 
+    for base in kind.__mro__:
+        if isinstance(base, _KindType):  # pydantic keeps all locals of a function that defines one
+            base.__pydantic_parent_namespace__ = None  # type: ignore[attr-defined]
     return pickle.loads, (bytes(dumps(kind)),)
 
 

@@ -289,8 +289,8 @@ def select_tokens(
         taken, exhausted = take_units(level, marks, state, share, left, order, weighing, rng)
         left -= taken
         owed = share - taken if exhausted else 0.0
-    end = len(marks) if left else 0
-    listed = list_long_units(_whole_units(selection), marks, state, 0, end, budget, order)
+    end, short = len(marks) if left else 0, budget if left < budget else 0  # a row needs a target
+    listed = list_long_units(_whole_units(selection), marks, state, 0, end, short, order)
     _take_listed(selection.spanning, order[:listed], min(left, listed), state, rng)
     return budget - left + min(left, listed)
 
@@ -318,11 +318,12 @@ def _take_long_unit(
     index, room = _level_holding(selection, held), float(budget)
     for earlier in range(index if selection.shares[index] else 0):
         room -= selection.shares[earlier] * budget
-    chosen = _level(selection, index).chosen
-    if cost <= room + 1e-9 or cost == free or chosen == CHOSEN:
+    level = _level(selection, index)
+    is_cut = level.needs != 0 and held & level.needs == 0  # so that its level will never draw it
+    if (cost <= room + 1e-9 and not is_cut) or budget < cost == free or level.chosen == CHOSEN:
         return 0
     if cost <= most:
-        choose(state, start, stop, chosen)
+        choose(state, start, stop, level.chosen)
         return cost
     listed = list_long_units(whole, marks, state, start, stop, budget, order)
     _take_listed(selection.spanning, order[:listed], budget, state, rng)
@@ -360,10 +361,12 @@ def _take_any_spans(
 
 @inline
 def _level_holding(selection: Selection, held: int) -> int:
-    """Return the last level that needs one of the marks `held`, or the first that needs none."""
-    found, index = -1, 0
+    """Return the last level with one of the marks `held`, or else the first that needs none."""
+    found, index, coarser = -1, 0, 0
     while selection.needs[index]:
-        found = index if held & selection.needs[index] else found
+        # Of a unit that the row's edge has cut, only the marks that continue it may be left.
+        own = selection.needs[index] | selection.joins[index] & ~coarser
+        found, coarser = index if held & own else found, selection.joins[index]
         index += 1
     return index if found < 0 else found
 

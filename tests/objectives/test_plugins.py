@@ -20,6 +20,7 @@ from corpusforge.plugins import (
     Draft,
     Fates,
     Lists,
+    Replace,
     RowBuilder,
     RowSpec,
     draw_targets,
@@ -57,6 +58,15 @@ def test_the_example_gives_the_same_bytes_on_threads_and_on_ray(swaps, cluster, 
     assert len(one) > 2
     assert shard_bytes(build(tmp_path, SWAPS, "two", workers=2)) == one
     assert shard_bytes(build(tmp_path, SWAPS, "ray", executor="ray")) == one
+
+
+def test_a_class_that_no_node_can_import_is_sent_to_ray(swaps, cluster, tmp_path):  # noqa: F811
+    class Odd(Replace):
+        def weigh(self, rows, tokens):
+            return rows["input_ids"].values % 2
+
+    here = shard_bytes(build(tmp_path, {"corrupt.kind": Odd}, "here"))
+    assert shard_bytes(build(tmp_path, {"corrupt.kind": Odd}, "ray", executor="ray")) == here
 
 
 def test_a_folder_is_used_without_importing_what_it_names(swaps, tmp_path):

@@ -160,6 +160,13 @@ def test_one_too_long_for_that_gives_some_of_its_tokens(recipe, size, settings):
     assert set(map(len, rows)) == {5} and set().union(*rows) == set(range(1, 31))
 
 
+def test_a_phrase_that_the_rows_edge_has_cut_is_drawn_as_a_phrase():
+    rows = draw("ernie", [WORD | IN_PHRASE] * 2 + [WORD] * 15, 1000)
+    taken = [row for row in rows if 2 in row["target_positions"]]
+    assert_share(len(taken), len(rows), 1 / 16)
+    assert {UNITS[row["target_units"][0]] for row in taken} == {"phrase"}
+
+
 def test_a_word_has_a_chance_though_entities_never_leave_room_for_it():
     marks = [WORD | ENTITY] * 10 + marks_of([4, *[1] * 17])
     rows = draw("ernie", marks, 2000, {"select.shares": {"entity": 0.4, "word": 0.6}})
