@@ -177,11 +177,11 @@ class _Rounds:
             return write_sections(self.folder, f"copies/buckets-{partitions.start}", sections)
 
     def _buckets(self, folder: Location, exchange: Exchange, number: int) -> Iterator[bytes]:
-        keys, documents = _read_columns(folder, exchange.sections_for(number, self.partitions), 2)
-        places, buckets = shared_keys(keys.view(np.uint64))
-        documents = documents[places]
+        sections = exchange.sections_for(number, self.partitions)
+        documents, buckets = shared_keys(*_read_columns(folder, sections, 2))
+        buckets = buckets * self.partitions + number
         owners = np.searchsorted(self.firsts, documents, "right") - 1
-        return _deal(owners, len(self.firsts), documents, buckets * self.partitions + number)
+        return _deal(owners, len(self.firsts), documents, buckets)
 
     def sketch(self, merged: Exchange, numbered: tuple[int, list[_Span]]) -> ScratchFile:
         """Write two sections for each span: its candidates that outrank, and then the others."""
@@ -249,7 +249,9 @@ class _Rounds:
 def _deal(owners: Int64s, count: int, *columns: Int64s) -> Iterator[bytes]:
     """Return, for each owner, its rows of the columns."""
     cuts = np.cumsum(np.bincount(owners, minlength=count))[:-1]
-    rows = np.column_stack(columns)[np.argsort(owners, kind="stable")]
+    order, rows = np.argsort(owners, kind="stable"), np.empty((len(owners), len(columns)), np.int64)
+    for number, column in enumerate(columns):
+        rows[:, number] = column[order]
     return (own.tobytes() for own in np.split(rows, cuts))
 
 

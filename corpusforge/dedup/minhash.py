@@ -115,16 +115,16 @@ def _lower(
         least[index] = min(least[index], first, second)
 
 
-def shared_keys(keys: UInt64s) -> tuple[Int64s, Int64s]:
-    """Return where the keys are that occur more than once, and for each the number of its bucket.
+def shared_keys(keys: Int64s, documents: Int64s) -> tuple[Int64s, Int64s]:
+    """Return the documents whose keys occur more than once, and for each the number of its bucket.
 
-    The keys [9, 4, 7, 4, 9] give the places [1, 3, 0, 4] and the buckets [0, 0, 1, 1].
+    The keys [9, 4, 7, 4, 9] of documents 0 to 4 give [1, 3, 0, 4] and the buckets [0, 0, 1, 1].
     """
     order = np.argsort(keys)
     keys = keys[order]
     repeats = np.append(False, keys[1:] == keys[:-1])[: len(keys)]
     is_shared = repeats | np.roll(repeats, -1)
-    return order[is_shared], np.cumsum(~repeats[is_shared]) - 1
+    return documents[order[is_shared]], np.cumsum(~repeats[is_shared]) - 1
 
 
 def sketches_of(identities: UInt64s, shingles: Lists | None) -> Lists:
