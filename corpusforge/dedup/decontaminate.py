@@ -14,9 +14,7 @@ from corpusforge.dedup.initial_split import PART_READER, InitialSplit
 from corpusforge.dedup.items import (
     LOW,
     BenchmarkItems,
-    Benchmarks,
     ItemIndex,
-    open_benchmarks,
 )
 from corpusforge.dedup.runs import find_runs
 from corpusforge.dedup.words import WordReader
@@ -26,8 +24,6 @@ from corpusforge.store.corpus import PartView
 from corpusforge.store.holdout import hash_ids
 from corpusforge.store.manifest import Benchmark
 from corpusforge.store.verdicts import BENCHMARK, DocumentStatus
-
-__all__ = ["BenchmarkItems", "BenchmarkSearch", "Benchmarks", "open_benchmarks", "search_parts"]
 
 MOST_DOCUMENTS = 10  # a run that more different documents have is no excerpt, as for GPT-3
 _BATCH_TOKENS = 1 << 16  # whose words stay in the cache, and whose hits take little memory
