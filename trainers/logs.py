@@ -60,7 +60,8 @@ def read_history(folder: Path) -> list[Entry]:
 def plot_losses(folder: Path, history: Sequence[Entry]) -> None:
     """Draw loss.png, with one panel for each objective and in it a dotted line for each source."""
     keys = list(dict.fromkeys(key for entry in history for key in entry if key.endswith("/loss")))
-    names = [key for key in keys if ": " not in key]
+    if not (names := [key for key in keys if ": " not in key]):
+        return  # every step so far was skipped
     columns = min(len(names), 3)
     rows = -(-len(names) // columns)
     figure = Figure(figsize=(4.5 * columns, 3.2 * rows), layout="constrained")

@@ -69,8 +69,8 @@ def train(
     {"config.num_hidden_layers": 6} for the model's config.
     """
     accelerator, settings = accelerator_for(), settings or {}
-    is_one = isinstance(folders, str | os.PathLike | Mapping)
-    data = Data([folders] if is_one else list(folders), weights, plugins, temperature)  # type: ignore[arg-type]
+    sources = [folders] if isinstance(folders, str | os.PathLike | Mapping) else folders
+    data = Data(sources, weights, plugins, temperature)
     design = Design(data, size, settings, start, generator)
     chosen = design.blueprint.train
     steps = None if data.plan.has_end and "train.steps" not in settings else chosen.steps
@@ -156,7 +156,7 @@ def _last_state(start: AnyPath | None, data: Data) -> dict[str, Any] | None:
             raise CorpusforgeError(f"{path} is damaged: copy it again from the run") from None
     # Runs from before plans kept no state, but their settings say what they read.
     known = dict(zip(data.fingerprints, data.datasets, strict=True))
-    if not known.keys() >= set(read := request.get("data", [None])):
+    if not (isinstance(read := request.get("data"), list) and known.keys() >= set(read)):
         return None
     earlier = Data([known[own] for own in read], request["weights"], (), request.get("temperature"))
     loader = earlier.training(request["batch_size"], request["steps"], request["seed"]).loader

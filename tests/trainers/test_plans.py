@@ -52,7 +52,19 @@ def assert_same_runs(one, other):
 
 @pytest.mark.parametrize(
     "recipe",
-    ["bert", "electra", "ernie", "ernie2", "xlnet", "t5", "llama", "mntp", "diffusion", "elmo"],
+    [
+        "bert",
+        "electra",
+        "ernie",
+        "ernie2",
+        "xlnet",
+        "t5",
+        "bart",
+        "llama",
+        "mntp",
+        "diffusion",
+        "elmo",
+    ],
 )
 def test_every_objective_reads_the_loader_s_rows_and_resumes_in_a_stage(recipe, tmp_path, learnt):
     plan = two_stages(recipe)

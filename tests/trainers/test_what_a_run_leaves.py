@@ -285,3 +285,9 @@ def test_warmup_stable_decay_is_that_of_transformers(cooldown, falling):
     ours = Train(steps=100, learning_rate=1.0, warmup=0.1, decay="wsd", cooldown=cooldown)
     expected = [theirs(step + (step < 10)) for step in range(100)]
     assert [learning_rate_at(step, ours) for step in range(100)] == pytest.approx(expected)
+
+
+def test_a_run_that_begins_by_skipping_has_nothing_to_plot_yet(tmp_path):
+    history = train_briefly(dataset("gpt2", validation=0), tmp_path, skip_steps=[range(3)])
+    assert [entry["split"] for entry in history] == ["skipped"] * 3 + ["train"] * 3
+    assert (tmp_path / "loss.png").exists()
