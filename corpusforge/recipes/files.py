@@ -151,9 +151,9 @@ def _with_settings(written: dict[str, Any], settings: Mapping[str, Any]) -> dict
 def _unshared(value: Any) -> Any:
     """Return a copy in which aliases share nothing, or one setting would change two sections.
 
-    A class becomes the name of a plug-in, and a path a string.
+    A plug-in's class becomes its name, and a path a string.
     """
-    if isinstance(value, type):
+    if isinstance(value, type) and issubclass(value, Kind):
         name = _ClassName(f"{value.__module__}:{value.__name__}")
         name.plugin = value
         return name

@@ -28,7 +28,7 @@ class Even(Replace):
     def weigh(self, rows, tokens):
         return divides(rows["input_ids"].values, STEP)
 
-folder = sys.argv[1]
+values = folder = sys.argv[1]
 """
 FIRST_SESSION = """
 from tests.building import made_up_texts
@@ -37,6 +37,7 @@ corpusforge.build("bert", made_up_texts(20), folder, max_length=64, settings={"c
 SECOND_SESSION = """
 from torch.utils.data import DataLoader
 
+values = None  # the class reads only an attribute of this name
 data = corpusforge.load(folder, plugins=[Even])
 data.set_epoch(1)
 collate = corpusforge.Collator("google-bert/bert-base-uncased", settings={"corrupt.kind": Even})
