@@ -68,10 +68,10 @@ def _comparing(folder):
     header, *rows = (line.split("\t") for line in (folder / "table.tsv").read_text().splitlines())
     assert header == ["recipe", "rate", "loss", "word_loss", "phrase_loss", "entity_loss"]
     assert len({(recipe, rate) for recipe, rate, *_ in rows}) == 4
-    # Two steps leave four models that differ a little, and score alike only on the same masks.
     losses = np.array([row[2:] for row in rows], float)
     assert len(np.unique(losses, axis=0)) == 4
-    assert np.ptp(losses, axis=0).max() < 0.5
+    assert (losses < np.log(30522)).all()  # what guessing would give
+    assert (losses[:, 1] > losses[:, 0] + 0.5).all()  # whole words are harder than single tokens
 
 
 RESULTS = {
