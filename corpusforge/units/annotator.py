@@ -90,6 +90,11 @@ class Annotator:
     def __reduce__(self) -> tuple[Any, ...]:
         return Annotator, (self._options, self._tagger, self.fingerprint())
 
+    def with_tagger(self, tagger: Tagger) -> "Annotator":
+        """Return a copy in which a tagger stands in for spaCy, and no other source has changed."""
+        others = {key: own for key, own in self.fingerprint().items() if key not in self.to_learn}
+        return Annotator(self._options, tagger, others)
+
     def _sources(self, scheme: str) -> dict[str, str]:
         """Return what follows `scheme:`, for each kind of unit whose source starts with it."""
         sources = {kind: (getattr(self._options, kind) or "").partition(":") for kind in _MARKS}

@@ -25,7 +25,7 @@ from corpusforge.units.word_spans import WordSpans
 KEYS = 6
 _NOTHING, _SPELLING, _SHAPE, _LENGTH, _LAST_TWO, _LAST_THREE = range(KEYS)
 # Each feature joins a key of the word before, two of the word itself, and one of the word after.
-_RECIPES = np.array(
+_TEMPLATES = np.array(
     [
         (_NOTHING, _SPELLING, _NOTHING, _NOTHING),
         (_NOTHING, _LENGTH, _SHAPE, _NOTHING),
@@ -37,11 +37,12 @@ _RECIPES = np.array(
         (_SHAPE, _SHAPE, _NOTHING, _SHAPE),
     ]
 )
-FEATURES = len(_RECIPES)
-ROWS = 1 << 16
+FEATURES = len(_TEMPLATES)
+_ROW_BITS = 16
+ROWS = 1 << _ROW_BITS
 _LONG = 5  # bytes, from which on words count as equally long
 _BLOCK = 32  # words that vector instructions hash at once
-_FACTORS = tuple(np.uint32(mix) for mix in (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F))
+_FACTORS = tuple(map(np.uint32, (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F)))  # large and odd
 
 
 @inline
@@ -64,7 +65,7 @@ def find_features(
         keys[_LAST_THREE, word + 1] = _hashed(_ending(data, start, stop, 3 * letter))
     keys[_SPELLING, count + 1] = keys[_SHAPE, count + 1] = 0
     for feature in range(FEATURES):
-        left, own, other, right = _RECIPES[feature]
+        left, own, other, right = _TEMPLATES[feature]
         for word in range(-(-count // _BLOCK) * _BLOCK):
             state = np.uint32(
                 keys[left, word] * _FACTORS[0]
@@ -72,7 +73,7 @@ def find_features(
                 + keys[other, word + 1] * _FACTORS[2]
                 + (keys[right, word + 2] + feature) * _FACTORS[3]
             )
-            rows[feature, word] = (state >> 16) * width
+            rows[feature, word] = (state >> 32 - _ROW_BITS) * width
 
 
 @inline

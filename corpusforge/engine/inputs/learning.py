@@ -54,7 +54,7 @@ def with_tagger(own: RawInput | BuiltInput, runner: JobRunner) -> RawInput | Bui
         f"learned from that. {_judge(tagger, *_between(sample, spans, first_held, count))}"
     )
     corpus = own.corpus.model_copy(update={"notes": [note]})
-    return replace(own, corpus=corpus).with_annotator(Annotator(own.text, tagger))
+    return replace(own, corpus=corpus).with_annotator(own.annotator.with_tagger(tagger))
 
 
 def _draw_sample(own: RawInput, size: int, pool: WorkerPool) -> tuple[Texts, int]:
