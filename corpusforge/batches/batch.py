@@ -5,6 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+
+from corpusforge.batches.squares import Square
 from corpusforge.kernels.arrays import Int64s
 from corpusforge.objectives.schema import IGNORED
 
@@ -31,6 +34,14 @@ class Batch(UserDict[str, Any]):
     indices: Int64s = _UNSET  # its number in that dataset and task
     epochs: Int64s = _UNSET  # the epoch that its mask belongs to
 
+    def __getitem__(self, name: str) -> Any:
+        """Return an entry. In a batch of numpy arrays, a square mask is made at this moment."""
+        value = self.data[name]
+        parts = value.values() if isinstance(value, dict) else [value]
+        if any(isinstance(part, Square) for part in parts):
+            value = self.data[name] = map_arrays(value, np.asarray)
+        return value
+
     def to(self, device: Any, non_blocking: bool = True) -> Self:
         """Return a copy on this device.
 
@@ -42,7 +53,7 @@ class Batch(UserDict[str, Any]):
 
     def map(self, function: Callable[[Any], Any]) -> Self:
         """Return a copy with this function applied to each array or tensor."""
-        return replace(self, data=_map_arrays(self.data, function))
+        return replace(self, data=map_arrays(dict(self), function))
 
 
 def is_label(name: str) -> bool:
@@ -56,7 +67,8 @@ def filler_of(name: str, pad: int) -> int:
     return pad if name == "input_ids" else IGNORED if is_label(name) else 0
 
 
-def _map_arrays(value: Any, function: Callable[[Any], Any]) -> Any:
+def map_arrays(value: Any, function: Callable[[Any], Any]) -> Any:
+    """Apply a function to each array in a value, which may be a dict of them."""
     if isinstance(value, dict):
-        return {name: _map_arrays(entry, function) for name, entry in value.items()}
+        return {name: map_arrays(entry, function) for name, entry in value.items()}
     return value if isinstance(value, int) else function(value)

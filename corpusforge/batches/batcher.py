@@ -9,8 +9,8 @@ from corpusforge.batches.batch import Batch, filler_of
 from corpusforge.batches.characters import spell_words
 from corpusforge.batches.families import ModelTraits
 from corpusforge.batches.features import Contents, Features, features_of, loss_weights
-from corpusforge.batches.permutations import permutation_masks
-from corpusforge.batches.placement import Placement, block_mask, count_within, pad, row_runs
+from corpusforge.batches.placement import Placement, count_within, pad, row_runs
+from corpusforge.batches.squares import block_mask, permutation_masks
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Int64s
 from corpusforge.objectives.schema import IGNORED, Rows

@@ -7,7 +7,6 @@ import numpy as np
 
 from corpusforge.batches.characters import word_features
 from corpusforge.batches.families import ANY_NUMBER, ModelTraits, family_traits
-from corpusforge.batches.permutations import CONTEXT
 from corpusforge.batches.placement import (
     Placement,
     RunLengths,
@@ -16,6 +15,7 @@ from corpusforge.batches.placement import (
     row_runs,
     spread,
 )
+from corpusforge.batches.squares import CONTEXT
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Int64s, Lists, offsets_of

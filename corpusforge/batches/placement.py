@@ -3,7 +3,6 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Array, Int64s, Lists
@@ -173,30 +172,3 @@ def count_within(offsets: Int64s, first: int) -> Int64s:
         for index in range(len(own)):
             own[index] = first + index
     return positions
-
-
-def block_mask(positions: Int64s, first: int, reach: int, is_causal: bool) -> NDArray[np.float32]:
-    """Return an attention mask (B, 1, T, T) that is 0 where token i may see j, and else -inf.
-
-    A sequence starts wherever the position is `first`.
-
-    Booleans would be smaller, but eager attention adds the mask to its scores, whatever its type.
-    """
-    lines, width = positions.shape
-    mask = np.zeros((lines, 1, width, width), np.float32)  # numpy, unlike numba, gets huge pages
-    _hide(positions, first, reach, is_causal, mask)
-    return mask
-
-
-@kernel
-def _hide(positions: Int64s, first: int, reach: int, is_causal: bool, mask: Array) -> None:
-    lines, width = positions.shape
-    for line in range(lines):
-        stop = width
-        for viewer in range(width - 1, -1, -1):
-            low = viewer - min(positions[line, viewer] - first, reach)
-            high = viewer + 1 if is_causal else min(stop, viewer + reach + 1)
-            mask[line, 0, viewer, :low] = -np.inf
-            mask[line, 0, viewer, high:] = -np.inf
-            if positions[line, viewer] == first:
-                stop = viewer

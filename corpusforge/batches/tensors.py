@@ -5,11 +5,13 @@ its own, which steps in at the one operation concerned.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from corpusforge.batches.batch import Batch, is_label
+from corpusforge.batches.batch import Batch, is_label, map_arrays
 from corpusforge.batches.batcher import NOT_FOR_A_DISCRIMINATOR
 from corpusforge.batches.families import ModelTraits
+from corpusforge.batches.squares import Square
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array
 from corpusforge.objectives.schema import IGNORED
@@ -19,6 +21,8 @@ try:
     from torch import Tensor
     from torch._compile import _disable_dynamo  # `torch.compiler.disable` is slow to import
     from torch.nn.functional import cross_entropy
+
+    from corpusforge.batches.square_tensors import SquareTensor
 except ModuleNotFoundError:
     raise CorpusforgeError(
         'torch batches need torch: pip install torch, or give a Loader tensors="numpy" and a '
@@ -100,16 +104,16 @@ def tensor_maker(pin_memory: bool = False) -> Callable[[Batch, ModelTraits, bool
     device = torch.cuda.current_device() if pin_memory and torch.cuda.is_available() else None
 
     def tensors_of(batch: Batch, model: ModelTraits, is_filler: bool) -> Batch:
-        def convert(array: Array) -> Tensor:
+        def convert(array: Array | Square) -> Tensor:
+            if isinstance(array, Square):
+                return SquareTensor(array, model.dtype or torch.float32)
             tensor = torch.from_numpy(array)
-            if model.dtype and tensor.is_floating_point() and tensor.ndim > 2:  # a mask
-                tensor = tensor.to(model.dtype)
             if device is not None:
                 with torch.cuda.device(device):
                     tensor = tensor.pin_memory()
             return tensor
 
-        batch = batch.map(convert)
+        batch = replace(batch, data=map_arrays(batch.data, convert))
         if is_filler:
             batch.update({k: v.as_subclass(FillerLabels) for k, v in batch.items() if is_label(k)})
         elif "loss_weights" in batch:

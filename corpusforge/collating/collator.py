@@ -117,7 +117,7 @@ class Collator:
             rows, given, None if self._spec else labels, bool(documents)
         )
         if not self._gives_tensors:
-            return batch.data | others
+            return dict(batch) | others
         from corpusforge.batches.tensors import from_numpy, tensor_maker
 
         tensors = tensor_maker()(batch, self._padder.model, False).data

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import corpusforge
-from corpusforge.batches.permutations import perm_mask
+from corpusforge.batches.squares import permutation_masks
 from corpusforge.kernels.arrays import Lists
 from corpusforge.store.manifest import read_manifest
 from tests.building import built, shard_rows
@@ -14,7 +14,8 @@ torch = pytest.importorskip("torch")
 
 
 def test_the_order_3_2_4_1_gives_the_known_matrix():
-    blocked = perm_mask(np.array([[3, 1, 0, 2]]), np.ones((1, 4), np.bool_), np.array([4]), 0)
+    masks = permutation_masks(np.array([[3, 1, 0, 2]]), np.arange(4)[None], np.array([4]), 0)
+    blocked = np.asarray(masks["perm_mask"])
     assert ["".join(map(str, row)) for row in blocked[0].astype(int)] == [
         "1000",
         "1101",
