@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_map_only
 
 from corpusforge.batches.squares import Square
 
+_CPU = torch.device("cpu")
 _NEED_NO_VALUES = {
     *("shape", "ndim", "dtype", "device", "layout", "is_cuda", "is_cpu", "requires_grad"),
     *("size", "dim", "numel", "element_size", "is_floating_point", "__len__"),
@@ -23,17 +24,17 @@ class SquareTensor(Tensor):
     """
 
     _square: Square
-    _values: Tensor | None
+    _dense: Tensor | None
 
     def __new__(cls, square: Square, dtype: torch.dtype) -> Self:
-        tensor: Self = Tensor._make_wrapper_subclass(cls, square.shape, dtype=dtype, device="cpu")
-        tensor._square, tensor._values = square, None
+        tensor: Self = Tensor._make_wrapper_subclass(cls, square.shape, dtype=dtype, device=_CPU)
+        tensor._square, tensor._dense = square, None
         return tensor
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        if self._values is None:
+        if self._dense is None:
             return type(self), (self._square, self.dtype)
-        return Tensor.detach, (self._values,)
+        return Tensor.detach, (self._dense,)
 
     @classmethod
     @_disable_dynamo  # compiled graphs take only plain tensors
@@ -43,7 +44,7 @@ class SquareTensor(Tensor):
         with torch._C.DisableTorchFunctionSubclass():
             if name in _NEED_NO_VALUES:
                 return func(*args, **kwargs)
-            if isinstance(own, cls) and own._values is None:
+            if isinstance(own, cls) and own._dense is None:
                 if name == "pin_memory":
                     return own
                 if name in ("to", "cuda"):
@@ -58,10 +59,10 @@ class SquareTensor(Tensor):
         return func(*args, **kwargs)
 
     def _on_cpu(self) -> Tensor:
-        if self._values is None:
+        if self._dense is None:
             with torch.inference_mode(False):  # it may be trained on later
-                self._values = self._made_like(torch.empty(0, dtype=self.dtype, device="cpu"))
-        return self._values
+                self._dense = self._made_like(torch.empty(0, dtype=self.dtype, device=_CPU))
+        return self._dense
 
     def _made_like(self, like: Tensor) -> Tensor:
         square = self._square

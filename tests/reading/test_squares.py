@@ -56,7 +56,7 @@ def test_no_square_is_made_on_the_host_for_another_device(recipe):
     moved = pickle.loads(pickle.dumps(batch)).to("meta")
     batch.to("meta")
 
-    assert squares and all(own._values is None for own in squares)
+    assert squares and all(own._dense is None for own in squares)
     for square in squares:
         there = square.pin_memory().to("meta", torch.bfloat16)
         assert (type(there), there.shape, there.dtype) == (
@@ -64,12 +64,12 @@ def test_no_square_is_made_on_the_host_for_another_device(recipe):
             square.shape,
             torch.bfloat16,
         )
-        assert square._values is None
+        assert square._dense is None
     assert moved["input_ids"].is_meta
 
 
 def test_a_square_tensor_behaves_as_its_values():
-    values = first_batch("diffusion", tensors="numpy")["attention_mask"]
+    values = first_batch("mntp", tensors="numpy")["attention_mask"]
     assert type(values) is np.ndarray and values.dtype == np.float32
     uses = [
         lambda mask: mask.to("cpu"),
@@ -81,18 +81,19 @@ def test_a_square_tensor_behaves_as_its_values():
         copy.deepcopy,
     ]
     for use in uses:
-        assert np.array_equal(use(first_batch("diffusion")["attention_mask"]), values)
-    mask = first_batch("diffusion")["attention_mask"]
+        assert np.array_equal(use(first_batch("mntp")["attention_mask"]), values)
+    mask = first_batch("mntp")["attention_mask"]
     mask[0] = 7
     assert (pickle.loads(pickle.dumps(mask)).to("cpu")[0] == 7).all()
 
 
 def test_a_compiled_model_takes_the_batches_of_worker_processes():
-    data = corpusforge.load(built("diffusion", max_length=32))
-    [batch] = DataLoader([data[0], data[1]], 2, collate_fn=data.collate, num_workers=1)
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     model = BertForMaskedLM(BertConfig(vocab_size=50368, intermediate_size=8, **sizes)).eval()
-    inputs = {name: batch[name] for name in ("input_ids", "attention_mask", "position_ids")}
+    data = corpusforge.load(built("diffusion", max_length=32))
+    [batch] = DataLoader([data[0], data[1]], 2, collate_fn=data.collate, num_workers=1)
+    inputs = {name: batch[name] for name in ("input_ids", "position_ids")}
+    inputs["attention_mask"] = batch["attention_mask"]["full_attention"]
     assert type(inputs["attention_mask"]) is SquareTensor
 
     found = torch.compile(model, backend="aot_eager")(**inputs).logits
