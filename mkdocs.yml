@@ -28,7 +28,7 @@ plugins:
 
 nav:
   - Overview: README.md
-  - Guides: [walkthrough.md, small-llama.md, chinese.md, entities.md, terabyte.md, plugins.md]
+  - Guides: [walkthrough.md, small-llama.md, chinese.md, entities.md, comparing.md, terabyte.md, plugins.md]
   - Making data:
       - install.md
       - notebooks.md
