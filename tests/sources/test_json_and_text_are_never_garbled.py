@@ -29,11 +29,10 @@ def test_odd_lines_of_real_corpora_are_read(tmp_path, line, texts):
 
 @pytest.mark.parametrize("indent", [None, 2])
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
-def test_a_large_slice_is_parsed_in_runs_of_whole_records(tmp_path, monkeypatch, indent, end):
+def test_indented_records_are_regular(tmp_path, monkeypatch, indent, end):
     texts = [f"{n} }}\n{{ é" * (n % 30) for n in range(100)]
     records = (json.dumps({"meta": [{}, {}], "text": text}, indent=indent) for text in texts)
     path = write(tmp_path / "a.jsonl", "\n".join(records).replace("\n", end))
-    monkeypatch.setattr(json_records, "SLICE_BYTES", 200)
     monkeypatch.delattr(json_records.JsonReader, "_parse_each")  # the slow way
     assert read(path, length=1 << 20) == texts
 

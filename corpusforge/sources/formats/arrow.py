@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array, offsets_of, view_numbers
 from corpusforge.sources.records.broken import BadRecord, Place
+from corpusforge.sources.records.fields import values_of, with_kept_as_text
 from corpusforge.sources.records.schema import STRING, RecordSchema, columns_of
 from corpusforge.sources.slices import (
     MAX_DOCUMENT_BYTES,
@@ -50,7 +51,7 @@ def select(schema: RecordSchema, found: list[str], place: str) -> list[str]:
 
 def convert_regular(schema: RecordSchema, table: pa.Table) -> Records | None:
     """Return the documents in the selected columns, or None if a row is not regular."""
-    known = set(schema.arrow.names)
+    table, known = with_kept_as_text(table, schema), set(schema.arrow.names)
     wanted = pa.schema([schema.arrow.field(name) for name in table.column_names if name in known])
     if len(wanted) == table.num_columns and all(map(_same_kind, table.schema.types, wanted.types)):
         with suppress(pa.ArrowException):
@@ -86,8 +87,10 @@ def _parse_table(schema: RecordSchema, batch: TableRows) -> Records:
         if records := convert_regular(schema, table):
             return records
         if len(table) <= BATCH_ROWS:
-            rows = enumerate(table.to_pylist(), first_row + 1)
-            return schema.repair(rows, partial(Place, location.label, unit="row"))
+            values = zip(*map(values_of, table.columns), strict=True)
+            rows = (dict(zip(table.column_names, row, strict=True)) for row in values)
+            place = partial(Place, location.label, unit="row")
+            return schema.repair(enumerate(rows, first_row + 1), place)
     runs = [
         _parse_table(
             schema, TableRows(location, first_row + row, copied(table.slice(row, BATCH_ROWS)))

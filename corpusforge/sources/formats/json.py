@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.json
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.kernels.arrays import offsets_of
 from corpusforge.sources.formats.blocks import (
     Block,
     ByteRange,
@@ -23,10 +23,11 @@ from corpusforge.sources.formats.blocks import (
     is_utf8,
     not_utf8,
 )
+from corpusforge.sources.formats.json_columns import IrregularJson, JsonColumns
 from corpusforge.sources.records.broken import BadRecord, Place, UnskippableRecord
 from corpusforge.sources.records.nesting import MAX_DEPTH, blank_out_array, is_too_deep
-from corpusforge.sources.records.schema import RecordSchema, columns_of
-from corpusforge.sources.slices import SLICE_BYTES, InputSlice, join_records
+from corpusforge.sources.records.schema import RecordSchema
+from corpusforge.sources.slices import InputSlice, join_records
 from corpusforge.sources.streams import BYTE_ORDER_MARK, InputFile, StreamChunk, first_byte, peek
 from corpusforge.text.records import Records
 
@@ -49,7 +50,7 @@ _DECODER = json.JSONDecoder()
 
 
 class JsonReader:
-    """Parses with pyarrow, and with Python's `json` the blocks that are not regular."""
+    """Parses with a kernel, and with Python's `json` the blocks that are not regular."""
 
     def __init__(self, schema: RecordSchema) -> None:
         self._schema = schema
@@ -75,17 +76,13 @@ class JsonReader:
     def _parse_together(self, blocks: list[Block]) -> Records:
         """Parse the blocks all at once if they are regular, and otherwise in halves."""
         data = [block.data.removeprefix(BYTE_ORDER_MARK) for block in blocks]
-        if len(data) == 1:
-            records = self._parse_regular(data[0])
-            return records or self._parse_each(blocks[0])
-        # With a boundary at each seam, no record can run on from one file into the next.
-        data = list(map(bytes.strip, data))
-        if all(text[:1] + text[-1:] == b"{}" for text in data if text):
-            joined = b"\n".join(data)
-            counts = _count_records(joined, list(map(len, data)))
-            records = self._parse_regular(joined)
-            if records and records.documents == sum(counts):
-                return replace(records, counts=counts)
+        with suppress(IrregularJson, pa.ArrowInvalid):
+            found = JsonColumns(b"".join(data), self._schema)
+            counts = np.diff(found.count_before(offsets_of(list(map(len, data)))))
+            if records := self._schema.convert(found.columns()):
+                return replace(records, counts=counts.tolist())
+        if len(blocks) == 1:
+            return self._parse_each(blocks[0])
         half = len(blocks) // 2
         return join_records([self._parse_together(some) for some in (blocks[:half], blocks[half:])])
 
@@ -96,50 +93,11 @@ class JsonReader:
             values = ((at, of_string(v) if isinstance(v, str) else v) for at, v in values)
         return self._schema.repair(values, place)
 
-    def _parse_regular(self, data: bytes) -> Records | None:
-        if not is_too_deep(data):
-            with suppress(pa.ArrowInvalid):
-                tables = [_read_table(run, self._schema.arrow) for run in _runs(data)]
-                return self._schema.convert(columns_of(pa.concat_tables(tables)))
-        return None
-
-
-def _runs(data: bytes) -> Iterator[memoryview]:
-    """Yield runs of whole records, few enough for the parser to reuse its memory.
-
-    Arrow's own blocks would refuse a long record, or an indented one.
-    """
-    start = 0
-    while boundary := BOUNDARY.search(data, start + SLICE_BYTES):
-        yield memoryview(data)[start : boundary.end()]
-        start = boundary.end()
-    yield memoryview(data)[start:]
-
-
-def _read_table(data: memoryview, schema: pa.Schema) -> pa.Table:
-    return pyarrow.json.read_json(
-        pa.BufferReader(data),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-        pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
-        pa.system_memory_pool(),  # so that numpy's arrays can use the same pages next
-    )
-
-
-def _count_records(joined: bytes, lengths: list[int]) -> list[int]:
-    """Count the records of blocks that line breaks join. It may miss one, but invents none."""
-    data, sizes = np.frombuffer(joined, np.uint8), np.array(lengths)
-    breaks = np.flatnonzero(data[:-1] == ord("\n"))
-    before = data[breaks - 1 - (data[breaks - 1] == ord("\r"))]
-    seams = breaks[(before == ord("}")) & (data[breaks + 1] == ord("{"))]
-    stops = np.cumsum(sizes + 1) - 1
-    inside = np.searchsorted(seams, stops) - np.searchsorted(seams, stops - sizes)
-    return list((inside + (sizes > 0)).tolist())
-
 
 def values_in(block: Block) -> tuple[Iterator[tuple[int, Any]], Callable[[int], Place]]:
     """Return each value or `BadRecord` with its offset, and a function from that to its line.
 
-    Unlike pyarrow's parser, Python's takes NaN and lone surrogates, and says what is wrong where.
+    Unlike the kernel, Python's parser takes lone surrogates, and says what is wrong where.
     """
     text = block.data.decode(errors="surrogateescape")
     undecodable = not_utf8(block)

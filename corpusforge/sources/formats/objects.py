@@ -15,6 +15,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import xxhash
 
@@ -22,6 +23,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.formats.arrow import batch_rows, copied, select, table_slices
 from corpusforge.sources.formats.blocks import after, cut_stream
 from corpusforge.sources.formats.json import BOUNDARY, JsonReader
+from corpusforge.sources.records.fields import as_written
 from corpusforge.sources.records.schema import RecordSchema
 from corpusforge.sources.slices import SLICE_BYTES, InputSlice
 from corpusforge.sources.streams import CHUNK_BYTES, InputFile, StreamChunk
@@ -115,6 +117,8 @@ def _plain(value: Any) -> Any:
     """Return a plain value in place of one that JSON has no form for."""
     if _is_missing(value):
         return None
+    if getattr(value, "dtype", None) in (np.float16, np.float32):
+        value = value.astype(str).astype(float)  # as it prints
     return value.tolist() if hasattr(value, "tolist") else bytes.decode(value)
 
 
@@ -136,7 +140,11 @@ def open_dataset(item: Any, schema: RecordSchema) -> TableInput | SpooledInput:
     if _is_a(item, "datasets", "Dataset"):
         return TableInput("Dataset", item, schema)
     if _is_a(item, "datasets", "IterableDataset"):
-        return SpooledInput("IterableDataset", item.with_format(None), schema)
+        examples = item.with_format(None)
+        if schema.kept and item.features:
+            kind = pa.struct(own for own in item.features.arrow_schema if schema.reads(own.name))
+            examples = (as_written(example, kind) for example in examples)
+        return SpooledInput("IterableDataset", examples, schema)
     if _is_a(item, "pandas", "DataFrame"):
         frame = item.rename(columns=str)
         if (frame := frame[select(schema, list(frame), "the DataFrame")]).columns.has_duplicates:
@@ -146,6 +154,8 @@ def open_dataset(item: Any, schema: RecordSchema) -> TableInput | SpooledInput:
                 "DataFrame", pa.Table.from_pandas(frame, preserve_index=False), schema
             )
         # A column mixes types, as spans with labels do.
+        narrow = frame.select_dtypes(["float16", "float32"])
+        frame = frame.assign(**narrow.astype(str).astype(float))  # as they print
         records = frame.astype(object).where(frame.notna(), None).to_dict("records")
         return SpooledInput("DataFrame", records, schema)
     if _is_a(item, "polars", "DataFrame", "LazyFrame"):

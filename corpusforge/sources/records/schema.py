@@ -3,7 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +30,7 @@ class RecordSchema(ABC):
 
     arrow: pa.Schema  # the fields that are read, with the types of a regular record
     description: str
+    kept: Sequence[str] = ()  # the fields of `arrow` that may hold anything, and are kept as text
     skips = False  # whether broken records are left out
 
     @abstractmethod
