@@ -21,12 +21,12 @@ FORMATS = {
     **dict.fromkeys(["fasta", "fa", "faa", "fna", "ffn", "fas"], "FASTA"),
     **dict.fromkeys(_CODE_SUFFIXES.split(), CODE),
 }
-_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 _WIKIEXTRACTOR = re.compile(r"wiki_\d+")
 
 
 def uncompressed(name: str) -> str:
-    return _COMPRESSED.sub("", name)
+    return name.rpartition(".")[0] if name.lower().endswith(_COMPRESSED) else name
 
 
 def base_name(name: str) -> str:
@@ -41,9 +41,9 @@ def suffix_of(name: str) -> str:
 
 
 def named_format(name: str) -> str | None:
-    if _WIKIEXTRACTOR.fullmatch(base_name(name)):
-        return "WikiExtractor"
-    return FORMATS.get(suffix_of(name))
+    if suffix := suffix_of(name):
+        return FORMATS.get(suffix)
+    return "WikiExtractor" if _WIKIEXTRACTOR.fullmatch(base_name(name)) else None
 
 
 def is_archive(name: str) -> bool:

@@ -7,7 +7,6 @@ import lzma
 import shutil
 import sys
 import tempfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -15,6 +14,7 @@ from itertools import chain, islice
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
+from isal import igzip, igzip_lib
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.slices import MAX_DOCUMENT_BYTES
@@ -30,10 +30,10 @@ CHUNKS_PER_REQUEST = 64
 # What `zstd --long=31` needs.
 _LONG_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
 _DECODERS: dict[str, Callable[[], Any]] = {
-    "gzip": partial(zlib.decompressobj, wbits=31),
     "bz2": bz2.BZ2Decompressor,
     "xz": partial(lzma.LZMADecompressor, lzma.FORMAT_XZ),
 }
+_DAMAGE: tuple[Any, ...] = zstd.ZstdError, igzip_lib.IsalError
 BYTE_ORDER_MARK = "\ufeff".encode()
 NAME_THE_ENCODING = "name the file's encoding with --encoding, such as cp1252, gbk or utf-16-le"
 
@@ -43,7 +43,7 @@ def unpacked(
     location: ListedFile, compression: str | None, chunk_bytes: int = CHUNK_BYTES
 ) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     """Give the content, and the stored file, whose position shows how much is done."""
-    with location.reading(zstd.ZstdError, zlib.error), location.open() as raw:
+    with location.reading(*_DAMAGE), location.open() as raw:
         stream = raw
         if location.stored.url:
             stream = pa.BufferedInputStream(
@@ -51,13 +51,15 @@ def unpacked(
             )
         if compression == "zstd":
             stream = zstd.open(stream, options=_LONG_WINDOW)  # type: ignore[assignment]
+        elif compression == "gzip":
+            stream = igzip.open(stream)
         elif compression:
             stream = io.BufferedReader(_Streams(stream, _DECODERS[compression]))
         yield stream, raw
 
 
 class _Streams(io.RawIOBase):
-    """The content of all the streams of a compressed file, each of which zeros may follow.
+    """The content of all the streams of a bz2 or xz file, each of which zeros may follow.
 
     pyarrow refuses such padding, and `lzma.open` and `bz2.open` take it, or a damaged second
     stream, for the end.
@@ -68,7 +70,7 @@ class _Streams(io.RawIOBase):
         self._new_decoder, self._decoder = new_decoder, new_decoder()
 
     def readinto(self, buffer: Any) -> int:
-        packed = getattr(self._decoder, "unconsumed_tail", b"")  # only zlib hands input back
+        packed = b""
         while self._decoder.eof or not (data := self._decoder.decompress(packed, len(buffer))):
             if self._decoder.eof:
                 rest = chain([self._decoder.unused_data], self._packed)

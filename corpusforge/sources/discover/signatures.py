@@ -136,7 +136,7 @@ _WRITTEN = (
     _row("csv", "records", rb'("?[\w.-]*"?[,;|])*"?text"?([,;|]"?[\w.-]*"?)*\r?\n[^\r\n]'),
     # A title is WikiText's after a space, or above one such as "= = Part = =".
     _row(
-        "WikiText", "prose", rb"([ \r\n]*[\r\n])?( |(?=.*[\r\n]= = ))= [^=\r\n][^\r\n]* = *[\r\n]"
+        "WikiText", "prose", rb"([ \r\n]*[\r\n])?( |(?==.*[\r\n]= = ))= [^=\r\n][^\r\n]* = *[\r\n]"
     ),
     _row(
         "FASTA",
@@ -207,4 +207,7 @@ def _is_table(lines: list[bytes]) -> bool:
 
 
 def _match(signatures: tuple[Signature, ...], data: bytes) -> Signature | None:
-    return next((signature for signature in signatures if signature.pattern.match(data)), None)
+    for signature in signatures:
+        if signature.pattern.match(data):
+            return signature
+    return None

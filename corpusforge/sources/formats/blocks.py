@@ -195,25 +195,26 @@ def cut_stream(
 
     `find_end` is given over `length` bytes, and says where a block may end, or else 0.
     """
-    pending = bytearray()
-    start = counted = wanted = 0
-    line = 1
+    held = list[bytes | bytearray]()  # a growing buffer would be copied again and again
+    start = counted = size = 0
+    line, wanted = 1, length
     for data, position in chunks:
-        pending += data
-        if len(pending) <= wanted:
+        held.append(data)
+        if (size := size + len(data)) <= wanted:
             continue
+        held = [pending := bytearray().join(held)]
         position = min(position, file.location.size)
         while len(pending) > length and (end := find_end(pending)):
             block = Block(file, bytes(memoryview(pending)[:end]), start, line)
             yield slice_of(position - counted, end, parse, block)
             del pending[:end]
             start, counted, line = start + end, position, line + _count_lines(block.data)
-        if len(pending) > length + file.longest:
+        if (size := len(pending)) > length + file.longest:
             raise _too_large(file, start + length)
         # Doubling keeps the search linear in a long record.
-        wanted = min(2 * len(pending), length + file.longest) if len(pending) > length else 0
-    last = Block(file, bytes(pending), start, line)
-    yield slice_of(file.location.size - counted, len(pending), parse, last)
+        wanted = min(2 * size, length + file.longest) if size > length else length
+    last = Block(file, b"".join(held), start, line)
+    yield slice_of(file.location.size - counted, size, parse, last)
 
 
 def _count_lines(data: bytes) -> int:
