@@ -31,6 +31,10 @@ def theirs(tool: str, corpus: Path, tokenizer: Path) -> Result:
     return _run(corpus, "bare_tokenizer.py", tool, corpus, tokenizer, *first)
 
 
+def gigatoken_files(corpus: Path, tokenizer: Path) -> Result:
+    return _run(corpus, "file_route.py", corpus, tokenizer)
+
+
 def take_turns(runs: Mapping[Key, Callable[[], Result]], rounds: int) -> dict[Key, list[Result]]:
     """A tool that fails on a tokenizer has no results."""
     results = defaultdict(list)
