@@ -3,6 +3,7 @@
 The masks follow from the folder alone, so every model that is given it meets the same ones.
 """
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -72,8 +73,8 @@ def _masked_rows(files: Folder) -> Dataset:
         if spec.objective in ("masked", "diffusion", "mntp"):
             return Dataset(files, "validation", task)
     raise CorpusforgeError(
-        f"{files.name} has no masked rows: make some with `corpusforge build roberta {files.name} "
-        "-o DIR`"
+        f"{files.name} has no masked rows: make some with `corpusforge build roberta "
+        f"{shlex.quote(files.name)} -o DIR`"
     )
 
 
