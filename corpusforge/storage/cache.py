@@ -16,11 +16,17 @@ from corpusforge.storage.urls import local_path
 CACHE_BYTES = 20 * 10**9
 
 
+def cache_folder(given: str | os.PathLike[str] | None = None) -> Path:
+    """Return the `given` folder, or else $CORPUSFORGE_CACHE, or else one in the user's cache."""
+    if folder := given or os.environ.get("CORPUSFORGE_CACHE"):
+        return local_path(folder).absolute()
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(home, "corpusforge").absolute()
+
+
 class Cache:
     def __init__(self, folder: str | os.PathLike[str] | None, limit: int) -> None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = folder or os.environ.get("CORPUSFORGE_CACHE") or home / "corpusforge"
-        self.folder, self._limit = local_path(folder).absolute(), limit
+        self.folder, self._limit = cache_folder(folder), limit
         self._files, self._locks = self.folder / "shards", self.folder / "locks"
 
     @contextmanager

@@ -83,7 +83,7 @@ def _cuts_in(rule: CutRule, data: Bytes, block: int, limit: int, end: int) -> np
     """Return a bit for each of the 64 bytes from `block` that a cut precedes, short of `limit`.
 
     The text goes on to `end`. BERT's rule cuts "Hi, you" before the bytes 2 and 3, so the block
-    from byte 1 gives 0b110. The commonest cuts are found at once, and the others by `_is_cut`.
+    from byte 1 gives 0b110. The commonest cuts are found at once, and the others one by one.
     """
     after_word, one = _letters_and_digits(data, block - 1), np.uint64(1)
     spaces = bytes_within(data, block, 0x20, 0x20) & bytes_within(data, block + 1, 0, 0x7F)
@@ -96,9 +96,19 @@ def _cuts_in(rule: CutRule, data: Bytes, block: int, limit: int, end: int) -> np
         stops = _stops(data, block) & bytes_within(data, block + 1, 0, 0x7F)
         bits |= (after_word & stops | _stops(data, block - 1) & spaces) & edges
     edges &= ~bits & ~bytes_within(data, block, 0x80, 0xBF)
+    known, kind = -1, np.uint64(0)  # where the last character looked up ends, and its class
     while edges:
         index, edges = trailing_zeros(edges), edges & (edges - one)
-        bits |= np.uint64(_is_cut(rule, data, block + index)) << np.uint64(index)
+        position = block + index
+        around = np.int64(load_unaligned(data, position - 1))
+        if around & 0x808080:
+            earlier = kind if known == position else _class_at(rule, data, before(data, position))
+            known, kind = after(data, position), _class_at(rule, data, position)
+            is_cut = rule.cuts[earlier, kind] and not rule.leans[_class_at(rule, data, known)]
+        else:
+            is_indent = (around & 0xFFFF == 0x2020) & rule.indents[np.uint8(around >> 16)]
+            is_cut = rule.ascii_cuts[np.uint16(around)] | is_indent
+        bits |= np.uint64(is_cut) << np.uint64(index)
     return np.uint64(bits)
 
 
@@ -111,17 +121,6 @@ def _letters_and_digits(data: Bytes, block: int) -> np.uint64:
 @inline
 def _stops(data: Bytes, block: int) -> np.uint64:
     return np.uint64(bytes_within(data, block, 0x2C, 0x2C) | bytes_within(data, block, 0x2E, 0x2E))
-
-
-@inline
-def _is_cut(rule: CutRule, data: Bytes, position: int) -> bool:
-    around = np.int64(load_unaligned(data, position - 1))
-    if around & 0x808080:
-        earlier = _class_at(rule, data, before(data, position))
-        is_cut = rule.cuts[earlier, _class_at(rule, data, position)]
-        return bool(is_cut and not rule.leans[_class_at(rule, data, after(data, position))])
-    is_indent = (around & 0xFFFF == 0x2020) & rule.indents[np.uint8(around >> 16)]
-    return bool(rule.ascii_cuts[np.uint16(around)] | is_indent)
 
 
 @inline

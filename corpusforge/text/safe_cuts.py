@@ -32,9 +32,9 @@ def derive_cut_rule(pipeline: Pipeline) -> CutRule:
     if not (pipeline.steps or pipeline.model):
         return NO_CUTS
     has_lead = _treats_starts_apart(pipeline)
-    classes, examples = classify(_features(pipeline))
+    classes, examples = classify(features(pipeline))
     safe = _safe_once_normalized(pipeline, classes, examples)
-    safe &= _clear_of(pipeline.added_once_normalized, classes, examples, has_lead)
+    safe &= clear_of(pipeline.added_once_normalized, classes, examples, has_lead)
 
     # Two more rows: for any character before the cut but white space, and for any at all.
     safe = np.vstack([safe, safe[~white_space()[examples]].all(axis=0), safe.all(axis=0)])
@@ -54,12 +54,12 @@ def derive_cut_rule(pipeline: Pipeline) -> CutRule:
             safe[-1] &= not (normalizer.treats_starts_apart or hides_space)
 
     raw_classes, raw = classify([classes, firsts, lasts, flags])
-    cuts = safe[np.ix_(lasts[raw], firsts[raw])] & _starts_word(raw)
+    cuts = safe[np.ix_(lasts[raw], firsts[raw])] & starts_word(raw)
     cuts &= np.outer(flags[raw] & GRABS == 0, flags[raw] & LEANS == 0)
     for text in replacements:
         is_safe = safe[lasts[raw], classes[ord(text[0])]] if "" < text < chr(CODES) else False
         cuts &= np.logical_or.outer(np.broadcast_to(is_safe, len(raw)), flags[raw] & GRABS == 0)
-    cuts &= _clear_of(pipeline.added, raw_classes, raw, has_lead)
+    cuts &= clear_of(pipeline.added, raw_classes, raw, has_lead)
     lead = int(cuts[:128].sum(axis=1).argmax()) if has_lead else -1
     if has_lead:
         cuts &= cuts[lead]
@@ -106,7 +106,7 @@ def _character_steps(pipeline: Pipeline) -> Iterator[Step]:
     return takewhile(lambda step: not isinstance(step, ToBytes), pipeline.steps)
 
 
-def _features(pipeline: Pipeline) -> Iterator[Array]:
+def features(pipeline: Pipeline) -> Iterator[Array]:
     """Yield each property, by code point, by which the proof tells characters apart."""
     yield from (_ASCII, white_space(), character_kinds()[:CODES] & (LETTER | ATTACHED))
     for step in _character_steps(pipeline):
@@ -146,9 +146,7 @@ def _safe_once_normalized(pipeline: Pipeline, classes: Int64s, examples: Int64s)
     return safe
 
 
-def _clear_of(
-    added: AddedTokens | None, classes: Int64s, examples: Int64s, has_lead: bool
-) -> Bools:
+def clear_of(added: AddedTokens | None, classes: Int64s, examples: Int64s, has_lead: bool) -> Bools:
     """Return the cuts that no added token reaches across, looks across, or makes a text's start."""
     is_crossed = np.zeros((len(examples), len(examples)), np.bool_)
     for content, token in added.tokens.items() if added else ():
@@ -161,7 +159,7 @@ def _clear_of(
     return ~is_crossed
 
 
-def _starts_word(codes: Int64s) -> Bools:
+def starts_word(codes: Int64s) -> Bools:
     """Return, for each two of these characters, whether `mark_words` starts a word between them.
 
     A space belongs to the word after it.

@@ -2,17 +2,19 @@
 
 import gc
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
 import tokenizers
+import xxhash
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Ids, Int64s
+from corpusforge.storage.tables import Tables, cached_tables
 from corpusforge.storage.urls import redact
 from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.frames import Frame
@@ -30,6 +32,8 @@ from corpusforge.text.tokenizer_files import tokenizer_file, why_unreadable
 from corpusforge.text.vocabulary import FRAMING, USUAL_NAMES, TokenOptions, read_vocabulary
 
 _BYTES_PER_CALL = 1 << 14  # the library needs over a hundred times its input in memory
+_LEAST_CACHED = 200_000  # bytes of a file
+_NO_MODEL = {"type": "BPE", "vocab": {}, "merges": []}
 _NO_OPTIONS = TokenOptions()
 _UNMATCHABLE = "\U0010ffff\uffff \ufdd0 not text \ufdef "
 
@@ -37,27 +41,30 @@ _UNMATCHABLE = "\U0010ffff\uffff \ufdd0 not text \ufdef "
 class Tokenizer:
     """A tokenizer file as its config amends it, with padding, truncation and BPE dropout off.
 
-    `source` is that file and `spec` its JSON. `config` is the rest that is worth keeping, such as
-    the chat template.
+    `file` is that file, `source` its text and `spec` its JSON. `config` is the rest that is worth
+    keeping, such as the chat template.
     """
 
-    def __init__(self, name: str, source: str, options: TokenOptions = _NO_OPTIONS) -> None:
+    def __init__(self, name: str, source: str | bytes, options: TokenOptions = _NO_OPTIONS) -> None:
         self.name, self._options, config = name, options, json.loads(options.config)
+        content = source.encode() if isinstance(source, str) else source
         try:
             with without_collection():
-                self.source, self.spec, self._normalizer = _read(source, config)
+                self.file, self.spec = _unpack(
+                    tables_of(
+                        content, lambda: _pack(*_read(_text(content), config)), options.config
+                    )
+                )
         except Contradiction as error:
             raise CorpusforgeError(
                 f"tokenizer {name} contradicts itself: {TOKENIZER_CONFIG} {error} by {TOKENIZER}; "
                 "edit the wrong one, in a copy if need be"
             ) from None
         except Exception as error:  # the library raises nothing narrower
-            raise CorpusforgeError(f"{name} is {why_unreadable(source, error)}") from None
-        self.file, self.config, self.ids = (
-            self.source.encode(),
-            kept_settings(config),
-            _ids_in(self.spec),
-        )
+            raise CorpusforgeError(f"{name} is {why_unreadable(_text(content), error)}") from None
+        self.config, self.ids = kept_settings(config), _ids_in(self.spec)
+        bare = {"normalizer": self.spec["normalizer"], "model": _NO_MODEL}
+        self._normalizer = tokenizers.Tokenizer.from_str(json.dumps(bare)).normalizer
         self.added = {token["content"] for token in self.spec["added_tokens"]}
         self.vocabulary = read_vocabulary(self.spec, self.ids, options, self.normalize)
         self.spec["added_tokens"] = [  # the model gives these, as it gives any piece
@@ -67,6 +74,10 @@ class Tokenizer:
         ]
         self._stripping_right = [t["id"] for t in self.spec["added_tokens"] if t["rstrip"]]
         self._is_precompiled = '"Precompiled"' in json.dumps(self.spec["normalizer"])
+
+    @property
+    def source(self) -> str:
+        return self.file.decode()
 
     @cached_property
     def _library(self) -> tokenizers.Tokenizer:
@@ -80,7 +91,7 @@ class Tokenizer:
         return library
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _parse_once, (self.name, self.source, self._options)
+        return _parse_once, (self.name, self.file, self._options)
 
     @staticmethod
     def load(
@@ -103,7 +114,7 @@ class Tokenizer:
 
     def without_kernels(self) -> "Tokenizer":
         """Return this tokenizer, with which every encoder leaves all text to the library."""
-        return _parse_once(self.name, self.source, self._options._replace(by_library=True))
+        return _parse_once(self.name, self.file, self._options._replace(by_library=True))
 
     @cached_property
     def tokens(self) -> dict[int, str]:
@@ -194,8 +205,8 @@ class Tokenizer:
                 spans[own] = trimmed_spans + removed
 
 
-def _read(source: str, config: Mapping[str, Any]) -> tuple[str, dict[str, Any], Any]:
-    """Return the file as the library writes it today, that as JSON, and its normaliser.
+def _read(source: str, config: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return the file as the library writes it today, and that as JSON.
 
     BPE's merges go around the library, which would take seconds over a large file's. In the JSON
     they are one list, of left and right in turn, which spares the garbage collector.
@@ -225,7 +236,43 @@ def _read(source: str, config: Mapping[str, Any]) -> tuple[str, dict[str, Any], 
             merges, ensure_ascii=False, separators=(",", ":"), check_circular=False
         )
         source = f'"merges":{written}'.join(source.rsplit('"merges":[]', 1))
-    return source, spec, library.normalizer
+    return source, spec
+
+
+def _text(content: bytes) -> str:
+    return content.decode("utf-8-sig", errors="replace")
+
+
+def tables_of(file: bytes, make: Callable[[], Tables], *key: object) -> Tables:
+    """Return the tables that `make` derives from this file, from the cache if it is a large one."""
+    if len(file) < _LEAST_CACHED:
+        return make()
+    return cached_tables(make, tokenizers.__version__, xxhash.xxh3_128_digest(file), *key)
+
+
+def _pack(source: str, spec: dict[str, Any]) -> Tables:
+    """Return a file and its JSON as arrays, in which each half of a merge is a number."""
+    model = dict(spec["model"])
+    halves, pieces = model.get("merges", []), model["vocab"] if "merges" in model else {}
+    # The vocabulary comes first, and then any half that it lacks.
+    strings = list(pieces) + sorted(set(halves).difference(pieces))
+    numbers = dict(zip(strings, count()))
+    if "merges" in model:
+        model |= {"vocab": {}, "merges": []}
+    return {
+        "file": np.frombuffer(source.encode(), np.uint8),
+        "json": np.frombuffer(json.dumps([spec | {"model": model}, strings]).encode(), np.uint8),
+        "ids": np.fromiter(pieces.values(), np.int64),
+        "halves": np.fromiter(map(numbers.__getitem__, halves), np.int32),
+    }
+
+
+def _unpack(tables: Tables) -> tuple[bytes, dict[str, Any]]:
+    spec, strings = json.loads(tables["json"].tobytes())
+    if "merges" in (model := spec["model"]):
+        model["vocab"] = dict(zip(strings, tables["ids"].tolist(), strict=False))
+        model["merges"] = np.array(strings, object)[tables["halves"]].tolist()
+    return tables["file"].tobytes(), spec
 
 
 @contextmanager
@@ -262,8 +309,7 @@ def parse_tokenizer(
 @lru_cache(maxsize=8)
 def _parse_once(name: str, source: str | bytes, options: TokenOptions) -> Tokenizer:
     """Return a recent result if there is one, as parsing outlasts tokenising a small corpus."""
-    text = source if isinstance(source, str) else source.decode("utf-8-sig", errors="replace")
-    return Tokenizer(name, text, options)
+    return Tokenizer(name, source, options)
 
 
 def _hide_specials(spec: dict[str, Any], specials: frozenset[str]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from corpusforge.kernels.arrays import Int32s, Int64s
+from corpusforge.text.bridges import cut_further
 from corpusforge.text.buffers import Texts, Tokens
 from corpusforge.text.characters import character_kinds
 from corpusforge.text.cuts import CutRule, cut_slices
@@ -54,6 +55,8 @@ class WordTable:
         A chunk is good until the next is asked for. A pre-token may use `room` bytes of memory.
         """
         for cuts in cut_slices(texts, self._rule):
+            if self._pipeline:
+                cuts = cut_further(self._pipeline, texts.data, cuts)
             while len(cuts) > 1:
                 known = int(self._words.size[0])
                 try:

@@ -110,7 +110,7 @@ def trained(name):
     return train((QUICK | SLOW)[name])
 
 
-def train(shape):
+def train(shape, words=awkward.WORDS):
     """It learns pieces across any edge that the pre-tokenizer leaves open."""
     options = {"vocab_size": 600, "special_tokens": SPECIALS, "show_progress": False}
     if any(isinstance(splitter, pre.ByteLevel) for splitter in shape.splitters):
@@ -119,7 +119,7 @@ def train(shape):
     library = tokenizers.Tokenizer(models.BPE(unk_token="<unk>", **suffix))
     library.normalizer = norm.Sequence(shape.normalizers)
     library.pre_tokenizer = pre.Sequence(shape.splitters)
-    fragments = [*awkward.WORDS, *awkward.WHITE_SPACE, *[" ", " the"] * 30]
+    fragments = [*words, *awkward.WHITE_SPACE, *[" ", " the"] * 30]
     choices = random.Random(0).choices
     lines = ["".join(choices(fragments, k=20)) for _ in range(300)]
     library.train_from_iterator(lines, trainers.BpeTrainer(**options, **suffix))

@@ -37,7 +37,7 @@ def random_texts(rng, count):
     return ["".join(fragment() for _ in range(rng.choice([1, 2, 3, 6, 20]))) for _ in range(count)]
 
 
-def random_tokenizer(seed):
+def random_tokenizer(seed, make_texts=random_texts):
     rng = random.Random(seed)
     library = tokenizers.Tokenizer(models.BPE())
     if normalizers := [_normalizer(rng) for _ in range(rng.choice([0, 1, 1, 2, 2, 3]))]:
@@ -57,7 +57,7 @@ def random_tokenizer(seed):
         initial_alphabet=pre.ByteLevel.alphabet() * (has_bytes and not _maybe(rng)),
         show_progress=False,
     )
-    library.train_from_iterator(random_texts(rng, 150), trainer)
+    library.train_from_iterator(make_texts(rng, 150), trainer)
     spec = json.loads(library.to_str())
     spec["model"] = _model(rng, kind, spec["model"])
     library = tokenizers.Tokenizer.from_str(json.dumps(spec))

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
+import tokenizers
 from tokenizers import Regex, pre_tokenizers
 
 from corpusforge.kernels.arrays import Array, Bools, Int32s, Int64s
+from corpusforge.storage.tables import Tables, cached_tables
 from corpusforge.text.steps.word_buffer import CODES, Unsupported
 
 _SURROGATES = slice(0xD800, 0xE000)
@@ -69,7 +71,14 @@ def word_characters() -> Bools:
 
 
 def _runs(splitter: pre_tokenizers.PreTokenizer, below: int = CODES) -> list[tuple[int, int]]:
-    return [span for _, span in splitter.pre_tokenize_str(string_of(every_code()[:below]))]
+    """Return the spans of the words that this splitter finds among all code points in a row."""
+
+    def ask() -> Tables:
+        words = splitter.pre_tokenize_str(string_of(every_code()[:below]))
+        return {"runs": np.array([span for _, span in words])}
+
+    key = tokenizers.__version__, splitter.__getstate__(), below
+    return list(cached_tables(ask, *key)["runs"].tolist())
 
 
 def _covered(runs: Iterable[tuple[int, int]]) -> Bools:

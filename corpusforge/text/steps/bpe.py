@@ -4,18 +4,19 @@ from collections.abc import Iterable
 from functools import partial
 from itertools import chain, compress, product
 from operator import add
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from corpusforge.jit import kernel
-from corpusforge.kernels.arrays import Bytes, Int32s, Int64s, offsets_of
+from corpusforge.kernels.arrays import Bools, Bytes, Int32s, Int64s, Lists, offsets_of
 from corpusforge.simd import LANES
-from corpusforge.text.buffers import PADDING, Tokens
+from corpusforge.storage.tables import Tables
+from corpusforge.text.buffers import PADDING, Texts, Tokens
 from corpusforge.text.characters import utf8_byte, utf8_width
 from corpusforge.text.keys import KeySet, add_keys, find_key
-from corpusforge.text.steps.alphabet import codes_of
-from corpusforge.text.steps.merges import MOST_IDS, build_merges, merge_words
+from corpusforge.text.steps.alphabet import codes_of, every_code, string_of
+from corpusforge.text.steps.merges import MOST_IDS, Merges, build_merges, merge_words
 from corpusforge.text.steps.pre_tokenizing import BYTE_CODES
 from corpusforge.text.steps.word_buffer import (
     CODES,
@@ -31,7 +32,7 @@ from corpusforge.text.steps.word_buffer import (
     put_token,
     put_word,
 )
-from corpusforge.text.tokenizer import Tokenizer
+from corpusforge.text.tokenizer import Tokenizer, tables_of
 
 _LATER, _LAST = 1, 2  # where a character stands in its word
 
@@ -44,50 +45,34 @@ class _Symbols(NamedTuple):
 
 
 class Bpe:
+    """The model. Besides merging, it tells the proofs of cuts what its merges can join."""
+
     def __init__(self, tokenizer: Tokenizer, has_bytes: bool) -> None:
         model = tokenizer.spec["model"]
-        prefix, suffix = model["continuing_subword_prefix"] or "", model["end_of_word_suffix"] or ""
         if max(tokenizer.vocabulary.size, len(model["merges"]) // 2) >= MOST_IDS:
             raise Unsupported("so large a vocabulary")
         if (has_bytes and model["byte_fallback"]) or (model["ignore_merges"] and not has_bytes):
             raise Unsupported("ignore_merges on characters, or byte_fallback on bytes")
-        ids, halves = model["vocab"].copy(), model["merges"]
-        ids.update((token, MISSING) for token in tokenizer.vocabulary.specials if token in ids)
-        pieces, numbers = list(ids), np.fromiter(ids.values(), np.int32)
-        rights = [right[len(prefix) :] for right in halves[1::2]] if prefix else halves[1::2]
-        found = _numbers_among(pieces, halves, map(add, halves[::2], rights))
-        if (found >= len(pieces)).any():
-            raise Unsupported("merges of pieces that are not in the vocabulary")
-        pairs, results = np.split(numbers[found], [len(halves)])
-        self.merged_ids = results.copy()  # by rank, for a build's check of its ids
-        self._merges = build_merges(pairs[::2], pairs[1::2], results)
+        make = partial(_make_tables, model, tokenizer.vocabulary.specials, has_bytes)
+        tables = tables_of(tokenizer.file, make, "BPE", sorted(tokenizer.vocabulary.specials))
+        self.merged_ids = tables["results"]  # by rank, for a build's check of its ids
+        self._merges = Merges(tables["merges"], tables["results"])
+        unknown = model["vocab"].get(model["unk_token"], MISSING)
+        self._symbols = _Symbols(tables["symbols"], tables["fallback"], unknown, model["fuse_unk"])
+        self.is_spelt = tables["is_spelt"]  # by code point: whether it always has the same symbols
 
-        codes, offsets = codes_of("".join(pieces)), offsets_of(list(map(len, pieces)))
-        by_length = partial(np.equal, np.diff(offsets))
-        symbols = np.full((4, CODES + 1), MISSING, np.int32)
-        for place, (end, start) in enumerate(product(["", suffix], ["", prefix])):
-            for piece in compress(pieces, by_length(len(start + end) + 1).tolist()):
-                if piece.startswith(start) and piece.endswith(end):
-                    symbols[place, min(ord(piece[len(start)]), CODES)] = ids[piece]
-        fallback = [ids.get(f"<0x{b:02X}>", MISSING) for b in range(256) if model["byte_fallback"]]
-        is_plain = not (prefix or suffix)
-        self._symbols = _Symbols(
-            np.ascontiguousarray(symbols[:, BYTE_CODES]) if has_bytes else symbols,
-            np.array(fallback if is_plain else [MISSING] * len(fallback), np.int32),
-            model["vocab"].get(model["unk_token"], MISSING),
-            model["fuse_unk"],
-        )
-        self._whole = _read_bytes(codes, offsets, numbers) if model["ignore_merges"] else None
-
-        # For `safe_cuts`: characters that merges can join, and those that are always spelt alike.
-        self.neighbours: tuple[Int32s, Int32s] | None = None
-        has_all_bytes = bool(fallback) and MISSING not in fallback
-        self.is_spelt = (symbols[0, :CODES] != MISSING) | has_all_bytes
-        if is_plain and not has_bytes and not np.isin(pairs, fallback).any():
-            is_inside = np.repeat(np.isin(numbers, results), np.diff(offsets))
-            is_inside[offsets[1:] - 1] = False
-            is_inside[:-1] &= np.maximum(codes[:-1], codes[1:]) < CODES
-            self.neighbours = codes[is_inside], codes[1:][is_inside[:-1]]
+        pieces = Texts(tables["pieces"], tables["offsets"])
+        self.spellings = pieces if tables["is_literal"] else None  # the text that each token joins
+        self.neighbours: tuple[Int32s, Int32s] | None = None  # characters that merges can join
+        if self.spellings and not has_bytes:
+            self.neighbours = tables["lefts"], tables["rights"]
+        self._whole: tuple[KeySet, Int32s] | None = None
+        self.unmerged: list[bytes] = []  # the tokens that only `ignore_merges` gives
+        if model["ignore_merges"]:
+            keys = KeySet.empty(len(pieces.offsets), len(pieces.data))
+            add_keys(keys, pieces.data, pieces.offsets.astype(np.int32))
+            self._whole = keys, np.append(tables["ids"], np.int32(MISSING))
+            self.unmerged = [Lists(*pieces).at(n).tobytes() for n in tables["unmerged"]]
 
     def __call__(self, words: WordBuffer) -> Tokens:
         if self._whole:
@@ -96,6 +81,65 @@ class Bpe:
             _find_whole(*self._whole, data, words.spans)
         (ids, places, spans), count = _spell(self._symbols, words)
         return emit_tokens(_collect, count, ids, places, merge_words(self._merges, ids, spans))
+
+
+def _make_tables(model: dict[str, Any], specials: frozenset[str], has_bytes: bool) -> Tables:
+    prefix, suffix = model["continuing_subword_prefix"] or "", model["end_of_word_suffix"] or ""
+    ids, halves = model["vocab"].copy(), model["merges"]
+    ids.update((token, MISSING) for token in specials if token in ids)
+    pieces, numbers = list(ids), np.fromiter(ids.values(), np.int32)
+    rights = [right[len(prefix) :] for right in halves[1::2]] if prefix else halves[1::2]
+    found = _numbers_among(pieces, halves, map(add, halves[::2], rights))
+    if (found >= len(pieces)).any():
+        raise Unsupported("merges of pieces that are not in the vocabulary")
+    pairs, results = np.split(numbers[found], [len(halves)])
+    merges = build_merges(pairs[::2], pairs[1::2], results)
+
+    codes, offsets = codes_of("".join(pieces)), offsets_of(list(map(len, pieces)))
+    by_length = partial(np.equal, np.diff(offsets))
+    symbols = np.full((4, CODES + 1), MISSING, np.int32)
+    for place, (end, start) in enumerate(product(["", suffix], ["", prefix])):
+        for piece in compress(pieces, by_length(len(start + end) + 1).tolist()):
+            if piece.startswith(start) and piece.endswith(end):
+                symbols[place, min(ord(piece[len(start)]), CODES)] = ids[piece]
+    fallback = [ids.get(f"<0x{b:02X}>", MISSING) for b in range(256) if model["byte_fallback"]]
+    is_plain = not (prefix or suffix)
+    tables: Tables = {
+        "merges": merges.table,
+        "results": results,
+        "symbols": np.ascontiguousarray(symbols[:, BYTE_CODES]) if has_bytes else symbols,
+        "fallback": np.array(fallback if is_plain else [MISSING] * len(fallback), np.int32),
+        "is_literal": np.array(is_plain and not np.isin(pairs, fallback).any()),
+    }
+    if has_bytes:
+        by_byte = tables["symbols"][0]
+        texts, tables["ids"] = _read_bytes(codes, offsets, numbers)
+        tables["is_spelt"] = _has_every_byte(by_byte != MISSING)
+        if model["ignore_merges"]:
+            tables["unmerged"] = np.flatnonzero(_merged(merges, by_byte, texts) != tables["ids"])
+    else:
+        texts = Texts.from_strings(pieces)
+        has_all_bytes = bool(fallback) and MISSING not in fallback
+        tables["is_spelt"] = (symbols[0, :CODES] != MISSING) | has_all_bytes
+        is_inside = np.repeat(np.isin(numbers, results), np.diff(offsets))
+        is_inside[offsets[1:] - 1] = False
+        is_inside[:-1] &= np.maximum(codes[:-1], codes[1:]) < CODES
+        tables["lefts"], tables["rights"] = codes[is_inside], codes[1:][is_inside[:-1]]
+    return tables | {"pieces": texts.data, "offsets": texts.offsets}
+
+
+def _has_every_byte(is_known: Bools) -> Bools:
+    """Return, for each code point, whether all the bytes of its UTF-8 are known."""
+    data = np.frombuffer(string_of(every_code()).encode(), np.uint8)
+    return np.logical_and.reduceat(is_known[data], np.flatnonzero(data & 0xC0 != 0x80))
+
+
+def _merged(merges: Merges, by_byte: Int32s, pieces: Texts) -> Int32s:
+    """Return the first token that merges make of each of these pieces."""
+    starts, stops = pieces.offsets[:-1], pieces.offsets[1:]
+    ids = np.maximum(by_byte, 0)[pieces.data]
+    merge_words(merges, ids, np.stack([starts, stops, stops], axis=1, dtype=np.int32))
+    return ids[starts]
 
 
 def _numbers_among(known: list[str], *others: Iterable[str]) -> Int32s:
@@ -112,16 +156,14 @@ def _numbers_among(known: list[str], *others: Iterable[str]) -> Int32s:
     return np.append(numbers[len(known) :], lacking)
 
 
-def _read_bytes(codes: Int32s, offsets: Int64s, ids: Int32s) -> tuple[KeySet, Int32s]:
-    """Return a byte-level vocabulary's pieces as keys, and each key's id followed by MISSING."""
+def _read_bytes(codes: Int32s, offsets: Int64s, ids: Int32s) -> tuple[Texts, Int32s]:
+    """Return the pieces of a byte-level vocabulary as the bytes that they stand for, with ids."""
     by_code = np.full(BYTE_CODES.max() + 2, MISSING)
     by_code[BYTE_CODES] = np.arange(256)
     values, lengths = by_code.take(codes, mode="clip"), np.diff(offsets)
     is_bytes = (np.diff(offsets_of(values == MISSING)[offsets]) == 0) & (lengths > 0)
-    data = np.append(values[np.repeat(is_bytes, lengths)], [0] * PADDING).astype(np.uint8)
-    keys = KeySet.empty(len(ids), len(data))
-    add_keys(keys, data, offsets_of(lengths[is_bytes]).astype(np.int32))
-    return keys, np.append(ids[is_bytes], np.int32(MISSING))
+    data = values[np.repeat(is_bytes, lengths)].astype(np.uint8)
+    return Texts.join([data], lengths[is_bytes]), ids[is_bytes]
 
 
 @kernel

@@ -18,7 +18,7 @@ from corpusforge.text.steps.alphabet import classify, matching, set_of
 from corpusforge.text.steps.word_buffer import CODES, Unsupported
 
 LONGEST_RUN = 20_000  # characters that a regex may read again from each of them, as `\s+$` does
-_DEAD, _START = 0, 1  # states
+_DEAD, FIRST_STATE = 0, 1  # states
 _MATCH = 0  # the node that ends a match
 _MOST_STATES = 2000
 _KELVIN = 0x212A  # the last character that is an ASCII letter but for its case
@@ -52,13 +52,26 @@ class Automaton(NamedTuple):
             (self.moves[steps >> 1, :-1] == 0).all(axis=0) & (steps & 1 == ends).all()
         )
 
+    def restarts(self) -> Bools:
+        """Return, by state and class, whether a cut before that class changes no other match.
+
+        Either the attempt stops there anyway, or it has a match that goes on as a new one would.
+        """
+        alike, count = np.zeros(len(self.moves), np.int64), 0  # states that no text tells apart
+        while alike.max() + 1 > count:
+            count, futures = alike.max() + 1, 2 * alike[self.moves >> 1] + (self.moves & 1)
+            alike = np.unique(futures, axis=0, return_inverse=True)[1].ravel()
+        steps, ends = self.moves[:, :-1], self.moves[:, -1:]
+        goes_on = (alike[steps >> 1] == alike[steps[FIRST_STATE] >> 1]) & self.always_matches()
+        return np.asarray((steps == ends) | goes_on & (ends & 1 > 0))
+
     def ignores(self) -> Bools:
         """Return, for each class, whether no match holds it or tells it from the word's end."""
         return np.asarray((self.moves[:, :-1] == self.moves[:, -1:]).all(axis=0))
 
     def always_matches(self) -> Bools:
         """Return, for each class, whether every attempt that starts with it finds a match."""
-        return np.asarray((self.moves[self.moves[_START, :-1] >> 1] & 1).all(axis=1))
+        return np.asarray((self.moves[self.moves[FIRST_STATE, :-1] >> 1] & 1).all(axis=1))
 
 
 @inline
@@ -72,8 +85,8 @@ def next_match(
     """
     classes, moves = automaton
     while start < stop and patience > 0:
-        if moves[_START, np.uint32(classes[np.uint32(codes[np.uint64(start)])])]:
-            state, end, position = np.uint32(_START), start, start
+        if moves[FIRST_STATE, np.uint32(classes[np.uint32(codes[np.uint64(start)])])]:
+            state, end, position = np.uint32(FIRST_STATE), start, start
             while position < stop and state != _DEAD:
                 move = moves[state, np.uint32(classes[np.uint32(codes[np.uint64(position)])])]
                 end = position if move & 1 else end
