@@ -3,6 +3,7 @@
 import gc
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
 from numbers import Integral
 from pathlib import Path
@@ -10,7 +11,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import xxhash
-from numba.core import event
+from numba.core import compiler, event
+from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.extending import lower_builtin, type_callable
 
 from corpusforge import simd
@@ -52,22 +57,75 @@ def _is_ours(compiling: event.Event) -> bool:
 event.register("numba:compile", _Compiling())
 
 
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """Loads a kernel without first importing all that numba needs only to compile one."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
+class _KernelCode(JITCodeLibrary):  # type: ignore[misc]
+    """Leaves unoptimised the long code that unpacks a kernel's arguments, which runs only once."""
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if module.name == "wrapper" and not function.is_declaration:
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
+
+
+class _HelperCode(JITCodeLibrary):  # type: ignore[misc]
+    """Is neither optimised nor made machine code, since both happen in the kernel that calls it."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _KernelCompiler(compiler.Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        state = self.state
+        state.library = _KernelCode(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        return super().define_pipelines()
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python or another kernel calls."""
     _stamp(function)
-    try:
-        compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # nowhere to write the cache
-        compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # nowhere to write the cache
+        compiled._cache = _KernelCache(function)
     return cast(Function, compiled)
+
+
+def awaits_caching(kernel: Any) -> bool:
+    """Return whether this kernel has a cache on disk in which it is not yet."""
+    folder = kernel.stats.cache_path
+    return bool(folder) and not any(Path(folder).glob(f"*.{kernel.__qualname__}-*.nbc"))
 
 
 def inline(function: Function) -> Function:
     """Compile a small helper into its callers. It may not allocate or return arrays."""
     _stamp(function)
-    # Without numba's runtime there is no reference counting, which would dominate a tight loop.
-    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
-    compiled = numba.njit(**options, **_OPTIONS)(function)
+
+    @cache
+    def compiled(kinds: tuple[Any, ...]) -> Any:
+        flags, typing, target = (
+            compiler.Flags(),
+            cpu_target.typing_context,
+            cpu_target.target_context,
+        )
+        # Without numba's runtime there is no reference counting, which would dominate a tight loop.
+        flags.nrt, flags.forceinline, flags.error_model = False, True, _OPTIONS["error_model"]
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        code = _HelperCode(target.codegen(), function.__qualname__)
+        return compiler.compile_extra(typing, target, function, kinds, None, flags, {}, code)
 
     # Left to itself, numba would compile it again for each constant, width of integer and caller.
     @type_callable(function)  # type: ignore[untyped-decorator]
@@ -76,13 +134,15 @@ def inline(function: Function) -> Function:
         def widened(*kinds: Any) -> Any:
             plain = map(numba.types.unliteral, kinds)
             wide = [numba.int64 if kind == numba.int32 else kind for kind in plain]
-            return context.resolve_function_type(numba.typeof(compiled), tuple(wide), {})
+            return compiled(tuple(wide)).signature
 
         return widened
 
     @lower_builtin(function, numba.types.VarArg(numba.types.Any))  # type: ignore[untyped-decorator]
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.get_function(numba.typeof(compiled), signature)(builder, arguments)
+        helper = compiled(signature.args)
+        context.add_linking_libs([helper.library])
+        return context.call_internal(builder, helper.fndesc, signature, arguments)
 
     return function
 

@@ -92,12 +92,13 @@ class Encoder:
     ) -> tuple[Array, Bytes, Int64s, int]:
         """Return the ids, their marks, each text's offset, and the number of lost characters."""
         texts = records.texts
-        kinds = character_kinds()
-        sentences = find_sentences(texts, kinds, self._options.sentences == "lines")
+        kinds, by_line, sentences = character_kinds(), self._options.sentences == "lines", None
         offsets, count, lost, parts = np.zeros_like(texts.offsets), 0, 0, []
         dtypes = self.tokenizer.vocabulary.dtype, np.uint8, np.int32, np.int32
         all_ids, all_marks, starts, stops = map(Growing, dtypes)
         for chunk, pre_tokens in self._table().look_up(texts, room):
+            # As late as can be, since in a first build a helper is still compiling it.
+            sentences = sentences or find_sentences(texts, kinds, by_line)
             reached = mark_starts(texts.data, chunk, sentences, kinds)
             sentences = Starts(sentences.positions[reached:], sentences.marks[reached:])
             all_ids.add(chunk.ids)
