@@ -86,6 +86,11 @@ def test_damaged_records_are_read_alike_or_left_to_python():
     assert 500 < accepted < 3500
 
 
+def test_more_values_than_were_allowed_for_are_all_found():
+    text = json.dumps({"spans": [[1, 2]] * 50}, separators=",:")
+    assert by_kernel(text) == by_python(text)
+
+
 @pytest.mark.parametrize(
     "value", ["01", "1.", ".5", "-", "+1", "1e", "1e+", "nul", "truee", "[1,]", "{,}", "[}", "-NaN"]
 )

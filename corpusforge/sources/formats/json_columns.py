@@ -12,7 +12,7 @@ from corpusforge.sources.formats.json_scan import ITEM, scan_objects
 from corpusforge.sources.records.fields import as_text
 from corpusforge.sources.records.nesting import COMMA, OPEN_LIST, OPEN_OBJECT, QUOTE
 from corpusforge.sources.records.schema import STRING, RecordSchema, column_of, utf8
-from corpusforge.sources.slices import texts_of
+from corpusforge.sources.slices import SLICE_BYTES, texts_of
 from corpusforge.text.buffers import PADDING
 
 Path = tuple[bytes, ...]  # the keys that lead to a value
@@ -34,16 +34,18 @@ class JsonColumns:
         keys = texts_of([b"".join(path[-1:]) for path in self._wanted])
         parents = np.array([self._wanted.index(path[:-1]) for path in self._wanted], np.int64)
         self._texts = np.empty(len(data) + PADDING, np.uint8)
-        tape, count = np.empty((0, 6), np.int64), 1 + len(data) // 64
+        tape, count = np.empty((0, 6), np.int32), 2 + min(len(data), SLICE_BYTES) // 4
         while count > len(tape):
-            tape = np.empty((count, 6), np.int64)
+            tape = np.empty((count, 6), np.int32)
             count = scan_objects(self._data, keys, parents, self._texts, tape)
         if count < 2:
             raise IrregularJson
         tape[0] = 0
-        self._paths, self._parents, self._starts, self._stops, *texts = tape[:count].T
+        self._paths, self._parents, self._starts, self._stops, *texts = tape[:count].T.copy()
         self._text_starts, self._text_sizes = texts[0], texts[1] - texts[0]
-        self._firsts = np.append(_NULL, self._data[self._starts[1:]])  # which tell the types
+        self._firsts = np.append(
+            np.uint8(_NULL), self._data[self._starts[1:]]
+        )  # which tell the types
         self._records = np.flatnonzero(self._paths == 0)[1:]
 
     def count_before(self, ends: Int64s) -> Int64s:
@@ -67,6 +69,8 @@ class JsonColumns:
         return self._column(path, field.type, self._inside(owners, path))
 
     def _column(self, path: Path, kind: pa.DataType, rows: Int64s) -> pa.Array:
+        if not rows.any():
+            return pa.nulls(len(rows), kind)
         firsts, children = self._firsts[rows], None
         buffers: list[Array] = [np.packbits(firsts != _NULL, bitorder="little")]
         if pa.types.is_integer(kind):
@@ -81,8 +85,9 @@ class JsonColumns:
             first, children = OPEN_OBJECT, [self._field(path, field, rows) for field in kind]
         elif pa.types.is_list(kind):
             first, items = OPEN_LIST, self._rows_at((*path, _ITEM))
-            items = items[np.isin(self._parents[items], rows, kind="table")]
             lengths = np.bincount(self._parents[items], minlength=len(self._paths))[rows]
+            if lengths.sum() != len(items):  # a record has the list twice
+                raise IrregularJson
             buffers.append(offsets_of(lengths).astype(np.int32))
             children = [self._column((*path, _ITEM), kind.value_type, items)]
         else:

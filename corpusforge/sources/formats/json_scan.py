@@ -6,7 +6,7 @@ It accepts nothing that Python's `json` would refuse or read otherwise, and give
 import numpy as np
 
 from corpusforge.jit import inline, kernel
-from corpusforge.kernels.arrays import Bytes, Int64s
+from corpusforge.kernels.arrays import Bytes, Int32s, Int64s
 from corpusforge.simd import COPY_BYTES, SCAN_BYTES, bytes_within, copy_ahead, trailing_zeros
 from corpusforge.sources.records.nesting import (
     BACKSLASH,
@@ -26,16 +26,17 @@ ITEM = 0xFF  # the key of a list's items, which no UTF-8 holds
 _UNWANTED = -1
 _BROKEN = 1 << 62  # a position past the end, at which every later check fails too
 _LONGEST_NUMBER = 600  # Python may refuse a longer one
-_COLON, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _SPACE, _LOWER_E, _LOWER_U = b":+-.09 eu"
+_COLON, _MINUS, _POINT, _ZERO, _NINE, _SPACE, _LOWER_E, _LOWER_U = b":-.09 eu"
 _WORDS = np.frombuffer(b"true false null NaN Infinity -Infinity ", np.uint8)
 _IS_SPACE = np.isin(np.arange(256), list(b" \t\n\r"))
+_IS_SIGN = np.isin(np.arange(256), list(b"+-"))
 _ESCAPED, _HEX = np.zeros(256, np.uint8), np.full(256, -1, np.int64)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
 
 @kernel
-def scan_objects(data: Bytes, keys: Texts, parents: Int64s, texts: Bytes, tape: Int64s) -> int:
+def scan_objects(data: Bytes, keys: Texts, parents: Int64s, texts: Bytes, tape: Int32s) -> int:
     """Fill `tape` and `texts`. Return the rows needed, or 0 if this is not a run of JSON objects.
 
     Path 0 is a whole object, and path p is `keys[p]` inside path `parents[p]`. Row 0 takes what
@@ -58,7 +59,7 @@ def scan_objects(data: Bytes, keys: Texts, parents: Int64s, texts: Bytes, tape: 
         count += path != _UNWANTED
         tape[row, PATH], tape[row, PARENT], tape[row, START] = path, rows[depth], at
         first, end = _byte(data, at), used
-        opens = first in (OPEN_OBJECT, OPEN_LIST)
+        opens = first | _SPACE == OPEN_OBJECT  # or OPEN_LIST
         if first == QUOTE:
             at, end = _decode_string(data, at, texts, used)
         elif opens and depth < MAX_DEPTH:
@@ -100,7 +101,7 @@ def _decode_string(data: Bytes, at: int, texts: Bytes, used: int) -> tuple[int, 
     """Write the string at `at` to `texts` from `used` on, and return where it ends in both."""
     at = _after(data, at, QUOTE)
     while True:
-        while at + SCAN_BYTES <= len(data):
+        while at + SCAN_BYTES <= len(data) and data[at] != BACKSLASH:  # escapes come in runs
             for step in range(0, SCAN_BYTES, COPY_BYTES):
                 copy_ahead(data, at + step, texts, used + step)
             special = bytes_within(data, at, QUOTE, QUOTE) | bytes_within(data, at, 0, _SPACE - 1)
@@ -117,22 +118,25 @@ def _decode_string(data: Bytes, at: int, texts: Bytes, used: int) -> tuple[int, 
         elif _ESCAPED[_byte(data, at + 1)]:
             texts[used], at, used = _ESCAPED[data[at + 1]], at + 2, used + 1
         else:
-            code, low, at = _code_unit(data, at), _code_unit(data, at + 6), at + 6
-            if 0xD800 <= code < 0xDC00 <= low < 0xE000:  # a pair of surrogates
-                code, at = 0x10000 + ((code & 0x3FF) << 10 | low & 0x3FF), at + 6
+            code, at = _code_unit(data, at), at + 6
+            if 0xD800 <= code < 0xDC00 and 0xDC00 <= _code_unit(data, at) < 0xE000:  # a pair
+                code, at = 0x10000 + ((code & 0x3FF) << 10 | _code_unit(data, at) & 0x3FF), at + 6
             if code < 0 or 0xD800 <= code < 0xE000:
                 return _BROKEN, used
-            for index in range(utf8_width(code)):
-                texts[used + index] = utf8_byte(code, index)
+            for index in range(4):  # a fixed count is unrolled
+                if index < utf8_width(code):
+                    texts[np.uint64(used + index)] = utf8_byte(code, index)
             used += utf8_width(code)
 
 
 @inline
 def _code_unit(data: Bytes, at: int) -> int:
     r"""Return the number in an escape such as \u00e9, or a negative one if there is none."""
-    code = 0 if _byte(data, at) == BACKSLASH and _byte(data, at + 1) == _LOWER_U else -1
-    for digit in range(at + 2, at + 6):
-        code = code << 4 | _HEX[_byte(data, digit)]
+    if _byte(data, at + 5) == 0 or data[at] != BACKSLASH or data[at + 1] != _LOWER_U:
+        return -1
+    code = 0
+    for digit in range(2, 6):
+        code |= _HEX[data[np.uint64(at + digit)]] << 4 * (5 - digit)
     return code
 
 
@@ -143,7 +147,7 @@ def _after_number(data: Bytes, start: int) -> int:
     if _byte(data, at) == _POINT:
         at = _after_digits(data, at + 1)
     if _byte(data, at) | _SPACE == _LOWER_E:
-        at = _after_digits(data, at + 1 + (_byte(data, at + 1) in (_PLUS, _MINUS)))
+        at = _after_digits(data, at + 1 + _IS_SIGN[_byte(data, at + 1)])
     return at if at - start <= _LONGEST_NUMBER else _BROKEN
 
 
@@ -158,7 +162,8 @@ def _after_digits(data: Bytes, start: int) -> int:
 @inline
 def _after_word(data: Bytes, start: int) -> int:
     at = start
-    for letter in _WORDS:
+    for index in range(len(_WORDS)):
+        letter = _WORDS[index]
         if letter == _SPACE and at < _BROKEN:
             return at
         at = start if letter == _SPACE else _after(data, at, letter)
