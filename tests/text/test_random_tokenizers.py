@@ -54,6 +54,21 @@ def test_random_tokenizers(seeds=range(100)):
     assert compiled > len(seeds) / 3
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_file_that_lists_every_pair_of_a_token_in_any_order(seed):
+    """Files converted from tiktoken do so, and the merges that cannot happen are left out."""
+    rng = random.Random(seed)
+    words = ["".join(letters) for n in range(2, 8) for letters in product("ab", repeat=n)]
+    pieces = [*sorted(pre.ByteLevel.alphabet()), *(w for w in words if rng.random() < 2 / len(w))]
+    ids = {piece: index for index, piece in enumerate(pieces)}
+    pairs = [(piece[:n], piece[n:]) for piece in pieces for n in range(1, len(piece))]
+    merges = [pair for pair in rng.sample(pairs, len(pairs)) if ids.keys() >= set(pair)]
+    library = tokenizers.Tokenizer(models.BPE(ids, merges, ignore_merges=seed % 2 == 0))
+    library.pre_tokenizer = pre.ByteLevel(add_prefix_space=False)
+
+    assert_right(library, words + ["".join(rng.choices(words, k=3)) for _ in range(500)])
+
+
 def by_character(normalizers=(), splitter=None, **options):
     pieces = [
         "<unk>",

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corpusforge.jit import kernel
-from corpusforge.kernels.arrays import Bools, Bytes, Int32s, Int64s, Lists, offsets_of
+from corpusforge.kernels.arrays import Bools, Bytes, Int32s, Int64s, Lists, distinct, offsets_of
 from corpusforge.simd import LANES
 from corpusforge.storage.tables import Tables
 from corpusforge.text.buffers import PADDING, Texts, Tokens
@@ -115,8 +115,17 @@ def _make_tables(model: dict[str, Any], specials: frozenset[str], has_bytes: boo
         by_byte = tables["symbols"][0]
         texts, tables["ids"] = _read_bytes(codes, offsets, numbers)
         tables["is_spelt"] = _has_every_byte(by_byte != MISSING)
-        if model["ignore_merges"]:
-            tables["unmerged"] = np.flatnonzero(_merged(merges, by_byte, texts) != tables["ids"])
+        firsts, last_rights = _merge_alone(merges, by_byte, texts)
+        tables["unmerged"] = np.flatnonzero(firsts != tables["ids"])
+        # Within a token, merging goes as it would alone, so only one pair ever makes it. Files
+        # from tiktoken list every other pair too, and half the table is faster in the cache.
+        named = numbers[numbers != MISSING]
+        if is_plain and MISSING not in by_byte and len(distinct(named)) == len(named):
+            right_of = np.full(numbers.max() + 1, MISSING)
+            is_made = firsts == tables["ids"]
+            right_of[firsts[is_made]] = last_rights[is_made]
+            lefts = np.where(right_of[results] == pairs[1::2], pairs[::2], MISSING)
+            tables["merges"] = build_merges(lefts, pairs[1::2], results).table
     else:
         texts = Texts.from_strings(pieces)
         has_all_bytes = bool(fallback) and MISSING not in fallback
@@ -134,12 +143,14 @@ def _has_every_byte(is_known: Bools) -> Bools:
     return np.logical_and.reduceat(is_known[data], np.flatnonzero(data & 0xC0 != 0x80))
 
 
-def _merged(merges: Merges, by_byte: Int32s, pieces: Texts) -> Int32s:
-    """Return the first token that merges make of each of these pieces."""
+def _merge_alone(merges: Merges, by_byte: Int32s, pieces: Texts) -> tuple[Int32s, Int32s]:
+    """Merge each piece. Return its first token, and the right half of its last merge, if any."""
     starts, stops = pieces.offsets[:-1], pieces.offsets[1:]
     ids = np.maximum(by_byte, 0)[pieces.data]
-    merge_words(merges, ids, np.stack([starts, stops, stops], axis=1, dtype=np.int32))
-    return ids[starts]
+    ends = merge_words(merges, ids, np.stack([starts, stops, stops], axis=1, dtype=np.int32))
+    # A right half keeps its id and its end, so it is the longest other token that ends the piece.
+    suffixes = np.flatnonzero(ends[: pieces.offsets[-1]] == np.repeat(stops, stops - starts))
+    return ids[starts], ids[suffixes.take(suffixes.searchsorted(starts, "right"), mode="clip")]
 
 
 def _numbers_among(known: list[str], *others: Iterable[str]) -> Int32s:
