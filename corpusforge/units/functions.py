@@ -1,10 +1,12 @@
 """A user's own function as the segmenter, or as the source of phrases or entities."""
 
 import dis
+import io
 import operator
 import pickle
+import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from types import CodeType, FunctionType, MethodType
 from typing import Any
@@ -119,8 +121,6 @@ def _describe(value: Any, home: str | None, seen: dict[int, Any]) -> Iterator[by
         inner = [value.__func__, value.__self__]
     elif isinstance(value, partial):
         inner = [value.func, *value.args, value.keywords]
-    elif isinstance(value, set | frozenset):  # their order differs from one process to the next
-        inner = [sorted(map(repr, value))]
     else:
         yield _pickled(value)
         if isinstance(call := type(value).__call__, FunctionType):
@@ -147,8 +147,23 @@ def _names_in(code: CodeType) -> Iterator[str]:
         yield from _names_in(constant) if isinstance(constant, CodeType) else ()
 
 
-def _pickled(value: Callable[..., Any]) -> bytes:
+class _SteadyPickler(pickle.Pickler):
+    """Writes the same bytes in every process, also for values whose usual pickles differ."""
+
+    def persistent_id(self, value: Any) -> Any:
+        if isinstance(value, set | frozenset):
+            return sorted(map(repr, value))
+        if type(value) is dict and {*map(type, value.values())} == {int}:
+            return sorted(map(repr, value.items()))  # a tokenizer's vocabulary comes in any order
+        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+            data = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
+            return f"{value.dtype} {value.shape} {xxhash.xxh3_64_hexdigest(data)}"  # no address
+        return None
+
+
+def _pickled(value: Any) -> bytes:
     try:
-        return pickle.dumps(value)
+        _SteadyPickler(file := io.BytesIO()).dump(value)
+        return file.getvalue()
     except Exception:  # a module, or an object that holds a file or a library's state
         return f"{type(value).__qualname__} {getattr(value, '__version__', '')}".encode()

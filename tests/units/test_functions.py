@@ -13,6 +13,7 @@ from corpusforge.marks import ENTITY, IN_ENTITY, WORD
 from corpusforge.text.settings import Text
 from corpusforge.text.tokenizer import Tokenizer
 from corpusforge.units.annotator import Annotator
+from corpusforge.units.functions import fingerprint as fingerprint_value
 from tests.building import BPE, made_up_texts, shard_bytes, shard_rows
 
 WORDS = ["としょかん", "きょう", "あした", "ひらく", "やすみ", "みなと"]
@@ -77,6 +78,20 @@ def test_an_edit_to_the_function_or_to_what_it_uses_is_noticed():
     edits = {"body": "helper(text)[1:]", "pattern": "b", "words": "{'x'}"}
     assert fingerprint() == fingerprint(words="{'y', 'x'}")
     assert len({fingerprint(), *(fingerprint(**{k: v}) for k, v in edits.items())}) == 4
+
+
+def test_a_tensor_or_a_vocabulary_counts_by_its_contents():
+    torch = pytest.importorskip("torch")
+
+    def count(*values):
+        return len({fingerprint_value([value], None) for value in values})
+
+    ones = torch.ones(4)
+    assert count(ones, ones.clone(), torch.ones(8)[::2]) == 1
+    assert count(ones, ones * 2, ones.reshape(2, 2), ones.view(torch.int32)) == 4
+    assert count({"a": 1, "b": 2}, {"b": 2, "a": 1}) == 1
+    assert count({"a": 1, "b": 2}, {"a": 2, "b": 1}) == 2
+    assert count({"a": "x", "b": "y"}, {"b": "y", "a": "x"}) == 2  # rules may apply in order
 
 
 def test_a_manifest_holds_only_its_name_which_nothing_imports(tmp_path):
