@@ -138,7 +138,8 @@ def _make(
         )
     if not isinstance(kind, str) or not (kind in built_in or is_plugin(kind)):
         given = "is missing" if kind is None else f"is {kind!r}"
-        raise BadKey("kind", f"KEY {given}: give {', '.join(built_in)} or package.module:Class")
+        own = f"package.module:Class, or in Python a subclass of {base.__name__}"
+        raise BadKey("kind", f"KEY {given}: give {', '.join(built_in)} or {own}")
     found = built_in.get(kind) or (find and find(kind))
     if found is None:
         return absent.model_validate(fields)

@@ -292,7 +292,7 @@ class Recipe(Section):
         for section, part, length in homes:
             if section and is_plugin(part.kind):
                 section |= record_of(part, length)
-                if isinstance(part, Corruption) and type(part).weigh is not Corruption.weigh:
+                if isinstance(part, Corruption) and _weighs(part):
                     section["promises"]["weighs"] = True
         return fields
 
@@ -306,6 +306,11 @@ class Recipe(Section):
             self._check_task(self.all_tasks[name], spec)
         if self.select and self.corruption and self.corruption.uses_select:
             self._check_select(self.select, self.corruption)
+        elif self.corruption and _weighs(self.corrupt):
+            raise ValueError(
+                f"{self.corrupt.kind}.weigh has no effect, as no select chooses the targets: give "
+                "one, such as select.unit: token"
+            )
         return self
 
     def _check_select(self, select: Select, corruption: CorruptionSpec) -> None:
@@ -342,3 +347,8 @@ class Recipe(Section):
         is_optional = self.tasks and "file" in type(task.rows).model_fields
         if rows.records not in ("text", self.input.records) and not (rows.file or is_optional):
             raise ValueError(f"rows.kind: {kind} needs input.records: {rows.records}")
+
+
+def _weighs(corruption: Corruption) -> bool:
+    """Return whether its class gives tokens weights of its own."""
+    return type(corruption).weigh is not Corruption.weigh

@@ -8,17 +8,22 @@ import pytest
 
 import corpusforge
 from corpusforge import CorpusforgeError
-from corpusforge.plugins import Replace
+from corpusforge.plugins import Replace, Sentinels
 from tests.building import ROOT, WORDPIECE, made_up_texts
 
 CELLS = """
 import sys
 import numba
 import numpy as np
+import torch
 import corpusforge
 from corpusforge.plugins import Replace
 
 STEP = 2
+# The plain pickles of these differ from one process to the next.
+LETTERS = {"all": set("abcdefghij")}
+VOCABULARY = {letter: ord(letter) for letter in LETTERS["all"]}
+SCALE = torch.ones((), dtype=torch.bfloat16)
 
 @numba.njit
 def divides(ids, step):
@@ -26,6 +31,7 @@ def divides(ids, step):
 
 class Even(Replace):
     def weigh(self, rows, tokens):
+        assert len(VOCABULARY) == len(LETTERS["all"]) * SCALE
         return divides(rows["input_ids"].values, STEP)
 
 values = folder = sys.argv[1]
@@ -82,3 +88,12 @@ def test_a_value_that_the_class_reads_counts_as_its_code(tmp_path):
         corpusforge.load(tmp_path / "out", plugins=[define(table)])
     with pytest.raises(CorpusforgeError, match=r"plugin_code.*--overwrite"):
         build(kind)
+
+
+def test_weights_that_no_select_would_follow_are_refused(tmp_path):
+    class Odd(Sentinels):
+        def weigh(self, rows, tokens):
+            return rows["input_ids"].values % 2
+
+    with pytest.raises(CorpusforgeError, match=r"Odd\.weigh has no effect"):
+        corpusforge.build("t5", made_up_texts(5), tmp_path, settings={"corrupt.kind": Odd})

@@ -121,7 +121,7 @@ def test_any_architecture_is_scored_with_no_tokenizer_beside_it(kind, recipe, tm
         (lambda: RELEASED, lambda: built("roberta"), {}, "different vocabularies"),
         (lambda: RELEASED, lambda: built("bert", max_length=600), {}, "has 512 positions"),
         (lambda: RELEASED, lambda: dataset("gpt2"), {}, "has no masked rows"),
-        (lambda: RELEASED, lambda: built("bert", validation=0), {}, "no split 'validation'"),
+        (lambda: RELEASED, lambda: built("bert", validation=0), {}, "with --validation 0.1"),
         (lambda: RELEASED, lambda: built("bert"), {"max_length": 9}, "the folder decides"),
     ],
 )

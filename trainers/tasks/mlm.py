@@ -69,6 +69,11 @@ def score_masked(name: str, folder: str, limit: int | None, device: torch.device
 def _masked_rows(files: Folder) -> Dataset:
     """Open the validation rows of the first task that is masked."""
     files.manifest.require_rows(files.name)
+    if not any(shard.split == "validation" for shard in files.manifest.shards):
+        raise CorpusforgeError(
+            f"{files.name} has no validation rows to score: build it from the text again, with "
+            "--validation 0.1 or --validation-input"
+        )
     for task, spec in files.manifest.recipe.specs.items():
         if spec.objective in ("masked", "diffusion", "mntp"):
             return Dataset(files, "validation", task)
