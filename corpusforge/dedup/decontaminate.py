@@ -74,6 +74,7 @@ def search_parts(
     outcomes = [
         Benchmark(
             name=items.names[file],
+            checksum=items.checksums[file],
             items=stop - start,
             short_items=(~is_sought[start:stop]).sum(),
             found_items=is_found[originals[start:stop]].sum(),

@@ -52,10 +52,17 @@ class InitialSplit(NamedTuple):
         status.held_out[:] |= self.is_all_held_out
         is_erased = part.hashes == ERASED
         status.reason[is_erased], status.match[is_erased] = EXCLUDE, -1
-        return part, status, self.where.remove(part, status) if self.where else []
+        return (
+            part,
+            status,
+            self.where.remove(part, status, self.is_all_held_out) if self.where else [],
+        )
 
     def identities(self, part: PartView, identifier: Identifier | None) -> UInt64s:
         """Return those of the part's documents, which an earlier release did not store."""
         if identifier and not self.part.is_identified:
-            return identifier.of_part(part)
+            found = identifier.of_part(part)
+            if len(part.id_hashes):  # a takedown leaves the identity there
+                found = np.where(part.hashes == ERASED, part.id_hashes, found)
+            return found
         return part.id_hashes

@@ -41,6 +41,7 @@ from corpusforge.text.tokenizer import Tokenizer
 EXCERPT = 13  # words in a row, as for GPT-3
 _LEAST_PART = 10  # words. Fewer are "most of an item" only if they are all of it.
 _PASSAGE = 50  # words. A longer item that its file repeats, as for each question, counts once.
+_STOCK_SHARE = 0.05  # of a file's items. So does a shorter one, unless it is repeated this much.
 _SLICE_BYTES = 1 << 20  # small, since each string becomes a Python object
 _BYTES_PER_ITEM = 64
 _NAMED = 5  # files
@@ -85,7 +86,8 @@ class ItemIndex(NamedTuple):
 class BenchmarkItems:
     """The tokenised items, which wait in a temporary file until the corpus is tokenised too."""
 
-    def __init__(self, names: list[str], reader: WordReader) -> None:
+    def __init__(self, names: list[str], checksums: list[str], reader: WordReader) -> None:
+        self.checksums = checksums  # by file
         self.names, self.reader, self.notes = names, reader, list[str]()
         self.counts = np.zeros(len(names), np.int64)  # by file
         self.memory = 0  # that the index will take
@@ -97,8 +99,7 @@ class BenchmarkItems:
         words = self.reader.read(*items, np.arange(len(items.offsets) - 1))
         spans, sizes = run_spans(words), np.diff(words.offsets)
         sizes[_totals(spans, words.offsets) == 0] = 0
-        is_passage = _totals(words.weights, words.offsets) >= _PASSAGE * WORD
-        for array in *items, sizes, hash_ids(*items) * is_passage:
+        for array in *items, sizes, _totals(words.weights, words.offsets), hash_ids(*items):
             np.save(self._file, array)
         self._slices += 1
         self.memory += BYTES_PER_WORD * int(sizes.sum()) + _BYTES_PER_ITEM * len(sizes)
@@ -106,14 +107,15 @@ class BenchmarkItems:
 
     def index(self) -> tuple[ItemIndex, Int64s, Bools]:
         """Return the index, the item that stands for each one there, and which ones are sought."""
-        sizes, passages = map(np.concatenate, zip(*(own[2:] for own in self._kept()), strict=True))
-        originals, long = np.arange(len(sizes)), np.flatnonzero(passages)
-        keys = (
-            passages[long]
-            + np.repeat(np.arange(len(self.names), dtype=np.uint64), self.counts)[long]
-        )
-        _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
-        originals[long] = long[firsts][copies]
+        columns = zip(*(own[2:] for own in self._kept()), strict=True)
+        sizes, weights, hashes = map(np.concatenate, columns)
+        originals, long = np.arange(len(sizes)), np.flatnonzero(weights >= EXCERPT * WORD)
+        files = np.repeat(np.arange(len(self.names), dtype=np.uint64), self.counts)
+        _, firsts, copies, counts = np.unique((hashes + files)[long], True, True, True)
+        sought = np.bincount(files[sizes > 0].astype(np.int64), minlength=len(self.names))
+        is_stock = counts[copies] > _STOCK_SHARE * sought[files[long]]
+        is_one = ~is_stock | (weights[long] >= _PASSAGE * WORD)
+        originals[long[is_one]] = long[firsts][copies][is_one]
         offsets = offsets_of(sizes * (originals == np.arange(len(sizes))))
 
         runs, first = RunIndex.with_room(offsets[-1]), 0
@@ -129,7 +131,7 @@ class BenchmarkItems:
 
     def _kept(self) -> Iterator[list[Array]]:
         self._file.seek(0)
-        return ([np.load(self._file) for _ in range(4)] for _ in range(self._slices))
+        return ([np.load(self._file) for _ in range(5)] for _ in range(self._slices))
 
 
 @kernel
@@ -146,7 +148,11 @@ class Benchmarks(NamedTuple):
 
     sources: Sources
     names: list[str]
-    fingerprint: str
+    checksums: list[str]
+
+    @property
+    def fingerprint(self) -> str:
+        return repr(self.checksums)
 
     def read(self, tokenizer: Tokenizer, text: Text, longest: int | None = None) -> BenchmarkItems:
         """Return their items, tokenised like the corpus so that both are normalised alike.
@@ -154,7 +160,7 @@ class Benchmarks(NamedTuple):
         A record of more than `longest` bytes is refused before it is held.
         """
         encoder, reader = Encoder(tokenizer, text), WordReader.of(tokenizer, is_strict=False)
-        items, broken, is_any_sought = BenchmarkItems(self.names, reader), 0, False
+        items, broken, is_any_sought = BenchmarkItems(self.names, self.checksums, reader), 0, False
         for group in self.sources.file_groups(_SLICE_BYTES, longest):
             for input_slice in group.slices(_SLICE_BYTES, threads=1):
                 records, extents = input_slice.read_with_counts()
@@ -180,4 +186,4 @@ def open_benchmarks(inputs: Sequence[Any], input: Input) -> Benchmarks:
     sources = open_sources(inputs, how, is_benchmark=True)
     files, arguments = sources.fingerprints(), source_names(sources.arguments)
     names = [place_name(a, str(f["name"])) for a, f in zip(arguments, files, strict=True)]
-    return Benchmarks(sources, names, repr([f.get("xxh3_128") or f["version"] for f in files]))
+    return Benchmarks(sources, names, [str(f.get("xxh3_128") or f["version"]) for f in files])

@@ -23,7 +23,7 @@ from corpusforge.text.unicode import category_runs
 WORD = 12  # the weight of a word between spaces
 _HAN, _KANA, _THAI = 7, 4, 3  # of a character. Lao, Khmer, Burmese and Tibetan go with Thai.
 _FIRST_WIDE = 0x2E80  # from here on, scripts have more letters than one byte tells apart
-_OPERATORS = "-*/\\%&#@()[]{}"  # beside Unicode's symbols, such as + and ×
+_OPERATORS = "-*/\\%&#@!()[]{}"  # beside Unicode's symbols, such as + and ×
 
 # A character's entry has its folded code point, the bytes to write of that, its weight, and
 # whether a word ends with it. What has no weight joins the word before.
@@ -78,7 +78,8 @@ def _characters(is_strict: bool) -> Ids:
     is_operator = is_one_of("S" * is_strict)
     is_operator[list(map(ord, _OPERATORS))] = is_strict
     entries = np.arange(len(kinds), dtype=np.uint32)
-    foldable = np.flatnonzero(is_letter[:0x20000])
+    is_raised = is_strict & np.repeat([name == "No" for name in names], lengths)  # 10² is not 102
+    foldable = np.flatnonzero((is_letter & ~is_raised)[:0x20000])
     entries[foldable] = list(map(_fold, map(chr, foldable.tolist())))
 
     is_alone = is_letter & (kinds & UNSPACED > 0)

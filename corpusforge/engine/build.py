@@ -160,7 +160,9 @@ def build_or_repair(
         if not (damaged := [file for file in found.files if file.path in faults]):
             _log.info("%s is built already, and its files are whole.", folder)
         elif (
-            overwrite or plan.filters.exclusions or any(f in found.corpus.verdicts for f in damaged)
+            overwrite
+            or found.corpus.has_takedowns
+            or any(f in found.corpus.verdicts for f in damaged)
         ):
             found = None
         else:

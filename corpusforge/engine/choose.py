@@ -78,7 +78,8 @@ def ways_to_split(
     # Validation is written first: it is small, and the more likely to be of no use.
     asked = way(holdout, ["validation", "train"], notes)
     if plan.inputs.has_built_folder or holdout.has_exceptions:  # they may never be trained on
-        note = "There is no validation split: those documents give no rows of this kind."
+        why = ", or fail --where" if plan.filters.conditions else ""
+        note = f"There is no validation split: those documents give no rows of this kind{why}."
         return [asked, way(holdout, ["train"], [*notes, note])]
     note = (
         f"There is no validation split: holding out {holdout.share * 100:g}% of the documents "

@@ -12,6 +12,7 @@ import xxhash
 
 from corpusforge.dedup.items import Benchmarks, open_benchmarks
 from corpusforge.dedup.minhash import Bands, parse_bands
+from corpusforge.engine.inputs.built import BuiltInput
 from corpusforge.engine.inputs.joined import Inputs, open_inputs
 from corpusforge.engine.inputs.raw import RawInput, open_raw_input
 from corpusforge.errors import CorpusforgeError
@@ -72,7 +73,12 @@ class BuildPlan:
         digest.update(b"" if self.weights is None else self.weights.tobytes())
         removal = self.dedup + (self.benchmarks.fingerprint if self.benchmarks else "")
         pairs = (own.fingerprint for own in self.pair_inputs.values())
-        for part in removal, self.filters.fingerprint, self.inputs.fingerprint, *pairs:
+        for part in (
+            removal,
+            self.filters.fingerprint(self.inputs.corpus),
+            self.inputs.fingerprint,
+            *pairs,
+        ):
             digest.update(f"\0{part}".encode())
         return digest.hexdigest()
 
@@ -169,6 +175,12 @@ def plan_build(
     fields = list(dict.fromkeys([*fields, *filters.fields]))
     inputs = open_inputs(recipe, settings, training, held_out, fields, executor)
     filters.require_known_sources(inputs.corpus)
+    for folder in (own for own in inputs.members if isinstance(own, BuiltInput)):
+        for field in {own.field for own in filters.exclusions} - set(folder.corpus.fields):
+            raise CorpusforgeError(
+                f"{folder.folder} did not keep the field {field}, so --exclude cannot tell which "
+                f"of its documents are listed: build it again with --keep-field {field}"
+            )
     frame = inputs.recipe.frame(inputs.tokenizer)
     recipe, tokenizer = inputs.recipe.bound_to(inputs.tokenizer)
     _require_turns_apart(recipe, tokenizer)

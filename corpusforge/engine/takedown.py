@@ -1,8 +1,10 @@
 """The stage that takes documents down: it writes their parts again, with those documents empty.
 
-Exact copies of a listed document go too, whatever their fields, since they hold its text.
+Exact copies of a listed document go too, whatever their fields, since they hold its text. An erased
+document keeps its identity, so that a copy in text that joins the corpus later goes as well.
 """
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,6 +29,8 @@ from corpusforge.store.files import view_arrow, write_arrow
 from corpusforge.store.identity import Identifier
 from corpusforge.store.manifest import Corpus, Part, Removal, add_removals
 
+_log = logging.getLogger(__name__)
+
 
 class _ErasedPart(JobResult):
     """One part after the takedown."""
@@ -38,21 +42,29 @@ class _ErasedPart(JobResult):
 
 def take_down(plan: BuildPlan, tokenised: Tokenised, runner: JobRunner) -> Tokenised:
     """Return the corpus without any text or field of the documents that --exclude lists."""
-    if not (exclusions := plan.filters.exclusions):
+    exclusions = plan.filters.exclusions
+    inherits = bool(plan.inputs.members[1:]) and tokenised.corpus.has_takedowns
+    if not (exclusions or inherits):
         return tokenised
     parts = list(tokenised.initial_splits(plan.inputs, plan.inputs.holdout))
     jobs = [Job(own, f"erased-{n}", memory=own.memory) for n, own in enumerate(parts)]
     takedown = _Takedown(runner.folder, plan.identifier, exclusions, [])
     found = runner.pool.map("Seeking takedowns", len(jobs), takedown.seek, jobs, PART_READER)
-    notes = []
-    for exclusion, by_part in zip(exclusions, zip(*found, strict=True), strict=True):
-        identities, values = (distinct(np.concatenate(own)) for own in zip(*by_part, strict=True))
+    values = []
+    for by_part in zip(*found, strict=True):
+        identities, places = (distinct(np.concatenate(own)) for own in zip(*by_part, strict=True))
         takedown.identities.append(identities)
-        notes.append({"listed": len(exclusion.values), "found": len(values)})
+        values.append(len(places))
     results = runner.run("Taking documents down", takedown.erase, jobs, PART_READER, _ErasedPart)
 
-    totals = add_removals([own.removals for own in results])
-    removals = [own.model_copy(update=note) for own, note in zip(totals, notes, strict=True)]
+    *totals, earlier = add_removals([own.removals for own in results])
+    removals = [
+        total.model_copy(update={"listed": len(exclusion.values), "found": count})
+        for total, exclusion, count in zip(totals, exclusions, values, strict=False)
+    ]
+    for removal in (own for own in removals if own.listed and not own.found):
+        _log.warning("%s matches no document.", removal.option)
+    removals += [earlier] if earlier.documents else []
     members = list(_members_after(tokenised.by_member, results))
     corpus = join_corpora(members)
     corpus = corpus.model_copy(update={"removals": corpus.removals + removals})
@@ -85,7 +97,7 @@ class _Takedown:
     folder: Location
     identifier: Identifier | None
     exclusions: list[Exclusion]
-    identities: list[UInt64s]  # of the documents that each lists
+    identities: list[UInt64s]  # of the documents that each lists, and then of those erased before
 
     def seek(self, initial: InitialSplit) -> list[tuple[UInt64s, Int64s]]:
         """Return, for each list, the identities that it names here, and which values it finds."""
@@ -94,38 +106,44 @@ class _Takedown:
         for exclusion in self.exclusions:
             is_listed, places = self._listed(exclusion, part)
             found.append((identities[is_listed & (np.diff(part.offsets) > 0)], places))
-        return found
+        return [*found, (identities[part.hashes == ERASED], np.empty(0, np.int64))]
 
     def erase(self, initial: InitialSplit) -> _ErasedPart:
         # Not mapped, since the file is about to be replaced.
         data = pa.py_buffer((self.folder / initial.part.path).read_bytes())
         part, [columns], removals = view_buffer(data), view_arrow(data), []
-        identities, goes = (
-            initial.identities(part, self.identifier),
-            np.zeros(len(part.hashes), bool),
-        )
-        for exclusion, listed in zip(self.exclusions, self.identities, strict=True):
-            new = ~goes & (np.isin(identities, listed) | self._listed(exclusion, part)[0])
-            removals.append(part.removal(str(exclusion), new))
+        identities, lengths = initial.identities(part, self.identifier), np.diff(part.offsets)
+        goes = np.zeros(len(lengths), np.bool_)
+        for exclusion, listed in zip(self.exclusions, self.identities, strict=False):
+            is_copy = np.isin(identities, listed) & (lengths > 0)
+            new = ~goes & (is_copy | self._listed(exclusion, part)[0])
+            missing = self._column(exclusion, part).null_count - int((part.hashes == ERASED).sum())
+            removals.append(part.removal(str(exclusion), new, missing))
             goes |= new
+        new = ~goes & np.isin(identities, self.identities[-1]) & (lengths > 0)
+        removals.append(part.removal("an input folder's takedowns", new))
+        goes |= new
         if not goes.any():
             return _ErasedPart(file=initial.part, removals=removals, erased=[])
         for name, column in columns.items():
             if isinstance(column, Lists):
-                lengths = np.diff(column.offsets).astype(np.int64) * ~goes
-                values = gather(column.values, column.offsets[:-1].astype(np.int64), lengths)
-                columns[name] = Lists(values, offsets_of(lengths))
+                kept = np.diff(column.offsets).astype(np.int64) * ~goes
+                values = gather(column.values, column.offsets[:-1].astype(np.int64), kept)
+                columns[name] = Lists(values, offsets_of(kept))
             else:
-                columns[name] = np.where(goes, ERASED, column)
+                columns[name] = np.where(goes, ERASED if name == "hash" else identities, column)
         file = write_arrow(self.folder, initial.part.path, [columns])
         assert file is not None
         update = dict(file) | {"tokens": len(cast(Lists, columns["ids"]).values)}
-        numbers, sizes = initial.first + np.flatnonzero(goes), np.diff(part.offsets)[goes]
+        numbers, sizes = initial.first + np.flatnonzero(goes), lengths[goes]
         erased = list(zip(numbers.tolist(), sizes.tolist(), strict=True))
         return _ErasedPart(
             file=initial.part.model_copy(update=update), removals=removals, erased=erased
         )
 
+    def _listed(self, exclusion: Exclusion, part: PartView) -> tuple[Bools, Int64s]:
+        return exclusion.find(self._column(exclusion, part))
+
     @staticmethod
-    def _listed(exclusion: Exclusion, part: PartView) -> tuple[Bools, Int64s]:
-        return exclusion.find(field_column(part.fields.get(exclusion.field), len(part.hashes)))
+    def _column(exclusion: Exclusion, part: PartView) -> pa.Array:
+        return field_column(part.fields.get(exclusion.field), len(part.hashes))

@@ -56,7 +56,7 @@ def _tokenise_with(tokenizer: Tokenizer, plan: BuildPlan, runner: JobRunner) -> 
     corpora, filled = zip(*(own.tokenise(tokenizer, share, runner) for own in members), strict=True)
     for name in plan.inputs.fields:
         if not any(name in fields for fields in filled):
-            why = " (a built folder has only the fields that it kept)"
+            why = " (a built folder has only the fields that it kept, by their whole names)"
             raise CorpusforgeError(
                 f"no record has a field {name}: correct that name in --keep-field, --where or "
                 "--exclude" + (why if plan.inputs.has_built_folder else "")

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.filters.columns import is_true, text_column
+from corpusforge.filters.columns import is_true, list_items, text_column
 from corpusforge.kernels.arrays import Bools, Int64s, to_arrow
 from corpusforge.storage.location import locate
 from corpusforge.store.names import public_name
@@ -37,10 +37,18 @@ class Exclusion(NamedTuple):
 
     def find(self, column: pa.Array) -> tuple[Bools, Int64s]:
         """Return which documents are listed, and the places of their values in the list."""
-        column = pc.utf8_trim_whitespace(column)
+        owners, items, _ = list_items(column)
+        keys = _as_keys(pa.concat_arrays([column, items]))
         # A hash table of one part's values is far quicker to make than one of a long list.
-        places = np.flatnonzero(is_true(pc.is_in(self.values, column)))
-        return is_true(pc.is_in(column, self.values.take(to_arrow(places)))), places
+        places = np.flatnonzero(is_true(pc.is_in(self.values, keys)))
+        found = is_true(pc.is_in(keys, self.values.take(to_arrow(places))))
+        found[owners[found[len(column) :]]] = True
+        return found[: len(column)], places
+
+
+def _as_keys(values: pa.Array) -> pa.Array:
+    """Return values as they are compared. pandas turns the id 7 into 7.0 if another is missing."""
+    return pc.replace_substring_regex(pc.utf8_trim_whitespace(values), r"^(-?\d+)\.0$", r"\1")
 
 
 def read_exclusions(given: Mapping[str, Any] | Sequence[str] | str) -> Iterator[Exclusion]:
@@ -48,18 +56,21 @@ def read_exclusions(given: Mapping[str, Any] | Sequence[str] | str) -> Iterator[
     if isinstance(given, Mapping):
         pairs = list(given.items())
     else:
-        pairs = [own.partition("=")[::2] for own in ([given] if isinstance(given, str) else given)]
+        pairs = [
+            str(own).partition("=")[::2]
+            for own in (given if isinstance(given, list | tuple) else [given])
+        ]
     for field, source in pairs:
         is_file = isinstance(source, str | os.PathLike)
-        if not field or (is_file and not source):
+        if not field or not (source if is_file else isinstance(source, Iterable)):
             raise CorpusforgeError("--exclude takes a field and a list, as in url=takedowns.txt")
         found: Iterable[Any] = _read_list(field, os.fspath(source)) if is_file else source
-        values = text_column(sorted({str(value).strip() for value in found} - {""}))
+        values = _as_keys(text_column(sorted({str(own).strip() for own in found} - {""}))).unique()
         yield Exclusion(field, public_name(os.fspath(source)) if is_file else "a list", values)
 
 
 def _read_list(field: str, path: str) -> list[str]:
-    """Return a file's lines, or the field's column if it is CSV whose header names that."""
+    """Return a file's lines, or the field's column if it is a table whose header names that."""
     place, advice = locate(path), "a list for --exclude is UTF-8 text, with a value on each line"
     if not place.is_file():
         raise CorpusforgeError(f"there is no file {place}: {advice}")
@@ -67,15 +78,18 @@ def _read_list(field: str, path: str) -> list[str]:
         data = place.read_bytes()
     try:
         text = data.decode("utf-8-sig")
-        lines = io.StringIO(text, newline=None).readlines()
+        lines = io.StringIO(text.lstrip(), newline=None).readlines()
         if "\0" in text or text.lstrip().startswith(("{", "[")):
             raise ValueError
-        if field not in next(csv.reader(lines), []):
-            if path.lower().endswith((".csv", ".tsv")) and set(",;\t") & set("".join(lines[:1])):
-                raise ValueError
-            return lines
-        return [row[field] or "" for row in csv.DictReader(lines)]
+        for delimiter in ",;\t":
+            if field in next(csv.reader(lines[:1], delimiter=delimiter), []):
+                rows = csv.DictReader(lines, delimiter=delimiter, strict=True)
+                return [row[field] or "" for row in rows]
+        separators = ",;\t" if path.lower().endswith((".csv", ".tsv")) else "\t"
+        if set(separators) & set("".join(lines[:1]).strip()):
+            raise ValueError
+        return lines
     except (ValueError, csv.Error):
         raise CorpusforgeError(
-            f"cannot read {place}: {advice}, or CSV with commas and a column {field}"
+            f"cannot read {place}: {advice}, or well-formed CSV with a column {field}"
         ) from None

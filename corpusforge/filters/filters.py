@@ -39,9 +39,12 @@ class Filters:
         read = [name.text for name in names if name not in (_SOURCE, _TOKENS)]
         return [*read, *(own.field for own in self.exclusions)]
 
-    @property
-    def fingerprint(self) -> str:
-        return repr([self.conditions, self.sample, [own.fingerprint for own in self.exclusions]])
+    def fingerprint(self, corpus: Corpus) -> str:
+        """Return all that decides what they keep, with the sources' names if those matter."""
+        reads_names = any(_SOURCE in own.names for own in self.conditions)
+        sources = [counts.source for counts in corpus.input_counts] if reads_names else []
+        lists = [own.fingerprint for own in self.exclusions]
+        return repr([self.conditions, sources, self.sample, lists])
 
     def require_known_sources(self, corpus: Corpus) -> None:
         """Refuse a name that no source has, with which `!=` would quietly keep everything."""
@@ -81,13 +84,13 @@ class PartConditions(NamedTuple):
     sources: list[str]
     counts: Int64s  # of the documents from each
 
-    def remove(self, part: PartView, status: DocumentStatus) -> list[Removal]:
-        """Mark the documents that fail. Each counts for the first condition that it fails."""
+    def remove(self, part: PartView, status: DocumentStatus, is_exempt: bool) -> list[Removal]:
+        """Mark the documents that fail, each for its first condition, unless all are exempt."""
         names = {name for own in self.conditions for name in own.names}
         columns, removals = {name: self._column(name, part) for name in names}, []
         for condition in self.conditions:
             is_true, is_unknown = condition.holds(columns)
-            goes = ~is_true & (status.reason == KEPT)
+            goes = ~is_true & (status.reason == KEPT) & (not is_exempt)
             status.reason[goes] = WHERE
             missing = int((goes & is_unknown).sum())
             removals.append(part.removal(f"--where {condition.text!r}", goes, missing=missing))

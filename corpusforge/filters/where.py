@@ -11,11 +11,12 @@ from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusforge.errors import CorpusforgeError
-from corpusforge.filters.columns import is_true, scalar, text_column
+from corpusforge.filters.columns import flags_of, is_true, list_items, scalar, text_column
 from corpusforge.kernels.arrays import Bools
 from corpusforge.sources.records.schema import STRING
 
@@ -117,7 +118,9 @@ def _comparison(function: str, left: Operand, right: Operand) -> Comparison | Co
     if not (isinstance(left, Name) or isinstance(right, Name)):
         raise ValueError("a comparison names no field")
     if function == "in":
-        is_sound = isinstance(right, list) or (isinstance(left, str) and isinstance(right, Name))
+        is_sound = isinstance(right, list) or (
+            isinstance(left, str | int | float) and isinstance(right, Name)
+        )
     else:
         has_order = not any(own is None or isinstance(own, bool) for own in (left, right))
         is_equality = function in ("equal", "not_equal")
@@ -184,12 +187,11 @@ def _compare(
     name, value = (left, right) if isinstance(left, Name) else (right, left)
     assert isinstance(name, Name)
     column = columns[name]
-    if function == "in":  # a list is kept as JSON, in which each text stands between quotes
-        column = column.cast(STRING)
-        is_list = pc.starts_with(column, '["')
-        return pc.if_else(is_list, *(pc.match_substring(column, t) for t in (f'"{value}"', value)))
+    if function == "in":
+        return _contains(column.cast(STRING), value)
     if value is None:
-        return column.is_null() if function == "equal" else column.is_valid()
+        is_missing = pc.or_kleene(column.is_null(), pc.equal(column.cast(STRING), scalar("nan")))
+        return is_missing if function == "equal" else pc.invert(is_missing)
     if isinstance(value, bool):
         words = text_column(["false", "true", "0", "1", "0.0", "1.0"])
         place = pc.index_in(pc.utf8_lower(column.cast(STRING)), words)
@@ -202,6 +204,16 @@ def _compare(
     else:
         column, plain = _numbers(column), scalar(float(str(value)))
     return pc.call_function(function, [column, plain] if name is left else [plain, column])
+
+
+def _contains(column: pa.Array, value: Operand) -> pa.Array:
+    """Return which values are lists with this item, or texts with this piece."""
+    (owners, items, is_list), name = list_items(column), Name("item")
+    found = np.zeros(len(column), np.bool_)
+    if isinstance(value, str):
+        found = is_true(pc.match_substring(column, value)) & ~is_list
+    found[owners[is_true(_compare("equal", name, value, {name: items}))]] = True
+    return _where(column.is_valid(), flags_of(found))
 
 
 def _numbers(column: pa.Array) -> pa.Array:

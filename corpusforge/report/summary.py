@@ -92,7 +92,7 @@ def _describe_sources(corpus: Corpus) -> Iterator[Line]:
     removed_in_all = add_counts("", sources).removed
     for reason, counts in removed_in_all.items():
         yield "  removed", f"{sizes(*counts)}: {REMOVED_AS[reason]}"
-    yield from (("  by", f"{own.option}: {own.outcome}") for own in corpus.removals)
+    yield from (("  by", f"{own.option}: {corpus.outcome_of(own)}") for own in corpus.removals)
     if corpus.dedup and removed_in_all.keys().isdisjoint(("exact", "near")):
         yield "  removed", "no copies, since --dedup found none"
     if corpus.copies is not None and corpus.input_counts and not corpus.dedup:

@@ -132,7 +132,7 @@ def _sources(manifest: Manifest) -> Iterator[str]:
         yield _verbatim([", ".join(map(repr, corpus.fields))])
     if corpus.removals:
         yield "Documents were chosen by:"
-        yield _verbatim([f"{own.option!r}: {own.outcome}" for own in corpus.removals])
+        yield _verbatim([f"{own.option!r}: {corpus.outcome_of(own)}" for own in corpus.removals])
     if corpus.dedup:
         yield f"Deduplicated: {corpus.dedup}."
     if corpus.is_partly_cleared:

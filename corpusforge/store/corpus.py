@@ -15,7 +15,7 @@ from corpusforge.store.manifest import DIGEST_MODULUS, Part, Removal
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import EncodedDocuments
 
-ERASED = np.uint64(2**64 - 1)  # both hashes of a document that was taken down
+ERASED = np.uint64(2**64 - 1)  # the `hash` of a document that was taken down
 _FIELD = "field:"
 
 
@@ -33,7 +33,13 @@ class PartView(NamedTuple):
     def removal(self, option: str, goes: Bools, missing: int = 0) -> Removal:
         """Return the count of these documents and their tokens, as taken away by an option."""
         tokens = int(np.diff(self.offsets)[goes].sum())
-        return Removal(option=option, documents=int(goes.sum()), tokens=tokens, missing=missing)
+        return Removal(
+            option=option,
+            documents=int(goes.sum()),
+            tokens=tokens,
+            searched=len(goes),
+            missing=missing,
+        )
 
 
 def view_part(path: Path) -> PartView:

@@ -63,7 +63,8 @@ class Removal(Record):
     option: str
     documents: int
     tokens: int
-    missing: int = 0  # of those documents, the ones that lack a value that --where needs
+    searched: int  # documents in the corpus then
+    missing: int = 0  # documents that lack its field: --where removes them, and --exclude cannot
     listed: int | None = None  # values in the list of --exclude
     found: int = 0  # of those
 
@@ -71,7 +72,7 @@ class Removal(Record):
     def outcome(self) -> str:
         words = [f"documents removed: {self.documents:,}", f"tokens: {self.tokens:,}"]
         if self.missing:
-            words.append(f"documents removed for a missing value: {self.missing:,}")
+            words.append(f"documents with a missing value: {self.missing:,}")
         if self.listed is not None:
             words.append(f"listed values found: {self.found:,} of {self.listed:,}")
         return "; ".join(words)
@@ -79,7 +80,7 @@ class Removal(Record):
 
 def add_removals(by_part: Sequence[Sequence[Removal]]) -> list[Removal]:
     """Return the total of each option, given the same options for each part."""
-    counts = "documents", "tokens", "missing"
+    counts = "documents", "tokens", "searched", "missing"
     return [
         own[0].model_copy(update={key: sum(getattr(one, key) for one in own) for key in counts})
         for own in zip(*by_part, strict=True)
@@ -101,6 +102,7 @@ class Benchmark(Record):
     """A file of texts that training was cleared of. Items are numbered on, like documents."""
 
     name: str
+    checksum: str = ""
     items: int
     short_items: int = 0  # too short to look for
     found_items: int = 0
@@ -168,8 +170,19 @@ class Corpus(Record):
     @property
     def is_partly_cleared(self) -> bool:
         """Whether some text has come since a benchmark was sought."""
-        whole = {own.name for own in self.benchmarks if own.searched == self.total("documents")}
-        return any(own.searched and own.name not in whole for own in self.benchmarks)
+        whole = {own.checksum for own in self.benchmarks if own.searched == self.total("documents")}
+        partial = (own for own in self.benchmarks if 0 < own.searched < self.total("documents"))
+        return any(not own.checksum or own.checksum not in whole for own in partial)
+
+    @property
+    def has_takedowns(self) -> bool:
+        return any("exclude" in counts.removed for counts in self.input_counts)
+
+    def outcome_of(self, removal: Removal) -> str:
+        """Return what a filter did, and on how much if text has come since."""
+        total = self.total("documents")
+        scope = f"; it saw only {removal.searched:,} of the {total:,} documents"
+        return removal.outcome + (scope if removal.searched < total else "")
 
     @property
     def tokens_read(self) -> int:

@@ -131,6 +131,12 @@ def test_what_a_benchmark_repeats_is_boilerplate_unless_it_is_a_passage(tmp_path
     assert leaks(tmp_path, texts, records) == [passage, questions[3]] * 11
 
 
+def test_a_question_with_a_row_for_each_answer_is_no_boilerplate(tmp_path):
+    question, *others = unlike_texts(250, 14, first=900)
+    records = [{"question": own} for own in [question] * 11 + others]
+    assert leaks(tmp_path, [question] * 12, records) == [question] * 12
+
+
 @pytest.mark.parametrize(
     ("item", "phrase"),
     [

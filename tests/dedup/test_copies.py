@@ -101,6 +101,7 @@ def test_pages_of_one_template_stay_and_their_near_copies_go(out, shared, own, c
 def test_operators_and_digits_tell_short_texts_apart(out):
     texts = [f"What is 12 {sign} 7?" for sign in ("+", "-", "×", "/", "*", "%", "<", "<=", "!=")]
     texts += ["1.25 + 2", "12.5 + 2", "-12.5 + 2", "(1 + 2) * 3", "1 + 2 * 3", "i++", "i--"]
+    texts += ["a != b", "a = b", "if (!ready)", "if (ready)", "10² + 1", "102 + 1"]
     texts += [
         "½ cup",
         "¼ cup",

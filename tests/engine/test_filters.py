@@ -28,6 +28,7 @@ def make_records(count=300):
         record = {"text": text[: rng.randint(30, 60)] + ".", "url": f"https://x.test/{number}"}
         record |= {"id": 2**60 + number, "lang": rng.choice(["en", "de", "fr"])}
         record |= {"meta": {"ok": rng.random() < 0.5}, "low-mark": rng.randint(0, 12)}
+        record["labels"] = [number % 20, 30]
         record["tags"] = rng.sample(["art", "party", "sea"], 2)
         if number % 10:
             record["score"] = rng.choice([0, 2.5, 3, 9, 10, 1e-5, -4, None])
@@ -36,7 +37,7 @@ def make_records(count=300):
 
 
 RECORDS = make_records()
-FIELDS = ["url", "id", "lang", "meta.ok", "low-mark", "score", "tags"]
+FIELDS = ["url", "id", "lang", "meta.ok", "low-mark", "score", "tags", "labels"]
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +83,7 @@ def scored(record):
         ("meta.ok == false", lambda r: not r["meta"]["ok"]),
         (f"id > {2**60 + 101}", lambda r: r["id"] > 2**60 + 101),
         ("'art' in tags and '/1' in url", lambda r: "art" in r["tags"] and "/1" in r["url"]),
+        ("3 in labels", lambda r: 3 in r["labels"]),
         ("source == 'books.jsonl'", lambda r: r in RECORDS[200:]),
     ],
 )
@@ -141,9 +143,10 @@ def test_raw_files_of_any_format_give_the_shards_of_their_folder(corpus, files, 
         ({"sample": 10}, "must be a share"),
         ({"sample": "0.5:0.2"}, "must be a share"),
         ({"sample": "nan"}, "must be a share"),
+        ({"exclude": {"id": 1}}, "takes a field and a list"),
         ({"exclude": "url"}, "takes a field and a list"),
         ({"exclude": "url=absent.txt"}, "there is no file"),
-        ({"exclude": {"uri": ["x"]}}, "no record has a field uri"),
+        ({"exclude": {"uri": ["x"]}}, "did not keep the field uri"),
     ],
 )
 def test_a_mistake_is_refused(corpus, out, options, words):
@@ -234,11 +237,38 @@ def test_a_list_is_lines_or_a_column_and_nothing_else(corpus, tmp_path):
     for name, data in {
         "a.jsonl": json.dumps({"url": "x"}).encode(),
         "b.txt": "https://x.test/1".encode("utf-16"),
+        "d.csv": b'url,why\n"https://x.test/1,asked\nhttps://x.test/2,asked\n',
         "c.csv": b"link;why\nhttps://x.test/1;asked\n",
     }.items():
         (tmp_path / name).write_bytes(data)
         with pytest.raises(CorpusforgeError, match="a value on each line"):
             choose(corpus, tmp_path / "refused", exclude=f"url={tmp_path / name}")
+
+
+def test_lists_find_whole_floats_and_items_and_may_be_tables(tmp_path, out):
+    rows = zip(unlike_texts(5), [1.0, 2.0, None, 4.0, 5.5], ["a", "b", "x", "xy", "c"], strict=True)
+    records = [{"text": text, "id": id, "authors": ["z", name]} for text, id, name in rows]
+    (tmp_path / "ids.txt").write_text("\nwhy\tid\nasked\t1\n\t5\n")
+    manifest = build(records, out, exclude={"id": tmp_path / "ids.txt", "authors": ["x"]})
+    assert in_rows(out) == {1, 3, 4} and manifest.corpus.removals[0].missing == 1
+
+
+def test_a_grown_corpus_keeps_takedowns_out_and_claims_no_more(corpus, tmp_path, out):
+    options = {"where": "lang != 'fr'", "exclude": {"url": [RECORDS[4]["url"]]}}
+    choose(corpus, tmp_path / "cleared", **options)
+    new = [
+        {"text": text, "lang": "fr"} for text in (RECORDS[4]["text"], *unlike_texts(1, first=999))
+    ]
+    choose([tmp_path / "cleared", new], out)
+
+    assert set.union(*sides(out)) & {4, 300, 301} == {301} and verify(out) == []
+    assert (out / "README.md").read_text().count("it saw only 300 of the 302 documents") == 2
+
+
+def test_text_that_is_given_as_validation_is_not_filtered(out):
+    records = [{"text": text, "score": 5} for text in unlike_texts(4)]
+    build(records, out, where="score > 3", validation_input=[{"text": records[0]["text"]}])
+    assert sides(out) == ({1, 2, 3}, {4})
 
 
 def test_an_earlier_releases_folder_is_sampled_and_filtered(tmp_path):

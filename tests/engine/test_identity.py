@@ -158,7 +158,9 @@ def test_the_card_claims_a_benchmark_only_for_the_text_that_was_searched(tmp_pat
     build([tmp_path / "a", [item, *texts[4:]]], tmp_path / "grown")
     build(tmp_path / "grown", tmp_path / "later")
     build(tmp_path / "grown", out, decontaminate=[item])
+    build(tmp_path / "grown", tmp_path / "other", decontaminate=[texts[0]])  # of the same name
 
+    assert claim not in (tmp_path / "other" / "README.md").read_text()
     names = "a", "child", "grown", "later", out.name
     claims = [claim in (tmp_path / name / "README.md").read_text() for name in names]
     assert claims == [True, True, False, False, True]
