@@ -31,6 +31,7 @@ from corpusforge.storage.urls import redact
 from corpusforge.store.files import File
 from corpusforge.store.manifest import Manifest, Part, read_manifest_to_replace
 from corpusforge.store.subfolders import flat, flat_path
+from corpusforge.text.warming import compiling_ahead
 
 AnyPath = str | os.PathLike[str]
 
@@ -127,7 +128,11 @@ def build(
             budget = Budget(size, limit is not None, process_memory(len(plan.tokenizer.file)))
             budget.require(plan.worker_memory, "one worker")
             pool = WorkerPool(machines, workers or machines.cores, budget, progress or Silence())
-            with open_workspace(folder, plan.digest, partial(find_damage, pool)) as workspace:
+            spare = 0 if executor == "ray" else min(pool.workers, machines.cores) - 1
+            with (
+                compiling_ahead(plan.tokenizer.vocabulary.dtype, spare if limit is None else 0),
+                open_workspace(folder, plan.digest, partial(find_damage, pool)) as workspace,
+            ):
                 return build_or_repair(
                     plan, workspace, JobRunner(pool, workspace.staging), overwrite
                 )
