@@ -21,7 +21,7 @@ from corpusforge.dedup.words import WordReader
 from corpusforge.jobs.runner import Job, WorkerPool
 from corpusforge.kernels.arrays import Bytes, Int64s, UInt64s, distinct, offsets_of
 from corpusforge.store.corpus import PartView
-from corpusforge.store.holdout import hash_ids
+from corpusforge.store.identity import hash_ids
 from corpusforge.store.manifest import Benchmark
 from corpusforge.store.verdicts import BENCHMARK, DocumentStatus
 

@@ -31,7 +31,7 @@ from corpusforge.kernels.arrays import (
 )
 from corpusforge.sources.plan import Sources, open_sources
 from corpusforge.sources.settings import Input
-from corpusforge.store.holdout import hash_ids
+from corpusforge.store.identity import hash_ids
 from corpusforge.store.names import public_name, source_names
 from corpusforge.store.origins import place_name
 from corpusforge.text.encoder import Encoder

@@ -8,7 +8,7 @@ from corpusforge.inspection.findings import Finding, judge
 from corpusforge.reading.folders import Folder
 from corpusforge.report.wording import counted, percent
 from corpusforge.store.corpus import view_part
-from corpusforge.store.holdout import hash_ids
+from corpusforge.store.identity import hash_ids
 from corpusforge.store.verdicts import KEPT
 
 _MOST_PARTS = 64

@@ -5,9 +5,7 @@ from typing import Annotated, Literal, Protocol
 import numpy as np
 from pydantic import Field
 
-from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bools, UInt64s
-from corpusforge.kernels.randomness import GOLDEN, mix
 from corpusforge.store.files import Record
 
 HexHash = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
@@ -50,21 +48,3 @@ class Holdout(Record):
         for common in self.common:
             held_out &= hashes != np.uint64(int(common, 16))
         return held_out
-
-
-@kernel
-def hash_ids(ids: Array, offsets: Array) -> UInt64s:
-    """Return a 64-bit hash of each document. It decides the split, so it must never change."""
-    hashes = np.empty(len(offsets) - 1, np.uint64)
-    for document in range(len(hashes)):
-        own = ids[offsets[document] : offsets[document + 1]]
-        state, whole = mix(np.uint64(len(own))), len(own) // 4
-        for step in range(whole):  # four at a time, since each step waits for the one before
-            first = np.uint64(own[4 * step]) | np.uint64(own[4 * step + 1]) << np.uint64(32)
-            second = np.uint64(own[4 * step + 2]) | np.uint64(own[4 * step + 3]) << np.uint64(32)
-            state = (state ^ first ^ second * GOLDEN) * GOLDEN
-            state ^= state >> np.uint64(32)
-        for token in own[4 * whole :]:
-            state = mix(state ^ np.uint64(token))
-        hashes[document] = mix(state)
-    return hashes

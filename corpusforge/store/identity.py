@@ -12,8 +12,8 @@ import numpy as np
 from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bools, Int64s, Lists, UInt64s, offsets_of, ranges
 from corpusforge.kernels.gathering import gather, gather_from
+from corpusforge.kernels.randomness import GOLDEN, mix
 from corpusforge.store.corpus import PartView
-from corpusforge.store.holdout import hash_ids
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import EncodedDocuments, Encoder
 from corpusforge.text.records import Records
@@ -133,3 +133,21 @@ def _find_tails(
         while starts[index] < stops[index] and texts.data[starts[index]] & 0xC0 == 0x80:
             starts[index] += 1
     return starts, stops
+
+
+@kernel
+def hash_ids(ids: Array, offsets: Array) -> UInt64s:
+    """Return a 64-bit hash of each document. It decides the split, so it must never change."""
+    hashes = np.empty(len(offsets) - 1, np.uint64)
+    for document in range(len(hashes)):
+        own = ids[offsets[document] : offsets[document + 1]]
+        state, whole = mix(np.uint64(len(own))), len(own) // 4
+        for step in range(whole):  # four at a time, since each step waits for the one before
+            first = np.uint64(own[4 * step]) | np.uint64(own[4 * step + 1]) << np.uint64(32)
+            second = np.uint64(own[4 * step + 2]) | np.uint64(own[4 * step + 3]) << np.uint64(32)
+            state = (state ^ first ^ second * GOLDEN) * GOLDEN
+            state ^= state >> np.uint64(32)
+        for token in own[4 * whole :]:
+            state = mix(state ^ np.uint64(token))
+        hashes[document] = mix(state)
+    return hashes

@@ -13,8 +13,7 @@ import corpusforge
 from corpusforge import CorpusforgeError
 from corpusforge.storage.location import locate
 from corpusforge.store.corpus import view_part
-from corpusforge.store.holdout import hash_ids
-from corpusforge.store.identity import Identifier
+from corpusforge.store.identity import Identifier, hash_ids
 from corpusforge.store.leaks import require_no_leak
 from corpusforge.store.manifest import read_manifest
 from corpusforge.store.tokenizers import stored_tokenizer

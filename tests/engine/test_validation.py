@@ -16,7 +16,8 @@ from corpusforge.inspection.split import split_findings
 from corpusforge.reading.folders import Folder
 from corpusforge.storage.location import locate
 from corpusforge.store.corpus import view_part
-from corpusforge.store.holdout import Holdout, hash_ids
+from corpusforge.store.holdout import Holdout
+from corpusforge.store.identity import hash_ids
 from corpusforge.store.leaks import require_no_leak
 from corpusforge.store.manifest import is_built, read_manifest
 from tests.building import made_up_texts, shard_bytes, shard_rows, write_jsonl
