@@ -26,6 +26,10 @@ DIALOGUES = [
         [(1, 'a\n[{"id": "f"}]')],
     ),
     ({"conversation": [{"role": "bot", "content": "b", "reasoning_content": "a"}]}, [(1, "a\nb")]),
+    ({"messages": messages(("tool", {"tide": 2}))}, [(2, '{"tide": 2}')]),
+    ({"messages": messages(("assistant", 4))}, [(1, "4")]),
+    ({"messages": messages(("user", "a"), keys=("role", "text"))}, [(0, "a")]),
+    ({"messages": messages(("model", [{"text": "a"}]), keys=("role", "parts"))}, [(1, "a")]),
     ({"messages": messages(("User", PARTS))}, [(0, "a\nb")]),
     ({"messages": messages(("Jo", "a"), ("user", "b"))}, [(1, "a"), (0, "b")]),
     (

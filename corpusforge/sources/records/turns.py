@@ -31,7 +31,9 @@ ROLES = {
 }
 REASONING = ("reasoning_content", "reasoning", "thinking")
 CALLS = ("tool_calls", "function_call")
-CONTENT_KEYS = {"content", *CALLS}  # a call may stand in place of text
+CONTENTS = ("content", "text", "parts")
+CONTENT_KEYS = {*CONTENTS, *CALLS}  # a call may stand in place of text
+PART_KEYS = ("type", "text", "thinking")
 # The null type makes a message with reasoning or a call irregular, so that it reaches `tidy`.
 MESSAGES = pa.list_(
     pa.struct({"role": STRING, "content": STRING} | dict.fromkeys(REASONING + CALLS, pa.null()))
@@ -126,12 +128,19 @@ def _speaker_and_text(turn: Any, index: int) -> tuple[str, str]:
         case {"role": str(speaker) | int(speaker)} if not CONTENT_KEYS.isdisjoint(turn):
             calls = [_as_json(turn[key]) for key in CALLS if turn.get(key)]
             thought = next((turn[key] for key in REASONING if isinstance(turn.get(key), str)), "")
-            return str(speaker).lower(), _lines([thought, _text_of(turn.get("content")), *calls])
+            content = next((turn[key] for key in CONTENTS if turn.get(key) is not None), None)
+            return str(speaker).lower(), _lines([thought, _said(content), *calls])
         case {"from": str(speaker) | int(speaker), "value": content}:
-            return str(speaker).lower(), _text_of(content)
+            return str(speaker).lower(), _said(content)
     raise BadRecord(
         f"a turn must be a string, or have role and content, or from and value, not {shown(turn)}"
     )
+
+
+def _said(content: Any) -> str:
+    """Return a turn's content as text. A number, or an object such as a tool's result, is JSON."""
+    is_object = isinstance(content, dict) and content.keys().isdisjoint(PART_KEYS)
+    return _as_json(content) if is_object or isinstance(content, int | float) else _text_of(content)
 
 
 def _text_of(content: Any) -> str:
