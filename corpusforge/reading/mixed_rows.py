@@ -40,18 +40,21 @@ class MixedRows:
 
     def _pooled(self, picks: Picks) -> tuple[Int64s, Int64s]:
         """Return each row's pool, and its number there."""
-        return self.pool_of[picks[:, PART]], self._first_rows[picks[:, PART]] + picks[:, ROW]
+        parts = picks[:, PART]
+        return self.pool_of[parts], self._first_rows[parts] + picks[:, ROW]
 
     def read(self, picks: Picks, masks: Callable[[Dataset], tuple[int, float | None]]) -> Columns:
         """Return these rows, masked at the stage and rate that `masks` gives for their pool."""
-        pools, rows = self._pooled(picks)
+        (pools, rows), epochs = self._pooled(picks), picks[:, EPOCH]
 
-        def read_group(own: Int64s) -> Columns:
-            pool = self.pools[int(pools[own[0]])]
-            return pool.masked_rows(rows[own], picks[own, EPOCH], *masks(pool))
+        def read_group(own: Int64s | slice) -> Columns:
+            pool = self.pools[int(pools[own][0])]
+            return pool.masked_rows(rows[own], epochs[own], *masks(pool))
 
+        if len(self.pools) == 1 and np.count_nonzero(epochs) in (0, len(epochs)):
+            return read_group(slice(None))  # the usual case, and a tenth of a small batch's time
         # Rows of the first epoch are read apart, so they keep their stored masks in any company.
-        are_stored = (picks[:, EPOCH] == 0) & self._redraws[pools]
+        are_stored = (epochs == 0) & self._redraws[pools]
         return read_in_groups(2 * pools + are_stored, read_group)
 
     def lengths(self, picks: Picks) -> Int64s:

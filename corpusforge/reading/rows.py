@@ -38,7 +38,7 @@ class ShardRows:
         self.shards = [shard for _, shards in lists for shard in shards]
         self.first_rows = offsets_of([shard.rows for shard in self.shards])
         self._folders = [folder for folder, shards in lists for _ in shards]
-        self._checked = np.zeros(len(self.shards))  # when each file was last seen unchanged
+        self._checked = [0.0] * len(self.shards)  # when each file was last seen unchanged
         self._maps: list[Any] = []  # by shard
         for folder, shards in lists:
             # Bound to `self`, the cache would be in a cycle, and keep its maps until a collection.
@@ -74,18 +74,18 @@ class ShardRows:
 
     def _find(self, rows: Int64s) -> tuple[list[_Mapped], Int64s, Int64s]:
         """Return the shards to hold on to, and each row's record batch and place in it."""
-        shards, now = np.unique(self.shards_of(rows)), time.monotonic()
+        shards, now = sorted(set(self.shards_of(rows).tolist())), time.monotonic()
         # To look at hundreds of files for each batch would take longer than to read its rows.
-        trusted = _TRUSTED_SECONDS if len(shards) > SHARDS_IN_USE else 0
-        self._checked[due := shards[self._checked[shards] <= now - trusted]] = now
-        intact, maps = {shard: self._intact(shard) for shard in due.tolist()}, self._maps
-        mapped = [intact.get(shard) or maps[shard](shard) for shard in shards.tolist()]
+        due, maps = now - _TRUSTED_SECONDS * (len(shards) > SHARDS_IN_USE), self._maps
+        mapped = [self._intact(n, now) if self._checked[n] <= due else maps[n](n) for n in shards]
         table = np.concatenate([shard.table for shard in mapped])
-        table = table[table[:, 0].searchsorted(rows, "right") - 1]
-        return mapped, table[:, 1:].reshape(len(rows), -1, 2).copy(), rows - table[:, 0]
+        batches = table[:, 0].searchsorted(rows, "right") - 1
+        addresses = table[:, 1:].reshape(len(table), -1, 2).take(batches, axis=0)
+        return mapped, addresses, rows - table[:, 0][batches]
 
-    def _intact(self, shard: int) -> _Mapped:
+    def _intact(self, shard: int, time_now: float) -> _Mapped:
         """Return a shard's map, made anew if its file changed. A stale one could crash us."""
+        self._checked[shard] = time_now
         mapped, version = self._maps[shard](shard), self._folders[shard].version
         try:
             now = os.stat(mapped.path)  # noqa: PTH116

@@ -84,7 +84,7 @@ class PlanSampler:
         self.is_bucketed = batch_options.get("batching") == "bucketed"
         self.rows, self._own_machines = MixedRows(plan.parts, SHARDS_IN_USE), range(1)
         self._sizes = np.array([part.size for part in plan.parts])
-        self._is_remote = np.array([part.data.files.is_remote for part in plan.parts])
+        self._remote = {n for n, part in enumerate(plan.parts) if part.data.files.is_remote}
 
         chosen = {**batch_options} | ({} if model is None else {"model": traits_of(model)})
         self.rows.require_vocabulary(model)
@@ -140,6 +140,11 @@ class PlanSampler:
             for own in stages
         ]
 
+    @property
+    def takes_turns(self) -> bool:
+        """Whether the run reads rows that cannot share a batch."""
+        return len({self._kinds[part] for period in self.periods for part in period.weights}) > 1
+
     def period_at(self, step: int) -> Period:
         return self.periods[self._index_at(step)]
 
@@ -187,7 +192,8 @@ class PlanSampler:
             for step in range(place.step, min(end, stop)):
                 draw, offset = divmod(step - chunk.start, self.run_length)
                 place = Position(step + 1, cursors[(step + 1 - chunk.start) // self.run_length])
-                yield Step(step, np.add(draws[draw], [0, offset, 0]), place)
+                picks = np.add(draws[draw], [0, offset, 0]) if offset else draws[draw]
+                yield Step(step, picks, place)
 
     def skip(self, place: Position, step: int) -> Position:
         """Return the position at a later step, having only counted the rows before it."""
@@ -272,7 +278,7 @@ class PlanSampler:
 
     def fetch_ahead(self, step: Step) -> Step:
         """Begin to download the shards that follow a step's, and return that step."""
-        if remote := set(step.picks[self._is_remote[step.picks[:, PART]], PART].tolist()):
+        if remote := self._remote and self._remote.intersection(step.picks[:, PART].tolist()):
             sizes, cursors = self.epoch_sizes(step.after.step), step.after.cursors
             for part in remote:
                 self._streams[part].fetch_ahead(cursors[part], sizes[part], self._own_machines)
