@@ -1,5 +1,6 @@
 """The link from `transformers.Trainer` to a dataset. Trainer does not reliably call `set_epoch`."""
 
+import math
 from inspect import signature
 from typing import Any
 
@@ -13,7 +14,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.objectives.schema import IGNORED
 
 _TARGETS, _SHARE, _WEIGHTED = "num_items_in_batch", "share_of_step", "weighted_targets"
-_PLAN_STATE = "corpusforge"
+_PLAN_STATE, _ROWS = "corpusforge", "rows_of_step"
 
 
 class ProgressCallback(TrainerCallback):
@@ -71,6 +72,17 @@ class PlanCallback(TrainerCallback):
             )
         if not args.ignore_data_skip and (saved := state.stateful_callbacks.get(_PLAN_STATE)):
             data.load_state_dict(saved)
+            if (rows := saved[_ROWS]) != _rows_of_step(args):
+                raise CorpusforgeError(
+                    "with another batch size, Trainer would repeat or lose rows of the plan: "
+                    f"resume with {rows:,} rows in a step, over all devices and accumulation"
+                )
+        sizes = {stage.batch_size for stage in data.sampler.stages}
+        if data.sampler.takes_turns and any(size % args.train_batch_size for size in sizes):
+            raise CorpusforgeError(
+                "the plan has rows of different keys or lengths, which cannot share a batch: "
+                f"give a per_device_train_batch_size that divides {math.gcd(*sizes)}"
+            )
         if not data.plan.has_end:
             data.sampler.trainer_steps = data.sampler.step_of(state.max_steps * _rows_of_step(args))
 
@@ -79,8 +91,8 @@ class PlanCallback(TrainerCallback):
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if control.should_save:
-            rows = state.global_step * _rows_of_step(args)
-            state.stateful_callbacks[_PLAN_STATE] = self._data.state_after(rows)
+            saved = self._data.state_after(state.global_step * (rows := _rows_of_step(args)))
+            state.stateful_callbacks[_PLAN_STATE] = saved | {_ROWS: rows}
 
     on_epoch_end = on_step_end
 

@@ -95,6 +95,7 @@ class Loader:
             earlier=places_after(after) if after else {},
         )
         self._place, self._is_spent, self._has_steps = self._sampler.start, False, bool(steps)
+        self._has_jumped = False  # by `skip` or `load_state_dict`, perhaps inside a loop
         self._epochs_ahead: int | None = 0  # of the caller's count; unknown after a resume
         for part in self.plan.parts:
             self._require_usable(part, knows_stage=stage is not None)
@@ -139,14 +140,18 @@ class Loader:
             from corpusforge.batches.tensors import tensor_maker
 
             convert = tensor_maker(self._pin_memory)
-        steps = map(sampler.fetch_ahead, sampler.steps(self._place, self._stop_after(self.step)))
         make = partial(self._make, rank=rank, world_size=world_size, convert=convert)
-        repeats = self._unasked_repeats()
-        for batch, place in work_ahead(make, steps, self._workers):
-            if rank == 0:
-                self._report_repeats(place, repeats)
-            self._place, self._is_spent = place, place.step == sampler.stop
-            yield batch
+        stop, self._has_jumped = self._stop_after(self.step), True
+        while self._has_jumped:  # then the batches that were made ahead are the wrong ones
+            sampler, repeats, self._has_jumped = self._sampler, self._unasked_repeats(), False
+            steps = map(sampler.fetch_ahead, sampler.steps(self._place, stop))
+            for batch, place in work_ahead(make, steps, self._workers):
+                if rank == 0:
+                    self._report_repeats(place, repeats)
+                self._place, self._is_spent = place, place.step == sampler.stop
+                yield batch
+                if self._has_jumped:
+                    break
 
     def skip(self, steps: int) -> None:
         """Pass over the next batches, as after a spike in the loss. Later ones keep their steps."""
@@ -155,7 +160,7 @@ class Loader:
             raise CorpusforgeError(
                 f"cannot skip {steps:,} steps: only {stop - self.step:,} are left"
             )
-        self._place = self._sampler.skip(self._place, self.step + steps)
+        self._place, self._has_jumped = self._sampler.skip(self._place, self.step + steps), True
 
     def set_epoch(self, epoch: int) -> None:
         """Skip to the start of this epoch, unless the loader is already there or beyond."""
@@ -184,7 +189,7 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from `state_dict`, on any number of ranks. Only what is to come may be changed."""
         self._sampler, self._place = resumed(self._sampler, state)
-        self._epochs_ahead, self._is_spent = None, False
+        self._epochs_ahead, self._is_spent, self._has_jumped = None, False, True
 
     def usage(self) -> list[Usage]:
         """Return how much has been read of each source, or of each of its tasks."""
@@ -270,7 +275,7 @@ class Loader:
         return np.where(asked, np.inf, sampler.epoch_sizes(self.step + 1))
 
     def _report_repeats(self, after: Position, repeats: Array) -> None:
-        for part in np.flatnonzero((self._place.cursors <= repeats) & (repeats < after.cursors)):
+        for part in ((self._place.cursors <= repeats) & (repeats < after.cursors)).nonzero()[0]:
             name = self.plan.parts[part].name
             _log.warning(f"{name}: rows repeat from about step {self.step:,} on")
 

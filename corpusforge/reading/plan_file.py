@@ -17,6 +17,7 @@ from corpusforge.storage.urls import redact
 
 _UNITS = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "G": 10**9, "T": 10**12}
 _MOST_VALUES = 1_000_000
+_LARGEST = 10**18  # of a budget or weight, so that no sum of them overflows
 
 
 def _tokens(written: Any) -> int:
@@ -41,8 +42,8 @@ class WrittenSource(Section):
 class WrittenStage(Section):
     """One entry of a plan's `stages`."""
 
-    tokens: Annotated[Count, BeforeValidator(_tokens)]
-    weights: dict[str, Annotated[float, Field(ge=0)]] | None = None
+    tokens: Annotated[int, Field(ge=1, le=_LARGEST), BeforeValidator(_tokens)]
+    weights: dict[str, Annotated[float, Field(ge=0, le=_LARGEST)]] | None = None
     temperature: Share | None = None
     sources: Annotated[list[str], Field(min_length=1)] | None = None
     rate: float | None = None
@@ -87,8 +88,10 @@ def is_plan(data: Any) -> bool:
     """Return whether this is a plan's file or mapping, as opposed to folders and their weights."""
     if isinstance(data, Mapping):
         return any(isinstance(data.get(key), Mapping | list) for key in WrittenPlan.model_fields)
-    is_path = isinstance(data, str | os.PathLike)
-    return is_path and redact(os.fspath(data)).lower().endswith((".yaml", ".yml", ".json"))
+    if not isinstance(data, str | os.PathLike):
+        return False
+    has_suffix = redact(os.fspath(data)).lower().endswith((".yaml", ".yml", ".json"))
+    return has_suffix and not ((path := locate(data, prefers_fsspec=True).path) and path.is_dir())
 
 
 def read_plan(plan: str | os.PathLike[str] | Mapping[str, Any]) -> WrittenPlan:
@@ -110,4 +113,11 @@ def read_plan(plan: str | os.PathLike[str] | Mapping[str, Any]) -> WrittenPlan:
     try:
         return WrittenPlan.model_validate(fields)
     except ValidationError as error:
-        raise CorpusforgeError(f"{origin}: {'; '.join(map(explain, error.errors()))}") from None
+        problems = "; ".join(map(explain, error.errors()))
+        problems = re.sub(r"\bstages\.(\d+)(\.?)", _counted_from_one, problems)
+        raise CorpusforgeError(f"{origin}: {problems}") from None
+
+
+def _counted_from_one(key: re.Match[str]) -> str:
+    """Return "stage 1's " for the key `stages.0.`, as all other messages count stages."""
+    return f"stage {int(key[1]) + 1}" + ("'s " if key[2] else "")

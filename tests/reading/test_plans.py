@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from collections import Counter
 from itertools import islice
 
@@ -348,6 +349,26 @@ def test_skipped_steps_are_never_read_and_the_others_are_as_before():
         batches.skip(len(unbroken))
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_running_loop_follows_a_rollback_and_a_skip(workers):
+    unbroken = [batch.indices.tolist() for batch in loader(three_stages(), 4)]
+    batches, seen = loader(three_stages(), 4, workers=workers), []
+    for batch in batches:
+        assert batch.indices.tolist() == unbroken[batch.step]
+        seen.append(batch.step)
+        if len(seen) == 2:
+            batches.skip(1)
+        elif len(seen) == 4:
+            batches.load_state_dict(state_at(1, three_stages()))
+            batches.skip(5)
+    assert seen == [0, 1, 3, 4, *range(6, len(unbroken))]
+
+
+def test_a_folder_is_no_plan_whatever_its_name(tmp_path):
+    folder = shutil.copytree(many_shards(), tmp_path / "wiki.json")
+    assert len(load(folder)) == len(loader(folder, 1)) == len(load(many_shards()))
+
+
 def test_a_far_step_is_found_where_reading_leads():
     sampler = PlanSampler(open_plan(plan_of(stage("200k", a=1, c=2), stage("200k", b=1, a=1))))
     steps = list(sampler.steps(sampler.start, len(sampler)))
@@ -396,10 +417,11 @@ stages:
         ([], {}, "stages is"),
         ([{"weights": {"a": 1}}], {}, "tokens is missing"),
         ([{"tokens": "9 million"}], {}, "such as 50000, 900M"),
-        ([{"tokens": 900, "weight": {"a": 1}}], {}, "unknown key stages.0.weight"),
+        ([{"tokens": 900, "weight": {"a": 1}}], {}, "unknown key stage 1's weight"),
         ([stage(900, d=1)], {}, "stage 1 names d"),
         ([stage(900, a=0)], {}, "must be above 0"),
-        ([stage(900, a=-1, b=2)], {}, "weights.a is -1"),
+        ([stage(900, a=-1, b=2)], {}, "stage 1's weights.a is -1"),
+        ([stage(900, a=1), stage("1e30", a=1)], {}, "stage 2's tokens"),
         ([stage(900, a=1) | {"temperature": 0.5}], {}, "not both"),
         ([{"tokens": 900, "temperature": 2}], {}, "temperature is 2"),
         ([stage(900, rate=15, a=1)], {}, "rate must be"),

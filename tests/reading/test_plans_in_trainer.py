@@ -36,6 +36,24 @@ def test_trainer_resumes_with_a_new_future_and_never_a_new_past(tmp_path):
         through_trainer(load(edited), tmp_path / "4", 4, max_steps=99)
 
 
+def test_trainer_does_not_resume_at_another_row(tmp_path):
+    plan = plan_of(FIRST | {"batch_size": 4})
+    through_trainer(load(plan), tmp_path, 4, max_steps=3)
+    with pytest.raises(CorpusforgeError, match="another batch size"):
+        through_trainer(load(plan), tmp_path / "2", 2, tmp_path / "checkpoint-3")
+
+
+def test_a_batch_that_would_join_unlike_rows_is_refused_before_the_first_step(tmp_path):
+    sources = {
+        "pairs": built("bert"),
+        "one": built("bert", settings={"rows.kind": "packed_sentences"}),
+    }
+    plan = {"sources": sources, "stages": [stage(3000, 6, pairs=1), stage(3000, 4, one=1)]}
+    with pytest.raises(CorpusforgeError, match="that divides 2"):
+        through_trainer(load(plan), tmp_path, 4)
+    assert not list(tmp_path.glob("checkpoint-*"))
+
+
 def test_each_epoch_of_a_mixture_goes_on_through_its_sources(tmp_path):
     sources = {with_shards(10, 20): 1, with_shards(3, 3, 20): lambda step: 1 + step / 9}
     expected = global_batches(sources, 8, epochs=3)
