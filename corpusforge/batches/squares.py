@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from corpusforge.kernels.arrays import Array, Int64s
+from corpusforge.jit import kernel
+from corpusforge.kernels.arrays import Array, Int32s, Int64s
 
 CONTEXT = -1  # XLNet's rank for the tokens that all may see
 
@@ -36,15 +37,25 @@ def block_mask(positions: Int64s, first: int, reach: int, is_causal: bool) -> Sq
     A sequence starts wherever the position is `first`. Booleans would be smaller, but eager
     attention adds the mask to its scores, whatever its type.
     """
-    places = np.arange(width := positions.shape[1])
-    lows = places - np.minimum(positions - first, reach)
-    # Each token's sequence stops at the first start to its right.
-    stops = np.full(positions.shape, width)
-    stops[:, :-1] = np.where(positions[:, 1:] == first, places[1:], width)
-    stops = np.minimum.accumulate(stops[:, ::-1], axis=1)[:, ::-1]
-    highs = np.minimum(stops, places + (1 if is_causal else reach + 1))
-    bounds = (own[:, None, :, None].astype(np.int32) for own in (lows, highs))
-    return Square(_is_outside, (places.astype(np.int32), *bounds), -np.inf)
+    lows, highs = _visible(positions, first, reach, is_causal)[:, :, None, :, None]
+    return Square(
+        _is_outside, (np.arange(positions.shape[1], dtype=np.int32), lows, highs), -np.inf
+    )
+
+
+@kernel
+def _visible(positions: Int64s, first: int, reach: int, is_causal: bool) -> Int32s:
+    """Return where the places that each token may see start, and where they stop."""
+    lines, width = positions.shape
+    bounds = np.empty((2, lines, width), np.int32)
+    for line in range(lines):
+        stop = width
+        for viewer in range(width - 1, -1, -1):
+            bounds[0, line, viewer] = viewer - min(positions[line, viewer] - first, reach)
+            bounds[1, line, viewer] = viewer + 1 if is_causal else min(stop, viewer + reach + 1)
+            if positions[line, viewer] == first:
+                stop = viewer
+    return bounds
 
 
 def permutation_masks(
@@ -56,20 +67,33 @@ def permutation_masks(
     see none of the later ones. The order 3, 2, 4, 1 has ranks [3 1 0 2], and gives the rows 1000,
     1101, 1111, 1001. `target_mapping[b, p]` is one-hot at the position of target p, or all zero.
     """
-    places = np.arange(width := ranks.shape[1])
-    is_there, is_late = places < lengths[:, None], places >= reuse
-    # A viewer sees the tokens whose turn is before its own. The late half's turns come last.
-    turns = ranks + (width + 1) * is_late
-    seen = np.where(is_there, turns, 2 * width + 2)
-    viewers = np.maximum(turns, (width + 1) * is_late)
-    selves = np.where(is_there, places, -1)
-    rows, columns = np.nonzero(targets >= 0)
-    selves[rows, targets[rows, columns]] = -1
+    seen, viewers, selves = _turns(ranks, targets, lengths, reuse)
+    places = np.arange(ranks.shape[1], dtype=np.int32)
     inputs = seen[:, None], viewers[..., None], places, selves[..., None]
     return {
-        "perm_mask": Square(_is_later, tuple(own.astype(np.int32) for own in inputs), 1.0),
+        "perm_mask": Square(_is_later, inputs, 1.0),
         "target_mapping": Square(_is_at, (places, targets[..., None]), 1.0),
     }
+
+
+@kernel
+def _turns(ranks: Int64s, targets: Int64s, lengths: Int64s, reuse: int) -> Int32s:
+    """Return each token's turn, the first turn that it cannot see, and its place if it sees itself.
+
+    The turns of the second half come after all of the first's, and those of padding last.
+    """
+    rows, width = ranks.shape
+    turns = np.empty((3, rows, width), np.int32)
+    for row in range(rows):
+        for place in range(width):
+            half, is_there = (width + 1) * (place >= reuse), place < lengths[row]
+            turns[0, row, place] = half + ranks[row, place] if is_there else 2 * width + 2
+            turns[1, row, place] = half + max(ranks[row, place], 0)
+            turns[2, row, place] = place if is_there else -1
+        for place in targets[row]:
+            if place >= 0:
+                turns[2, row, place] = -1
+    return turns
 
 
 def _is_outside(places: Any, lows: Any, highs: Any) -> Any:
