@@ -55,6 +55,9 @@ def trace(
     """
     if not isinstance(data, Dataset | PlanDataset):
         data = load(data, split, task=task, batch_size=batch_size, seed=seed)
+        plan = data.plan if isinstance(data, PlanDataset) and not batch_size else None
+        if plan and plan.trains and not all(stage.batch_size for stage in plan.stages):
+            raise CorpusforgeError("a plan's order follows from its batch size: give batch_size")
     if not 0 <= row < len(data):
         raise CorpusforgeError(
             f"{data.name} has no {data.split} row {row}, only 0 to {len(data) - 1}"

@@ -126,6 +126,8 @@ def test_load_trace_and_blocks_give_the_loader_s_rows(plan):
         origins = [row.origins for row in batches.trace(batch.step)]
         assert origins == [trace(data, n) for n in batch.positions]
     assert trace(plan(), int(batch.positions[0]), batch_size=4, seed=5) == origins[0]
+    with pytest.raises(CorpusforgeError, match="give batch_size"):
+        trace(plan(), 0)
     blocks = [b for n in range(len(sampler.stages)) for b in sampler.blocks(n, rows=20)]
     rows = [rows_in(sampler.batcher_of(b.picks)(sampler.read(b.picks, b.number))) for b in blocks]
     assert sum(rows, []) == sum(map(rows_in, read), [])  # noqa: RUF017

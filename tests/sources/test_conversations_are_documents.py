@@ -48,6 +48,11 @@ def test_a_text_comes_before_a_conversation(path):
     assert read(write_records(path, [{"text": CHAT}])) == [SAID]
 
 
+def test_a_system_prompt_beside_the_turns_comes_first(path):
+    records = [{"system": "Be brief.", "messages": CHAT}, {"system": None, "messages": CHAT}]
+    assert read(write_records(path, records)) == read(records) == [f"Be brief.\n{SAID}", SAID]
+
+
 def test_a_cell_holds_a_conversation_as_json(tmp_path):
     cell = json.dumps(CHAT).replace('"', '""')
     assert read(write(tmp_path / "a.csv", f'id,messages\n1,"{cell}"\n')) == [SAID]

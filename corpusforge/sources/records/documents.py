@@ -32,6 +32,7 @@ from corpusforge.text.buffers import Texts
 from corpusforge.text.records import Records, Spans
 
 SPANS = pa.list_(pa.list_(pa.int64()))
+_SYSTEM = "system"  # beside the turns, as ShareGPT has it
 NAME_THE_FIELD = "name the text's field with --text-field, as a.b if it is nested"
 
 
@@ -58,11 +59,16 @@ class TextRecords(RecordSchema):
             self.description += " or from conversations"
 
     def reads(self, name: str) -> bool:
-        return super().reads(name) or name in self.dialogue_fields
+        is_prompt = name == _SYSTEM and bool(self.dialogue_fields)
+        return super().reads(name) or name in self.dialogue_fields or is_prompt
 
     def select(self, found: Collection[str]) -> list[str]:
-        if dialogues := [name for name in self.dialogue_fields if name in found]:
-            return [self.text_field, *dialogues] if self.text_field in found else dialogues
+        if dialogues := [
+            name
+            for name in (self.dialogue_fields and [*self.dialogue_fields, _SYSTEM])
+            if name in found
+        ]:
+            return [name for name in (self.text_field, _SYSTEM) if name in found] + dialogues
         is_nested = self.outer in found and self.text_field not in found
         if not is_nested and self.text_field not in found:
             _explain_absence(self.text_field, found)
@@ -118,7 +124,11 @@ class TextRecords(RecordSchema):
         """Return the text, or if that is missing or null, the first conversation with turns."""
         text = record.get(self.text_field)
         if text is None:
-            names = [name for name in self.dialogue_fields if name in record]
+            names = [
+                name
+                for name in (self.dialogue_fields and [*self.dialogue_fields, _SYSTEM])
+                if name in record
+            ]
             if self.text_field in record:  # beside a text, "turns" may well be a number
                 names = [name for name in names if isinstance(record[name], list)]
             try:
@@ -127,7 +137,8 @@ class TextRecords(RecordSchema):
                 raise WrongField(
                     f'no field "{self.text_field}", and {error}; {NAME_THE_FIELD}'
                 ) from None
-            return as_document(turns)
+            system = record.get(_SYSTEM) if turns else None
+            return as_document([system, *turns] if isinstance(system, str) else turns)
         if is_conversation(text):
             return as_document(text)
         if isinstance(text, list):
