@@ -16,7 +16,6 @@ from corpusforge.engine.rows.regrouping import ShardInput, regrouped, should_reg
 from corpusforge.engine.rows.sparse_indexes import index_memory
 from corpusforge.engine.rows.windows import WindowPlan
 from corpusforge.errors import CorpusforgeError
-from corpusforge.jobs.memory import window_needs
 from corpusforge.jobs.results import JobResult
 from corpusforge.jobs.runner import Job, JobRunner
 from corpusforge.kernels.arrays import Columns
@@ -156,7 +155,7 @@ def _write_task(
         ]
         fetched = max((own.memory for own in inputs), default=0)
         indexes = index_memory(len(text.paths), int(text.first_documents[-1]))
-        needs = window_needs(plan.window_tokens)
+        needs = plan.needs
         seconds = sum(len(own.windows) for own in inputs) * plan.window_tokens / _TOKENS_A_SECOND
         memory = needs.memory + (fetched or indexes)  # regrouped passages need no index
         return runner.run(

@@ -20,7 +20,7 @@ _FOR_NEW_WORDS = 64 * MB  # of that
 _ANALYSER = 700 * MB
 _PER_TOKENIZER_BYTE, _SMALL_TOKENIZER = 50, 2 * MB  # of its file
 PER_INPUT_FILE = 5500  # its name, checksum and counts, and their copies as the manifest is written
-_PER_WINDOW_TOKEN = 50
+_PER_WINDOW_TOKEN, _PER_WINDOW_DOCUMENT = 50, 300
 _PER_TEXT_BYTE = 14  # of a slice that is one very long document; most of it is the JSON reader's
 _PER_ANALYSED_BYTE = 26
 _MACHINE_SHARE = 0.8
@@ -39,8 +39,10 @@ def tokenising_needs(holds_gil: bool, is_slow: bool) -> Resources:
     return Resources(_ENCODER + PROCESS * holds_gil + _ANALYSER * is_slow, holds_gil)
 
 
-def window_needs(window_tokens: int) -> Resources:
-    return Resources(_PER_WINDOW_TOKEN * window_tokens)
+def window_needs(window_tokens: int, documents_a_token: float = 0) -> Resources:
+    """Return what a job needs to hold a window. In very short lines, the documents weigh most."""
+    per_token = _PER_WINDOW_TOKEN + _PER_WINDOW_DOCUMENT * documents_a_token
+    return Resources(int(per_token * window_tokens))
 
 
 def process_memory(tokenizer_bytes: int) -> int:

@@ -17,7 +17,7 @@ from corpusforge.jobs.memory import MB, PROCESS, Budget, Resources, cgroup_limit
 from corpusforge.jobs.runner import Job, Silence, WorkerPool
 from corpusforge.text import cuts
 from corpusforge.text.buffers import Texts
-from tests.building import BPE, UNIGRAM, WORDPIECE, made_up_texts, write_jsonl
+from tests.building import BPE, UNIGRAM, WORDPIECE, made_up_texts, run_cli, write_jsonl
 from tests.engine.support import build, contents
 from tests.text import awkward, support
 
@@ -141,3 +141,12 @@ def test_encoding_in_slices_changes_no_id_mark_or_count(tokenizer, documents, si
 
     for name in "ids", "marks", "offsets", "lost_characters":
         np.testing.assert_array_equal(getattr(sliced, name), getattr(whole, name), name)
+
+
+def test_a_window_of_very_short_lines_counts_its_documents(tmp_path):
+    (source := tmp_path / "lines.txt").write_text("a\n" * 1_500_000)
+    options = "--documents=line", "--memory=700MB", "--validation=0"
+    done = run_cli("build", "gpt2", source, "-o", tmp_path / "out", *options)
+    assert done.returncode == 1 and "more than the 700 MB of --memory" in " ".join(
+        done.stderr.split()
+    )

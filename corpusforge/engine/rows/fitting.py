@@ -10,7 +10,6 @@ from corpusforge.engine.rows.examples import ExampleMaker
 from corpusforge.engine.rows.passages import SplitText
 from corpusforge.engine.rows.regrouping import ShardInput, regrouped, should_regroup
 from corpusforge.engine.rows.windows import WindowPlan
-from corpusforge.jobs.memory import window_needs
 from corpusforge.jobs.runner import Job, JobRunner
 from corpusforge.kernels.arrays import Array, Int64s
 from corpusforge.kernels.gathering import count_values
@@ -81,7 +80,7 @@ class _TrainingText:
         text, assignment = self.plan.text, self.plan.assign("facts")
         inputs = [ShardInput(assignment, range(window, window + 1)) for window in windows]
         regroups = len(windows) > _SAMPLE_WINDOWS and should_regroup(text)
-        counter, needs = partial(_count_in, text, count), window_needs(self.plan.window_tokens)
+        counter, needs = partial(_count_in, text, count), self.plan.needs
         with regrouped(text, inputs, self.runner, regroups) as inputs:
             jobs = map(Job, inputs)
             yield from self.runner.pool.map(f"Counting {what}", len(inputs), counter, jobs, needs)

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from corpusforge.engine.rows.passages import SplitText
+from corpusforge.jobs.memory import Resources, window_needs
 from corpusforge.kernels.arrays import Int64s, offsets_of
 from corpusforge.kernels.randomness import derive_key
 from corpusforge.storage.location import Location
@@ -47,6 +48,7 @@ class WindowPlan(NamedTuple):
     text: SplitText
     window_tokens: int
     fingerprint: int  # of the split's documents, however they were stored
+    documents_a_token: float
 
     @classmethod
     def of(
@@ -67,11 +69,19 @@ class WindowPlan(NamedTuple):
             [part.verdicts for part in parts],
             window_tokens // _BLOCKS_PER_WINDOW,
         )
-        return cls(text, window_tokens, digest % DIGEST_MODULUS)
+        documents = corpus.total("documents") - corpus.total("empty_documents")
+        density = min(1, documents / max(1, corpus.total("tokens")))
+        return cls(text, window_tokens, digest % DIGEST_MODULUS, density)
 
     @property
     def windows(self) -> int:
         return -(-self.text.tokens // self.window_tokens)
+
+    @property
+    def needs(self) -> Resources:
+        """What a job needs to hold one window."""
+        share = min(1, self.text.tokens / self.window_tokens)  # a small split fills no window
+        return window_needs(self.window_tokens, share * self.documents_a_token)
 
     def assign(self, *purpose: int | str) -> WindowAssignment:
         """Deal the blocks to the windows, in a way that is different for each purpose."""
