@@ -6,6 +6,7 @@ import pytest
 
 import corpusforge
 from corpusforge.dedup import find
+from corpusforge.engine import identities
 from corpusforge.engine.verify import verify
 from corpusforge.report.summary import summarise
 from tests.building import BPE, UNIGRAM, WORDPIECE, shard_bytes, write_jsonl
@@ -186,6 +187,16 @@ def test_the_bytes_depend_on_no_cut_worker_stop_or_damage(mixed, tmp_path, monke
 def test_copies_are_counted_without_dedup(tmp_path, out):
     texts = unlike_texts(3000, 3)
     assert build(write_jsonl(tmp_path / "a.jsonl", texts + texts[:1000]), out).corpus.copies == 1000
+
+
+def test_the_share_of_copies_in_a_large_corpus_is_estimated(tmp_path, out, monkeypatch):
+    monkeypatch.setattr(identities, "COUNTED_EXACTLY", 1000)
+    monkeypatch.setattr(identities, "_DOCUMENTS_PER_FILE", 500)
+    texts = unlike_texts(3000, 3)
+    manifest = build(write_jsonl(tmp_path / "a.jsonl", texts + texts[:1000]), out)
+
+    assert len(manifest.identities) > 1
+    assert manifest.corpus.copies == pytest.approx(1000, rel=0.15)
 
 
 @pytest.mark.parametrize(
