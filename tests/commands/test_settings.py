@@ -27,7 +27,7 @@ def test_a_recipe_is_found_under_the_home_folder(tmp_path, monkeypatch):
         ("albert", "select.span.p", 0.5),
         ("xlnet", "corrupt.mask", 0.5),
         ("ernie2", "tasks.distance.rows.short_rate", 0.2),
-        ("t5", "select", {"unit": "word"}),
+        ("ul2", "select", {"unit": "word"}),
         ("diffusion", "corrupt.keep", 0.1),
     ],
 )

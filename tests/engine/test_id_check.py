@@ -76,7 +76,7 @@ def test_the_library_takes_over_and_the_log_and_the_summary_say_why(source, out,
 
 
 def test_the_shards_are_those_of_a_right_kernel(source, out, reference, monkeypatch):
-    monkeypatch.setattr(raw, "Encoder", Encoder)
+    monkeypatch.setattr(identity, "Encoder", Encoder)
 
     manifest = build(source, out)
 
@@ -103,7 +103,7 @@ def test_parts_from_an_interrupted_run_are_checked(source, out, reference, monke
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(raw, "find_difference", lambda *_: interrupt())
         build(source, out)
-    monkeypatch.setattr(raw, "Encoder", Encoder)  # so only the kept parts are wrong
+    monkeypatch.setattr(identity, "Encoder", Encoder)  # so only the kept parts are wrong
     with pytest.raises(KeyboardInterrupt):
         build(source, out, progress=After("Tokenising", 2, interrupt))
 
@@ -138,7 +138,7 @@ def test_fim_cuts_its_text_without_the_kernels_too(source, out, monkeypatch):
         tokens = encode(pipeline, texts)
         return tokens._replace(ids=tokens.ids ^ np.uint32(1))
 
-    monkeypatch.setattr(raw, "Encoder", Encoder)
+    monkeypatch.setattr(identity, "Encoder", Encoder)
     right = build(source, source.with_name("right"), "fim", tokenizer=path)
     monkeypatch.setattr(Pipeline, "encode", shifted)
 

@@ -5,7 +5,7 @@ import zipfile
 import pytest
 import xxhash
 
-from corpusforge.dedup.decontaminate import open_benchmarks
+from corpusforge.dedup.items import open_benchmarks
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources import checksums
 from corpusforge.sources.plan import open_sources
