@@ -40,7 +40,7 @@ class InitialSplit(NamedTuple):
         return self.read_with_counts(folder)[:2]
 
     def read_with_counts(self, folder: Location) -> tuple[PartView, DocumentStatus, list[Removal]]:
-        """Return the same, and what each condition of --where took away."""
+        """Return the documents, their status, and what each condition of --where took away."""
         part = view_buffer((folder / self.part.path).read_buffer())
         if self.earlier:
             source, file, document, item = self.earlier
@@ -52,11 +52,8 @@ class InitialSplit(NamedTuple):
         status.held_out[:] |= self.is_all_held_out
         is_erased = part.hashes == ERASED
         status.reason[is_erased], status.match[is_erased] = EXCLUDE, -1
-        return (
-            part,
-            status,
-            self.where.remove(part, status, self.is_all_held_out) if self.where else [],
-        )
+        removals = self.where.remove(part, status, self.is_all_held_out) if self.where else []
+        return part, status, removals
 
     def identities(self, part: PartView, identifier: Identifier | None) -> UInt64s:
         """Return those of the part's documents, which an earlier release did not store."""

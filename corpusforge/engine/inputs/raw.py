@@ -39,7 +39,7 @@ from corpusforge.store.manifest import LISTED_BROKEN, Corpus, InputCounts, Part
 from corpusforge.store.names import source_names
 from corpusforge.store.origins import write_gaps
 from corpusforge.text.checking import Probe, count_rounds, find_difference, take_probes
-from corpusforge.text.encoder import Annotate, Encoder
+from corpusforge.text.encoder import Annotate
 from corpusforge.text.markers import count_markers
 from corpusforge.text.settings import Text
 from corpusforge.text.spelt_frames import without_spelt_frames
@@ -110,7 +110,7 @@ class RawInput:
         if not tokenizer.by_library and (reason := identifier.encoder.slow_path):
             _log.warning("Tokenizer %s takes the slow path: %s.", tokenizer.name, reason)
         annotate = self.annotator.for_tokenizer(tokenizer) if _is_analysed(self.text) else None
-        work = _TokeniseSlice(runner.folder, identifier.encoder, identifier, annotate, validation)
+        work = _TokeniseSlice(runner.folder, identifier, annotate, validation)
         groups = self.sources.file_groups(self.length, budget.longest)
         readers = count_readers(pool, self.sources)
         shared_by = max(1, sum(len(group.inputs) > 1 for group in groups))
@@ -283,19 +283,19 @@ class _TokeniseSlice:
     """The job that reads one slice, tokenises it and writes its part."""
 
     folder: Location
-    encoder: Encoder
-    identifier: Identifier
+    identifier: Identifier  # and its encoder
     annotate: Annotate | None
     validation: float
 
     def __call__(self, named: tuple[str, Fetch, int, int]) -> _TokenisedSlice:
         path, fetch, room, rounds = named
+        encoder = self.identifier.encoder
         records, extents = fetch().read_with_counts()
-        records, frames = without_spelt_frames(records, self.encoder.tokenizer)
-        documents = self.encoder.encode_records(records, self.annotate, room)
+        records, frames = without_spelt_frames(records, encoder.tokenizer)
+        documents = encoder.encode_records(records, self.annotate, room)
         identities = self.identifier.of_records(records, documents)
         part = write_part(self.folder, path, documents, identities, self.validation, records.fields)
-        markers = count_markers(self.encoder.tokenizer, records.texts)
+        markers = count_markers(encoder.tokenizer, records.texts)
         what = "special tokens read as plain text (see text.keep_special_tokens)"
         tallies = {f"{what}: {marker}": count for marker, count in markers.items()}
         what = "start and end tokens at the edges of records, dropped"
@@ -309,5 +309,5 @@ class _TokeniseSlice:
                 (e.input, e.documents, n, [*e.gaps]) for e, n in zip(extents, tokens, strict=True)
             ],
             fields=[name for name, texts in records.fields.items() if texts.offsets[-1]],
-            probes=take_probes(self.encoder, records.texts, rounds),
+            probes=take_probes(encoder, records.texts, rounds),
         )

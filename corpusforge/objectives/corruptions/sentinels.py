@@ -112,14 +112,21 @@ class Sentinels(WithSentinels):
         return super().spec(max_length).model_copy(update=changes)
 
     def source_length(self, max_length: int) -> int:
-        """With `select`, leave room for the end token even if every span is one token."""
+        """Return how many tokens of text a row may hold before its spans become sentinels.
+
+        Spans that `select` draws may all be single tokens, so the row may not shrink at all, and
+        one place is kept for its end token.
+        """
         return max_length - 1 if self._select else super().source_length(max_length)
 
     def _spans_in_full_row(self, select: Select, max_length: int) -> float:
         return self.source_length(max_length) / (select.span.drawn_mean if select.span else 1)
 
     def _needed(self, max_length: int) -> int:
-        """With `select`, return the mean number of spans if every unit were one token."""
+        """Return how many sentinel tokens a full row needs, at one for each masked span.
+
+        With `select` this is an estimate, which takes every word or entity to be one token.
+        """
         if not self._select:
             return super()._needed(max_length)
         rate = min(max(self._select.rates), 0.5)  # above which ever more of them touch
