@@ -13,7 +13,8 @@ PAGES = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md"]
 PAGES += sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))
 RUN = {"sh", "python"}
 NOT_RUN = "console"  # commands that need a network, a cluster, a GPU or hours
-NOT_CODE = {"text", "json", "yaml", "mermaid"}
+OUTPUT = "output"  # lines that the block before it prints, in order; "..." stands for anything
+NOT_CODE = {"text", "json", "yaml", "mermaid", OUTPUT}
 
 _HEREDOC = r"[^\n]*<<-?\s*['\"]?(\w+)['\"]?[^\n]*\n.*?^\1$"
 _COMMAND = re.compile(rf"{_HEREDOC}|(?:\\\n|[^\n])+", re.DOTALL | re.MULTILINE)
@@ -40,6 +41,16 @@ def inline_tokens_of(page):
 def blocks_of(page):
     blocks = [token for token in tokens_of(page) if token.type in ("fence", "code_block")]
     return [Block(block.info, block.content, block.map[0] + 1) for block in blocks]
+
+
+def missing_line(shown, printed):
+    """The first line of an output block that was not printed in its turn, or None."""
+    lines = (" ".join(line.split()) for line in printed.splitlines())
+    for line in shown.splitlines():
+        pattern = ".*".join(re.escape(" ".join(part.split())) for part in line.split("..."))
+        if line.strip(" .") and not any(re.fullmatch(pattern, real) for real in lines):
+            return line
+    return None
 
 
 def commands_in(script):

@@ -13,7 +13,17 @@ from typer.testing import CliRunner
 from corpusforge.cli import app
 from tests.building import ROOT, made_up_texts, write_jsonl
 from tests.manual.files import write_files_for
-from tests.manual.pages import PAGES, RUN, blocks_of, calls_in, commands_in, is_operator, words_of
+from tests.manual.pages import (
+    OUTPUT,
+    PAGES,
+    RUN,
+    blocks_of,
+    calls_in,
+    commands_in,
+    is_operator,
+    missing_line,
+    words_of,
+)
 from tests.manual.results import RESULTS
 
 torch = pytest.importorskip("torch")
@@ -32,6 +42,7 @@ def run_command(command):
         assert result.exit_code == 0, f"{command}\n{result.output}"
         if saved_as:
             Path(saved_as).write_text(result.stdout, "utf-8")
+        print(result.stderr if saved_as else result.output, end="")
     else:
         variables = {**os.environ, "PYTHON": sys.executable, "PYTHONPATH": str(ROOT)}
         variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -43,6 +54,7 @@ def run_command(command):
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "100")
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # models this small lose time to more
@@ -52,11 +64,17 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("page", [p for p in PAGES if any(b.language in RUN for b in blocks_of(p))])
-def test_a_page_runs(page, folder):
+def test_a_page_runs(page, folder, capfd):
     write_files_for(page, folder)
     names = {"__name__": "example"}
     for language, code, line in blocks_of(page):
-        if language == "python":
+        printed = capfd.readouterr().out
+        if language == OUTPUT:
+            missing = missing_line(code, printed)
+            assert missing is None, (
+                f"{page}:{line} shows {missing!r}, but this is printed:\n{printed}"
+            )
+        elif language == "python":
             script = folder / f"line_{line}.py"  # numba and tracebacks read the source
             script.write_text(code, "utf-8")
             exec(compile(code, script, "exec"), names)
@@ -109,3 +127,10 @@ corpusforge --version | cut -d' ' -f1 >> a.txt
     assert Path("b.yaml").read_text() == (ROOT / "pipelines/bert.yaml").read_text()
     with pytest.raises(AssertionError, match="No such option"):
         run_command("corpusforge recipes --all")
+
+
+def test_shown_output_must_be_printed_whole_and_in_order():
+    printed = "Read  100 documents in 0.3 s\nWrote 12 rows\n"
+    assert missing_line("Read 100 documents in ... s\n...\nWrote 12 rows\n", printed) is None
+    assert missing_line("Wrote 12\n", printed) == "Wrote 12"
+    assert missing_line("Wrote 12 rows\nRead ...\n", printed) == "Read ..."
