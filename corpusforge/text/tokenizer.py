@@ -14,6 +14,7 @@ import xxhash
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Ids, Int64s
+from corpusforge.storage.decoding import decode_text
 from corpusforge.storage.tables import Tables, cached_tables
 from corpusforge.storage.urls import redact
 from corpusforge.text.buffers import Texts, Tokens
@@ -50,18 +51,15 @@ class Tokenizer:
         content = source.encode() if isinstance(source, str) else source
         try:
             with without_collection():
-                self.file, self.spec = _unpack(
-                    tables_of(
-                        content, lambda: _pack(*_read(_text(content), config)), options.config
-                    )
-                )
+                tables = tables_of(content, lambda: _pack(*_read(content, config)), options.config)
+                self.file, self.spec = _unpack(tables)
         except Contradiction as error:
             raise CorpusforgeError(
                 f"tokenizer {name} contradicts itself: {TOKENIZER_CONFIG} {error} by {TOKENIZER}; "
                 "edit the wrong one, in a copy if need be"
             ) from None
         except Exception as error:  # the library raises nothing narrower
-            raise CorpusforgeError(f"{name} is {why_unreadable(_text(content), error)}") from None
+            raise CorpusforgeError(f"{name} is {why_unreadable(content, error)}") from None
         self.config, self.ids = kept_settings(config), _ids_in(self.spec)
         bare = {"normalizer": self.spec["normalizer"], "model": _NO_MODEL}
         self._normalizer = tokenizers.Tokenizer.from_str(json.dumps(bare)).normalizer
@@ -86,7 +84,7 @@ class Tokenizer:
         try:
             library = tokenizers.Tokenizer.from_str(json.dumps(plain))
         except Exception as error:  # of the merges, which it has not seen before
-            raise CorpusforgeError(f"{self.name} is {why_unreadable(self.source, error)}") from None
+            raise CorpusforgeError(f"{self.name} is {why_unreadable(self.file, error)}") from None
         library.encode_special_tokens = True
         return library
 
@@ -205,12 +203,13 @@ class Tokenizer:
                 spans[own] = trimmed_spans + removed
 
 
-def _read(source: str, config: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+def _read(content: bytes, config: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """Return the file as the library writes it today, and that as JSON.
 
     BPE's merges go around the library, which would take seconds over a large file's. In the JSON
     they are one list, of left and right in turn, which spares the garbage collector.
     """
+    source = decode_text(content, "replace")
     merges, halves, spec = [], [], json.loads(source)
     if isinstance(model := spec.get("model"), dict) and model.get("merges"):
         merges, model["merges"] = model["merges"], []
@@ -237,10 +236,6 @@ def _read(source: str, config: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         )
         source = f'"merges":{written}'.join(source.rsplit('"merges":[]', 1))
     return source, spec
-
-
-def _text(content: bytes) -> str:
-    return content.decode("utf-8-sig", errors="replace")
 
 
 def tables_of(file: bytes, make: Callable[[], Tables], *key: object) -> Tables:

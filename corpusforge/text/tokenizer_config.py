@@ -10,6 +10,7 @@ from typing import Any
 from tokenizers.processors import TemplateProcessing
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.storage.decoding import decode_text
 from corpusforge.text.pairs import template_tokens
 
 TOKENIZER, TOKENIZER_CONFIG = "tokenizer.json", "tokenizer_config.json"
@@ -52,7 +53,7 @@ def read_config(file: Path) -> dict[str, Any]:
         f.stem: f for f in sorted(folder.glob(_OTHER_TEMPLATES))
     }
     templates = [
-        {"name": name, "template": path.read_text("utf-8-sig")}
+        {"name": name, "template": decode_text(path.read_bytes())}
         for name, path in files.items()
         if path.is_file()
     ]

@@ -14,6 +14,7 @@ from typing import Any
 import tokenizers
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.storage.decoding import decode_text
 from corpusforge.storage.hub import download
 from corpusforge.storage.location import Location, locate
 from corpusforge.text.tokenizer_config import (
@@ -105,7 +106,8 @@ def _converted(name: str, folder: Path, version: object) -> tempfile.TemporaryDi
     kind = config.get("tokenizer_class") or model.get("tokenizer_class") or model.get("model_type")
     file, words, options = Path(target.name, TOKENIZER), folder / "vocab.txt", {}
     if words.is_file() and "do_lower_case" not in config:  # transformers would always lowercase
-        options["do_lower_case"] = not re.search(rb"(?m)^[A-Z][a-z]+\r?$", words.read_bytes())
+        listed = decode_text(words.read_bytes(), "replace")
+        options["do_lower_case"] = not re.search("(?m)^[A-Z][a-z]+$", listed)
     is_like_bert = _LIKE_BERT.fullmatch(str(kind or "bert").partition("Tokenizer")[0])
     if words.is_file() and is_like_bert and named_tokens(config).keys() <= _BERT_TOKENS:
         _convert_berts(name, words, config | options, file)
@@ -139,17 +141,19 @@ def _convert_berts(name: str, words: Path, config: Mapping[str, Any], file: Path
     """Write BERT's own tokenizer for this vocab.txt, which needs no `transformers`."""
     keys = {field: config[key] for key, field in BERT_NORMALIZER_KEYS.items() if key in config}
     try:
-        tokenizers.BertWordPieceTokenizer(str(words), **keys).save(str(file))
+        copy = file.with_name(words.name)  # the library takes a byte-order mark for a letter
+        copy.write_bytes(decode_text(words.read_bytes()).encode())
+        tokenizers.BertWordPieceTokenizer(str(copy), **keys).save(str(file))
     except Exception as error:  # the library raises nothing narrower
-        cause = why_unreadable(words.read_text("utf-8", "replace"), error, "WordPiece")
+        cause = why_unreadable(words.read_bytes(), error, "WordPiece")
         raise CorpusforgeError(f"the vocab.txt of {name} is {cause}") from None
     file.with_name(TOKENIZER_CONFIG).write_text(json.dumps(config))
 
 
-def why_unreadable(source: str, error: Exception, kind: str = TOKENIZER) -> str:
-    """Complete the words "the file is ..." for a `source` that the library refused."""
-    if source.startswith("version https://git-lfs"):
+def why_unreadable(content: bytes, error: Exception, kind: str = TOKENIZER) -> str:
+    """Complete the words "the file is ..." for content that the library refused."""
+    if content.startswith(b"version https://git-lfs"):
         return "a Git LFS pointer, not the tokenizer itself: run `git lfs pull` in its repository"
-    if source[:1024].lstrip().startswith("<"):
+    if content[:1024].lstrip().startswith(b"<"):
         return "a web page, not a tokenizer: download the raw file"
     return f"not a {kind} file: {error}"

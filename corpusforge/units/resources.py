@@ -1,5 +1,7 @@
 """The files and packages that units depend on: checked at once, and loaded once per process."""
 
+import csv
+import re
 import threading
 from collections.abc import Callable
 from functools import lru_cache
@@ -7,10 +9,12 @@ from importlib.util import find_spec
 from typing import ParamSpec, TypeVar
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.storage.decoding import decode_text
 from corpusforge.storage.urls import local_path
 
 Arguments = ParamSpec("Arguments")
 Loaded = TypeVar("Loaded")
+_QUOTED_CELL = re.compile(r'^"((?:[^"\t\n]|"")+)"(?=\t|$)', re.MULTILINE)
 
 
 def once(load: Callable[Arguments, Loaded]) -> Callable[Arguments, Loaded]:
@@ -31,10 +35,18 @@ def require_package(name: str) -> None:
 
 
 def read_list(path: str, setting: str) -> str:
-    """Return the text of a term list or a dictionary, which the recipe's `setting` names."""
+    """Return the text of a term list or a dictionary, which the recipe's `setting` names.
+
+    A list that a spreadsheet saved comes with tabs between its cells, and without added quotes.
+    """
     try:
-        return local_path(path).read_text("utf-8-sig")
+        text = decode_text(local_path(path).read_bytes())
     except OSError as error:
         raise CorpusforgeError(f"cannot read {path} ({error.strerror}): check {setting}") from None
     except UnicodeError:
         raise CorpusforgeError(f"{path}, for {setting}, is not UTF-8: save it as UTF-8") from None
+    for separator in ";," if str(path).lower().endswith(".csv") else "":
+        rows = list(filter(None, csv.reader(text.split("\n"), delimiter=separator)))
+        if all(len(row) > 1 for row in rows):
+            return "\n".join(map("\t".join, rows))
+    return _QUOTED_CELL.sub(lambda cell: cell[1].replace('""', '"'), text)

@@ -85,7 +85,7 @@ def test_text_files_split_by_file_block_or_line(tmp_path, newline):
         assert read(path, length=length, documents="block") == ["One.\n  Two.", *lines[2:]]
 
 
-@pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16-le"])
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.csv", "a.txt.gz"])
 def test_another_encoding_is_refused_until_it_is_named(tmp_path, name, encoding):
     text = "图书馆" * 50_000

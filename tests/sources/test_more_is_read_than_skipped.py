@@ -156,7 +156,7 @@ def test_a_built_folder_is_listed_as_skipped_or_named_as_built(tmp_path):
         ("b.txt.bz2", bz2.compress(b"Tide.")[:9]),
         ("b.jsonl.gz", bytes(8) + gzip.compress(NOISE)[8:]),
         ("b.txt.gz", bytes(8) + gzip.compress(NOISE)[8:]),
-        ("b.jsonl", records(9).encode("utf-16")),
+        ("b.jsonl", records(9).encode("utf-16-le")),
     ],
     ids=only_text,
 )

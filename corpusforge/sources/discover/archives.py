@@ -88,6 +88,8 @@ def _zip_entries(source: IO[bytes]) -> list[_Entry]:
         raise zipfile.BadZipFile(f"its index has {len(found)} members where it states {stated}")
     if min((info.header_offset for info in found), default=0):
         raise zipfile.BadZipFile("it is damaged, or several zips were joined: give them one by one")
+    for info in found:  # Windows PowerShell parts folders with backslashes
+        info.filename = info.filename.replace("\\", "/")
     files = (info for info in found if info.file_size or not info.is_dir())
     return [_Entry(info.filename, info.file_size, partial(zipped.open, info)) for info in files]
 

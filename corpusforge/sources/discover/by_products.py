@@ -1,4 +1,4 @@
-"""What `datasets`, datatrove and other tools write beside their data, and is not to be read."""
+"""What Windows, `datasets` and other tools write beside their data, and is not to be read."""
 
 import json
 import posixpath
@@ -13,10 +13,11 @@ from corpusforge.storage.listing import ListedFile
 # `_posts/` and `_index.md` are data, so a leading underscore is not enough.
 _SIDE_FILE = re.compile(
     r"(^|/)($|\.|(_temporary|_delta_log|_spark_metadata|_logs|__MACOSX)/)"
+    r"|(^|/)(~\$|(?i:desktop\.ini$|(eh)?thumbs\.db$|\$recycle\.bin/|system volume information/))"
     r"|(^|/)(_SUCCESS|_(common_)?metadata|_(started|committed)_\w+"
     r"|(?i:(md5|sha\d*)[_-]?sums?|checksums)(\.(txt|json|[ct]sv))?"
     r"|dataset_infos?\.json|tokenizer\.json|cache-[0-9a-f]{16}\w*\.arrow)$"
-    r"|\.(crc|md5|sha\d+)(\.txt)?$"
+    r"|\.(crc|md5|sha\d+)(\.txt)?$|:Zone\.Identifier$"
 )
 _DATATROVE_LOGS = ("executor.json", "ranks_to_run.json", "stats.json", "stats/", "logs/")
 _DATATROVE_FOLDER = re.compile(r"DataFolder\(path='(.*)', fs=")

@@ -200,7 +200,7 @@ def _identify(
             return signature
     if is_stray and ("\0" in head.text or "\ufffd" in head.text):
         return BINARY
-    return InputFile(location, name, format, head.compression, options.encoding)
+    return InputFile(location, name, format, head.compression, head.encoding)
 
 
 def _is_sheet(text: str, options: Input) -> bool:

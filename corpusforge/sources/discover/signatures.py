@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from corpusforge.sources.formats.csv_layout import LINE
 from corpusforge.sources.streams import CHUNKS_PER_REQUEST, unpacked
+from corpusforge.storage.decoding import encoding_of
 from corpusforge.storage.listing import ListedFile
 
 HEAD_BYTES = 8000  # as much as git looks at, to tell text from binary files
@@ -37,11 +38,6 @@ def _row(name: str, kind: Kind, pattern: bytes, problem: str = "") -> Signature:
         f"input.format={name} or --set input.format=text",
     }
     return Signature(name, kind, re.compile(pattern, re.DOTALL), problem or usual.get(kind, ""))
-
-
-def _wide(name: str, pattern: bytes) -> Signature:
-    problem = f"has NUL bytes or a byte-order mark as {name} text does: if it is that, give "
-    return _row(name, "binary", pattern, f"{problem}--encoding {name}")
 
 
 IMAGE = _row("image", "binary", rb"\x89PNG|\xff\xd8\xff|GIF8[79]a.{0,8}\0", "is an image, not text")
@@ -76,22 +72,12 @@ _STORED = (
     IMAGE,
 )
 
-_WIDE = (
-    _wide("utf-32", rb"\xff\xfe\0\0|\0\0\xfe\xff"),
-    _wide("utf-16", rb"\xff\xfe|\xfe\xff"),
-    _wide("utf-32-le", rb"([^\0].\0\0){3}"),
-    _wide("utf-32-be", rb"(\0\0.[^\0]){3}"),
-    _wide("utf-16-le", rb"([^\0][\0-\x0e]){4}"),
-    _wide("utf-16-be", rb"([\0-\x0e][^\0]){4}"),
-)
 BINARY = _row(
     "binary",
     "binary",
     rb"",
     "has NUL bytes, so it is binary, or else text that needs an --encoding such as utf-16-le",
 )
-# Arrays of small numbers look like wide text that has no byte-order mark.
-MERELY_BINARY = (BINARY, *(wide for wide in _WIDE if wide.name.endswith(("-le", "-be"))))
 CHECKSUMS = _row(
     "checksums",
     "markup",
@@ -160,6 +146,7 @@ class FileHead(NamedTuple):
     text: str  # decompressed and decoded
     compression: str | None
     signature: Signature | None
+    encoding: str = "utf-8"  # that its byte-order mark declares, or else the one that was given
 
 
 def read_head(location: ListedFile, encoding: str = "utf-8", unpacks: bool = True) -> FileHead:
@@ -168,24 +155,18 @@ def read_head(location: ListedFile, encoding: str = "utf-8", unpacks: bool = Tru
     if signature and signature.kind == "compressor" and unpacks:
         data, compression = _first_bytes(location, signature.name), signature.name
         signature = _match(_STORED, data)
-    if signature := signature or _as_wide(data, encoding):
+    if signature:
         return FileHead("", compression, signature)
+    encoding = encoding_of(data, encoding)
     text = data.decode(encoding, "replace").removeprefix("\ufeff")
     text = text.removesuffix("\ufffd") if len(data) == HEAD_BYTES else text  # a character is cut
-    return FileHead(text, compression, _as_text(text.encode(errors="replace")))
+    return FileHead(text, compression, _as_text(text.encode(errors="replace")), encoding)
 
 
 def _first_bytes(location: ListedFile, compression: str | None) -> bytes:
     fetched = HEAD_BYTES * (16 if compression else 1)
     with unpacked(location, compression, fetched // CHUNKS_PER_REQUEST) as (stream, _):
         return stream.read(HEAD_BYTES)
-
-
-def _as_wide(data: bytes, encoding: str) -> Signature | None:
-    wide = _match(_WIDE, data) if b"\0" in data or data[:1] >= b"\xfe" else None
-    if encoding in ("utf-16", "utf-32"):  # without a byte-order mark, the name must give the order
-        return wide if wide and wide.name != encoding else None
-    return None if encoding.startswith(("utf-16", "utf-32")) else wide
 
 
 def _as_text(data: bytes) -> Signature | None:

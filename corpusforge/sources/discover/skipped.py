@@ -15,7 +15,7 @@ from corpusforge.sources.discover.kinds import (
     text_size,
 )
 from corpusforge.sources.discover.listings import Files, Listing, list_archive
-from corpusforge.sources.discover.signatures import IMAGE, LFS_POINTER, MERELY_BINARY
+from corpusforge.sources.discover.signatures import BINARY, IMAGE, LFS_POINTER
 from corpusforge.sources.names import CODE, is_archive, named_format
 from corpusforge.sources.settings import Input
 
@@ -70,7 +70,7 @@ def _text_in(files: Files, counts_binary: bool, options: Input) -> Iterator[int]
             yield text_size(files, [name])
         else:
             head = head_of(place, options)
-            is_binary = head.signature in MERELY_BINARY if head.signature else "\0" in head.text
+            is_binary = head.signature is BINARY if head.signature else "\0" in head.text
             if head.signature is not IMAGE and (counts_binary or not is_binary):
                 yield text_size(files, [name])
 
