@@ -125,7 +125,7 @@ def units_at_scale(
         bands, planner = Bands(*map(int, re.findall(r"\d+", corpus.dedup))), Planner()
         firsts = range(0, count * part.documents, part.documents)
         parts = [InitialSplit(part, first, manifest.holdout, False, False) for first in firsts]
-        find_copies(parts, bands, False, None, None, planner)  # type: ignore[arg-type]
+        find_copies(parts, bands, "all", None, None, planner)  # type: ignore[arg-type]
         units += planner.units + Counter(range=count)  # each part reads its matches
     corpus = corpus.model_copy(update={"parts": [part] * count})
     for split, task in {(shard.split, shard.task) for shard in manifest.shards}:

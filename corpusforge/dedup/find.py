@@ -15,7 +15,7 @@ from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -56,6 +56,9 @@ _PER_KEY, _STORED_KEY = 64, 16  # bytes of memory, and of a scratch file
 _WANTED_GROUPS = 64
 _MOST_MERGES = 18  # jobs, each of which takes a request to every group
 
+# Which copies are sought: training's copies of validation, any copies of validation, or all.
+Scope = Literal["leaks", "validation", "all"]
+
 
 class Copies(NamedTuple):
     """The documents that copy an earlier one, which lie in a scratch file by span."""
@@ -83,12 +86,12 @@ class _Span(NamedTuple):
 def find_copies(
     parts: list[InitialSplit],
     bands: Bands,
-    across_only: bool,
+    scope: Scope,
     reader: WordReader | None,
     identifier: Identifier | None,
     runner: JobRunner,
 ) -> Copies:
-    """Return the copies. With `across_only`, only training's copies of validation count."""
+    """Return the documents within the scope that copy another."""
     documents, keys_each = sum(own.part.documents for own in parts), bands.number + 1
     size = int(np.clip(documents * keys_each // _WANTED_PARTITIONS, *_KEYS_PER_JOB))
     partitions, longest = -(-documents * keys_each // size), max(1, size // keys_each)
@@ -102,7 +105,7 @@ def find_copies(
         group_by_size(spans, lambda s: max(len(s.documents) * keys_each, least), size, size)
     )
     firsts = [group[0].documents.start for group in groups]
-    rounds = _Rounds(runner.folder, firsts, partitions, bands, across_only, reader, identifier)
+    rounds = _Rounds(runner.folder, firsts, partitions, bands, scope, reader, identifier)
     needs = Resources(PART_READER.memory + _PER_KEY * size)
 
     def by_group(name: str) -> Iterator[Job[tuple[int, list[_Span]]]]:
@@ -137,7 +140,7 @@ class _Rounds:
     firsts: list[int]  # each group's first document
     partitions: int
     bands: Bands
-    across_only: bool
+    scope: Scope
     reader: WordReader | None  # if near copies are sought
     identifier: Identifier | None
 
@@ -203,7 +206,7 @@ class _Rounds:
             yield from (b"", b"")
             return
         part, status = initial.read(self.folder)
-        outranks = status.held_out[documents] & (initial.is_promised or self.across_only)
+        outranks = status.held_out[documents] & (initial.is_promised or self.scope != "all")
         identities = initial.identities(part, self.identifier)
         for is_due in outranks, ~outranks:
             firsts = np.flatnonzero(np.diff(documents[is_due], prepend=-1))
@@ -234,7 +237,7 @@ class _Rounds:
                 maps = (
                     np.memmap(f, t, "r+", 0, n) for f, (t, n) in zip(files, shapes, strict=True)
                 )
-                may = (not outranks, outranks) if self.across_only else (True, True)
+                may = not (outranks and self.scope == "leaks"), outranks or self.scope == "all"
                 matches, is_exact = keep_first(Kept(*map(np.asarray, maps)), candidates, *may)
                 rows = np.column_stack([own, matches, np.where(is_exact, EXACT, NEAR)])
                 return rows[matches >= 0].tobytes()

@@ -160,21 +160,24 @@ class Benchmarks(NamedTuple):
         A record of more than `longest` bytes is refused before it is held.
         """
         encoder, reader = Encoder(tokenizer, text), WordReader.of(tokenizer, is_strict=False)
-        items, broken, is_any_sought = BenchmarkItems(self.names, self.checksums, reader), 0, False
+        items, is_any_sought = BenchmarkItems(self.names, self.checksums, reader), False
         for group in self.sources.file_groups(_SLICE_BYTES, longest):
             for input_slice in group.slices(_SLICE_BYTES, threads=1):
                 records, extents = input_slice.read_with_counts()
+                if records.broken:
+                    raise CorpusforgeError(
+                        "--decontaminate skips no broken record, since its text would stay in "
+                        f"training. Mend {records.broken[0]}"
+                    )
                 documents = encoder.encode(records.texts)
                 is_any_sought |= items.add(Lists(documents.ids, documents.offsets))
                 np.add.at(items.counts, [e.input for e in extents], [e.documents for e in extents])
-                broken += len(records.broken)
         if not is_any_sought:
             raise CorpusforgeError(
                 f"--decontaminate would find nothing: {self.names[0]} has no text of {RUN} "
                 "words or more"
             )
-        skipped = [f"broken records ({broken:,})"] if broken else []
-        skipped += map(public_name, self.sources.skipped)
+        skipped = list(map(public_name, self.sources.skipped))
         listed = ", ".join(skipped[:_NAMED]) + (" and more" if skipped[_NAMED:] else "")
         items.notes += [f"--decontaminate skipped {listed}."] if skipped else []
         return items
@@ -182,7 +185,8 @@ class Benchmarks(NamedTuple):
 
 def open_benchmarks(inputs: Sequence[Any], input: Input) -> Benchmarks:
     """List and checksum the files of benchmarks."""
-    how = Input(documents="line", quotes=input.quotes, broken_records=input.broken_records)
+    # `read` refuses broken records itself, since a reader's error would advise --skip-broken.
+    how = Input(documents="line", quotes=input.quotes, broken_records="skip")
     sources = open_sources(inputs, how, is_benchmark=True)
     files, arguments = sources.fingerprints(), source_names(sources.arguments)
     names = [place_name(a, str(f["name"])) for a, f in zip(arguments, files, strict=True)]

@@ -1,5 +1,6 @@
 """The stage that chooses documents: each goes to training, goes to validation, or is removed."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corpusforge.dedup.decontaminate import BenchmarkSearch, search_parts
-from corpusforge.dedup.find import Copies, find_copies
+from corpusforge.dedup.find import Copies, Scope, find_copies
 from corpusforge.dedup.initial_split import PART_READER, InitialSplit
 from corpusforge.dedup.words import WordReader
 from corpusforge.engine.corpus_stats import find_common, with_holdout
@@ -34,7 +35,7 @@ from corpusforge.store.manifest import (
     Split,
     add_removals,
 )
-from corpusforge.store.verdicts import EXCLUDE, KEPT, REASONS, SAMPLE, DocumentStatus
+from corpusforge.store.verdicts import KEPT, REASONS, SAMPLE, DocumentStatus
 
 
 class ChosenDocuments(NamedTuple):
@@ -98,20 +99,18 @@ def choose_documents(
     so that a document's fate is the same in every sample that has it.
     """
     corpus, holdout, filters = split.corpus, split.holdout, plan.filters
-    # Only identities put copies on one side, so other rules need a search for those that are not.
-    has_rules = holdout.has_exceptions or (holdout.holds_any and plan.identifier)
-    seeks_copies = plan.dedup or (has_rules and plan.inputs.members[1:])
+    scope = _scope_of_copies(plan, holdout)
     has_verdicts = holdout.has_exceptions or plan.inputs.corpus.verdicts
-    if not (seeks_copies or plan.benchmarks or filters or has_verdicts):
+    if not (scope or plan.benchmarks or filters or has_verdicts):
         return split
 
     inputs = offsets_of([counts.documents for counts in corpus.input_counts])
     parts, copies, search = list(tokenised.initial_splits(plan.inputs, holdout)), None, None
     if filters.conditions:
-        parts = list(_with_conditions(parts, plan, corpus, inputs))
-    if seeks_copies:
+        parts = list(_with_conditions(parts, plan, inputs))
+    if scope:
         reader = WordReader.of(plan.tokenizer, is_strict=True) if plan.bands.number else None
-        copies = find_copies(parts, plan.bands, not plan.dedup, reader, plan.identifier, runner)
+        copies = find_copies(parts, plan.bands, scope, reader, plan.identifier, runner)
     if tokenised.benchmark_items:
         earlier = sum(old.items for old in corpus.benchmarks)
         read = partial(_read, runner.folder, copies)
@@ -143,16 +142,34 @@ def choose_documents(
     return split._replace(corpus=corpus)
 
 
+def _scope_of_copies(plan: BuildPlan, holdout: Holdout) -> Scope | None:
+    """Return which copies must be sought, if any."""
+    if plan.dedup:
+        return "all"
+    if not (holdout.holds_any and plan.inputs.members[1:]):
+        return None
+    if plan.inputs.has_sibling_folders:
+        return "validation"
+    # Only identities put copies on one side, so other rules need a search for those that are not.
+    return "leaks" if holdout.has_exceptions or plan.identifier else None
+
+
 def _with_conditions(
-    parts: list[InitialSplit], plan: BuildPlan, corpus: Corpus, inputs: Int64s
+    parts: list[InitialSplit], plan: BuildPlan, inputs: Int64s
 ) -> Iterator[InitialSplit]:
     """Give each part the conditions of --where, with the sources of its own documents."""
     for own in parts:
-        span = own.first, own.first + own.part.documents
-        low, high = np.searchsorted(inputs, span[0], "right") - 1, np.searchsorted(inputs, span[1])
-        sources = [counts.source for counts in corpus.input_counts[low:high]]
-        counts = np.diff(inputs[low : low + len(sources) + 1].clip(*span))
+        spans = list(_by_input(inputs, own))
+        sources = [plan.inputs.corpus.input_counts[number].source for number, _ in spans]
+        counts = np.array([span.stop - span.start for _, span in spans], np.int64)
         yield own._replace(where=PartConditions(plan.filters.conditions, sources, counts))
+
+
+def _by_input(inputs: Int64s, initial: InitialSplit) -> Iterator[tuple[int, slice]]:
+    """Yield the number of each input that has documents in a part, and where they lie in it."""
+    bounds = (inputs - initial.first).clip(0, initial.part.documents)
+    for number in np.flatnonzero(np.diff(bounds)).tolist():
+        yield number, slice(*bounds[number : number + 2].tolist())
 
 
 def _why_nothing_is_left(corpus: Corpus) -> str:
@@ -170,6 +187,7 @@ class _ChosenPart(JobResult):
 
     part: Part
     removed: list[tuple[int, Reason, int, int]]  # an input, a reason, documents and their tokens
+    tokens: list[tuple[int, int]]  # an input, and its tokens in the part, removed ones included
     removals: list[Removal]
 
 
@@ -197,24 +215,21 @@ class _ChooseInPart:
             status.reason[goes := goes & status.in_split("train")] = SAMPLE
             removals.append(part.removal(str(self.sample), goes))
 
-        gone, kept, file = np.flatnonzero(status.reason), status.reason == KEPT, None
-        if len(gone) or not np.array_equal(status.held_out, self.holdout.holds(part)):
+        kept, file = status.reason == KEPT, None
+        if not (kept.all() and np.array_equal(status.held_out, self.holdout.holds(part))):
             file = status.write(self.folder, initial.part.path.replace("part-", "verdicts-"))
-        removed, lengths = [], np.diff(part.offsets)
-        inputs = np.searchsorted(self.inputs, initial.first + gone, "right") - 1
-        for code, reason in REASONS.items():
-            if code != EXCLUDE and (is_its := status.reason[gone] == code).any():
-                numbers, firsts, counts = np.unique(
-                    inputs[is_its], return_index=True, return_counts=True
-                )
-                tokens = np.add.reduceat(lengths[gone[is_its]].astype(np.int64), firsts)
-                rows = np.column_stack([numbers, counts, tokens]).tolist()
-                removed += [(number, reason, n, size) for number, n, size in rows]
+        removed, tokens, lengths = [], [], np.diff(part.offsets)
+        for number, own in _by_input(self.inputs, initial):
+            tokens.append((number, int(lengths[own].sum())))
+            for code in np.unique(status.reason[own][~kept[own]]).tolist():
+                sizes = lengths[own][status.reason[own] == code]
+                removed.append((number, REASONS[code], len(sizes), int(sizes.sum())))
         splits = count_splits(part, status.held_out, kept)
         return _ChosenPart(
             file=file,
             part=initial.part.model_copy(update=splits | {"verdicts": file}),
             removed=removed,
+            tokens=tokens,
             removals=removals,
         )
 
@@ -230,12 +245,18 @@ def _read(
 
 
 def _count_removed(inputs: list[InputCounts], results: list[_ChosenPart]) -> list[InputCounts]:
-    """Return the inputs with new counts. Those of takedowns stay, as the parts have lost them."""
-    removed: list[dict[Reason, tuple[int, int]]] = [
-        {r: n for r, n in own.removed.items() if r == "exclude"} for own in inputs
-    ]
+    """Return the inputs with the documents and tokens that each reason took from them."""
+    documents, tokens = ([Counter[Reason]() for _ in inputs] for _ in range(2))
+    for own, counts in zip(tokens, inputs, strict=True):
+        own["exclude"] = counts.tokens  # takedowns erased all that no part still has
     for result in results:
-        for number, reason, documents, tokens in result.removed:
-            so_far = removed[number].get(reason, (0, 0))
-            removed[number][reason] = so_far[0] + documents, so_far[1] + tokens
-    return [own.model_copy(update={"removed": removed[n]}) for n, own in enumerate(inputs)]
+        for number, size in result.tokens:
+            tokens[number]["exclude"] -= size
+        for number, reason, count, size in result.removed:
+            documents[number][reason] += count
+            tokens[number][reason] += size
+    removed = (
+        {reason: (counts[reason], sizes[reason]) for reason in REASONS.values() if counts[reason]}
+        for counts, sizes in zip(documents, tokens, strict=True)
+    )
+    return [own.model_copy(update={"removed": next(removed)}) for own in inputs]

@@ -5,9 +5,8 @@ document keeps its identity, so that a copy in text that joins the corpus later 
 """
 
 import logging
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import cast
 
 import numpy as np
@@ -27,7 +26,7 @@ from corpusforge.storage.location import Location
 from corpusforge.store.corpus import ERASED, PartView, view_buffer
 from corpusforge.store.files import view_arrow, write_arrow
 from corpusforge.store.identity import Identifier
-from corpusforge.store.manifest import Corpus, Part, Removal, add_removals
+from corpusforge.store.manifest import Part, Removal, add_removals
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +36,6 @@ class _ErasedPart(JobResult):
 
     file: Part
     removals: list[Removal]
-    erased: list[tuple[int, int]]  # the number in the corpus of each document, and its tokens
 
 
 def take_down(plan: BuildPlan, tokenised: Tokenised, runner: JobRunner) -> Tokenised:
@@ -65,29 +63,14 @@ def take_down(plan: BuildPlan, tokenised: Tokenised, runner: JobRunner) -> Token
     for removal in (own for own in removals if own.listed and not own.found):
         _log.warning("%s matches no document.", removal.option)
     removals += [earlier] if earlier.documents else []
-    members = list(_members_after(tokenised.by_member, results))
+    new = (result.file for result in results)
+    members = [
+        own.model_copy(update={"parts": list(islice(new, len(own.parts)))})
+        for own in tokenised.by_member
+    ]
     corpus = join_corpora(members)
     corpus = corpus.model_copy(update={"removals": corpus.removals + removals})
     return tokenised._replace(corpus=corpus, by_member=members)
-
-
-def _members_after(members: list[Corpus], results: list[_ErasedPart]) -> Iterator[Corpus]:
-    """Yield each member's corpus with its new parts, and with what each input has lost."""
-    first, rest = 0, iter(results)
-    for corpus in members:
-        own = [next(rest) for _ in corpus.parts]
-        ends = first + np.cumsum([counts.documents for counts in corpus.input_counts])
-        documents, tokens = Counter[int](), Counter[int]()
-        for document, size in (pair for result in own for pair in result.erased):
-            documents[number := int(np.searchsorted(ends, document, "right"))] += 1
-            tokens[number] += size
-        inputs = list(corpus.input_counts)
-        for number, count in documents.items():
-            before = inputs[number].removed.get("exclude", (0, 0))
-            removed = {"exclude": (before[0] + count, before[1] + tokens[number])}
-            inputs[number] = inputs[number].model_copy(update={"removed": removed})
-        yield corpus.model_copy(update={"parts": [r.file for r in own], "input_counts": inputs})
-        first = int(ends[-1])
 
 
 @dataclass(frozen=True)
@@ -124,7 +107,7 @@ class _Takedown:
         removals.append(part.removal("an input folder's takedowns", new))
         goes |= new
         if not goes.any():
-            return _ErasedPart(file=initial.part, removals=removals, erased=[])
+            return _ErasedPart(file=initial.part, removals=removals)
         for name, column in columns.items():
             if isinstance(column, Lists):
                 kept = np.diff(column.offsets).astype(np.int64) * ~goes
@@ -135,11 +118,7 @@ class _Takedown:
         file = write_arrow(self.folder, initial.part.path, [columns])
         assert file is not None
         update = dict(file) | {"tokens": len(cast(Lists, columns["ids"]).values)}
-        numbers, sizes = initial.first + np.flatnonzero(goes), lengths[goes]
-        erased = list(zip(numbers.tolist(), sizes.tolist(), strict=True))
-        return _ErasedPart(
-            file=initial.part.model_copy(update=update), removals=removals, erased=erased
-        )
+        return _ErasedPart(file=initial.part.model_copy(update=update), removals=removals)
 
     def _listed(self, exclusion: Exclusion, part: PartView) -> tuple[Bools, Int64s]:
         return exclusion.find(self._column(exclusion, part))

@@ -10,7 +10,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.jobs.executors import LocalExecutor
 from corpusforge.jobs.memory import Budget, Resources
 from corpusforge.jobs.runner import Job, Progress, Silence, WorkerPool
-from corpusforge.storage.location import Location, locate
+from corpusforge.storage.location import Location, locate, on_disk
 from corpusforge.storage.urls import redact
 from corpusforge.store.files import File
 from corpusforge.store.invariants import Rules, manifest_problems
@@ -59,4 +59,10 @@ def find_damage(
 
 
 def _check(folder: Location, rules: Rules | None, file: File) -> str | None:
-    return file.problem_in(folder) or (rules.problem_of(file, folder) if rules else None)
+    place = folder / file.path
+    if not rules:
+        return file.problem_at(place)
+    if problem := file.size_problem(place):
+        return problem
+    with place.local_copy() as path:  # one download serves both checks
+        return file.problem_at(on_disk(path)) or rules.problem_of(file, path)

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Self, cast
 
 import numpy as np
@@ -42,11 +43,11 @@ class Rules:
         by_task = {task: row_rules(manifest, task, selectable) for task in manifest.classes}
         return cls(by_task, 2**32 - 1 if holds_words else manifest.vocabulary_size)
 
-    def problem_of(self, file: File, folder: Location) -> str | None:
+    def problem_of(self, file: File, path: Path) -> str | None:
         """Return the first fault of a part or shard, which is read one record batch at a time."""
         if not isinstance(file, Part | Shard):
             return None
-        with (folder / file.path).local_copy() as path, pa.OSFile(str(path)) as source:
+        with pa.OSFile(str(path)) as source:
             try:
                 return self._first_fault(file, pa.ipc.open_file(source))
             except pa.ArrowInvalid:

@@ -1,5 +1,6 @@
 """Refusing a mixture in which one folder trains on what another holds out."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,43 +15,43 @@ from corpusforge.storage.location import Location
 from corpusforge.store.corpus import view_buffer
 from corpusforge.store.identity import Identifier
 from corpusforge.store.identity_files import read_held_out, read_trained
-from corpusforge.store.manifest import DIGEST_MODULUS, Corpus, Manifest
+from corpusforge.store.manifest import DIGEST_MODULUS, Manifest
 from corpusforge.store.tokenizers import stored_tokenizer
 from corpusforge.store.verdicts import DocumentStatus
 from corpusforge.text.comparing import difference
 from corpusforge.text.tokenizer_config import TOKENIZER
 
-_MOST_DECODED = 10_000_000  # documents of an earlier release's folder, whenever a run starts
+_MOST_DECODED = 4 * 10**9  # bytes of an earlier release's corpus, which each start of a run reads
 _ADVICE = "build one folder from all the text, and the others from that with --where or --sample"
 
 
 def require_no_leak(folders: Mapping[str, tuple[Manifest, Location]]) -> None:
-    """Refuse a mixture, given by its folders' names, that trains on some of its validation."""
+    """Refuse a mixture, given by its folders' names, that trains on some of its validation.
+
+    The folders' identities decide. Where those of an earlier release's folder are needed, they are
+    worked out from its corpus, or else the mixture is refused.
+    """
     members = [_Member(name, *folder) for name, folder in folders.items()]
-    holders = [own for own in members if "validation" in own.manifest.counts]
-    if not (holders and members[1:]):
+    if not (any(own.holds_out for own in members) and members[1:]):
         return
-    if all(own.is_earlier and own.has_rule_of(members[0]) for own in members):
-        known = []
-    else:
-        known = [own for own in members if own.has_identities]
-    for (holder, trainer), count in _count_leaks(known).most_common(1):
+    _require_comparable(members)
+    if len({own.split for own in members}) == 1:
+        members = [own for own in members if not own.is_earlier]
+    for (holder, trainer), count in _count_leaks(members).most_common(1):
         raise CorpusforgeError(
             f"{trainer} trains on {count:,} of the documents that {holder} holds out for "
             f"validation: {_ADVICE}"
         )
-    # Identities settle it for folders that are cut and tokenised alike, so those are not paired.
+
+
+def _require_comparable(members: list["_Member"]) -> None:
+    """Refuse folders that made different documents of one text, which identities cannot match."""
     alike = defaultdict[object, list[_Member]](list)
     for own in members:
-        cut = own.manifest.recipe.input.documents, own.manifest.side_file(TOKENIZER).xxh3_128
-        alike[cut if own in known else own].append(own)
+        alike[own.cut, own.manifest.side_file(TOKENIZER).xxh3_128].append(own)
     pairs = (product(ones, others) for ones, others in permutations(alike.values(), 2))
     for one, other in chain.from_iterable(pairs):
-        if (
-            one.shares_input(other)
-            and "validation" in one.manifest.counts
-            and (why := one.why_apart(other))
-        ):
+        if one.holds_out and (why := one.why_incomparable(other)):
             raise CorpusforgeError(
                 f"{other.name} trains on documents that {one.name} holds out for validation, since "
                 f"they read the same input and {why}: {_ADVICE}"
@@ -64,7 +65,7 @@ def _count_leaks(members: list["_Member"]) -> Counter[tuple[str, str]]:
     then no file is read.
     """
     floor, leaks = min((own.bounds[1] for own in members), default=0), Counter[tuple[str, str]]()
-    holders = [m for m in members if "validation" in m.manifest.counts and m.bounds[0] >= floor]
+    holders = [m for m in members if m.holds_out and m.bounds[0] >= floor]
     found = [own.held_out() for own in holders]
     if not any(map(len, found)):
         return leaks
@@ -96,15 +97,21 @@ class _Member:
         """Whether a release that recorded no identities built it."""
         return not self.manifest.identities
 
-    @cached_property
-    def has_identities(self) -> bool:
-        """Whether they are recorded, or can be had from a `corpus/` on this machine."""
-        corpus = self.manifest.corpus
-        if not self.is_earlier or not self.folder.path or corpus.total("documents") > _MOST_DECODED:
-            return not self.is_earlier
-        return all(
-            (self.folder / file.path).is_file() for file in (*corpus.parts, *corpus.verdicts)
-        )
+    @property
+    def holds_out(self) -> bool:
+        return "validation" in self.manifest.counts
+
+    @property
+    def cut(self) -> tuple[str | None, str]:
+        """The settings by which its input was cut into documents."""
+        return self.manifest.recipe.input.documents, self.manifest.recipe.input.records
+
+    @property
+    def split(self) -> object:
+        """A value that folders share only if they put any document on the same side."""
+        rule, parts = self.manifest.holdout, self.manifest.corpus.parts
+        kinds = frozenset(part.is_identified for part in parts)
+        return self._digests if rule.has_exceptions or len(kinds) > 1 else (repr(rule), kinds)
 
     @cached_property
     def bounds(self) -> tuple[int, int]:
@@ -131,6 +138,11 @@ class _Member:
     @cached_property
     def _decoded(self) -> dict[str, UInt64s]:
         manifest, found = self.manifest, {"train": list[UInt64s](), "validation": []}
+        files = [*manifest.corpus.parts, *manifest.corpus.verdicts]
+        if sum(file.size for file in files) > _MOST_DECODED:
+            raise self._unknown("is too large to search at each start")
+        if not all(self.folder.map(lambda file: (self.folder / file.path).is_file(), files)):
+            raise self._unknown("is missing (fetch it first, or else build from the text)")
         identifier = Identifier.of(stored_tokenizer(self.folder, manifest), manifest.recipe.text)
         for file in manifest.corpus.parts:
             part = view_buffer(file.checked(self.folder).read_buffer())
@@ -140,63 +152,30 @@ class _Member:
                 own.append(identities[status.in_split(split) & (np.diff(part.offsets) > 0)])
         return {split: distinct(np.concatenate(own)) for split, own in found.items()}
 
-    @cached_property
-    def _digests(self) -> list[int]:
-        total = self.manifest.corpus.total
-        return [total(digest) % DIGEST_MODULUS for digest in ("digest", "held_out_digest")]
-
-    @cached_property
-    def _sizes(self) -> set[int | str]:
-        return {file["size"] for file in self.manifest.corpus.inputs}
-
-    def has_rule_of(self, other: "_Member") -> bool:
-        """Return whether both put any document on the same side."""
-        kinds = {p.is_identified for own in (self, other) for p in own.manifest.corpus.parts}
-        rule = self.manifest.holdout
-        return rule == other.manifest.holdout and not rule.has_exceptions and len(kinds) == 1
-
-    def shares_input(self, other: "_Member") -> bool:
-        """Return whether both have the very same documents, or read the same text of a file."""
-        if self._digests[0] == other._digests[0]:
-            return True
-        ours, theirs = self.manifest, other.manifest
-        return (
-            not self._sizes.isdisjoint(other._sizes)
-            and ours.recipe.input.text_field == theirs.recipe.input.text_field
-            and _share_files(ours.corpus, theirs.corpus)
+    def _unknown(self, why: str) -> CorpusforgeError:
+        return CorpusforgeError(
+            f"this mixture cannot be checked for leaks, since corpusforge "
+            f"{self.manifest.corpusforge} did not record the documents of {self.name}, and its "
+            f"corpus/ {why}. Mix the folder that `corpusforge build RECIPE "
+            f"{shlex.quote(str(self.folder))} -o DIR` makes, which has the same split"
         )
 
-    def why_apart(self, other: "_Member") -> str | None:
-        """Return how a text of both may be on different sides, where identities cannot show it."""
+    @cached_property
+    def _digests(self) -> tuple[int, int]:
+        """A digest of all its documents, and one of those that it holds out."""
+        total = self.manifest.corpus.total
+        return total("digest") % DIGEST_MODULUS, total("held_out_digest") % DIGEST_MODULUS
+
+    def why_incomparable(self, other: "_Member") -> str | None:
+        """Return why a text that both have read may have two identities, if it may."""
         ours, theirs = self.manifest, other.manifest
         if self._digests == other._digests and theirs.holdout.holds_any:
             return None
-        if (
-            self._digests[0] != other._digests[0]
-            and ours.recipe.input.documents != theirs.recipe.input.documents
-        ):
-            return "cut it into documents differently"
-        if ours.side_file(TOKENIZER) != theirs.side_file(TOKENIZER) and difference(
-            stored_tokenizer(self.folder, ours), stored_tokenizer(other.folder, theirs), "ids"
-        ):
-            return "have different tokenizers"
-        if (self.has_identities and other.has_identities) or self.has_rule_of(other):
-            return None
-        return "were split by different rules or releases"
-
-
-def _share_files(*corpora: Corpus) -> bool:
-    """Return whether two corpora read any file that is the same.
-
-    A checksum of blocks cannot be compared with an earlier release's, so there sizes decide.
-    """
-    files = [
-        {(str(file.get("xxh3_128") or file.get("version")), int(file["size"])) for file in c.inputs}
-        for c in corpora
-    ]
-    one, other = ({size for name, size in own if name.startswith("blocks:")} for own in files)
-    by_size = one ^ other
-    ours, theirs = (
-        {(size in by_size or name, size) for name, size in own if size} for own in files
-    )
-    return not ours.isdisjoint(theirs)
+        if self._digests[0] != other._digests[0]:
+            is_same_field = ours.recipe.input.text_field == theirs.recipe.input.text_field
+            if not (is_same_field and ours.corpus.shares_a_file(theirs.corpus)):
+                return None
+            if self.cut != other.cut:
+                return "cut it into documents differently"
+        tokenizers = stored_tokenizer(self.folder, ours), stored_tokenizer(other.folder, theirs)
+        return "have different tokenizers" if difference(*tokenizers, "ids") else None

@@ -152,6 +152,23 @@ class Corpus(Record):
             yield str(self.inputs[number]["name"]) if counts.files == 1 else None, counts
             number += counts.files
 
+    def shares_a_file(self, other: Self) -> bool:
+        """Return whether both have read any file that is the same.
+
+        A checksum of blocks cannot be compared with an earlier release's, so there sizes decide.
+        """
+        ours, theirs = (
+            {(str(file.get("xxh3_128") or file.get("version")), file["size"]) for file in c.inputs}
+            for c in (self, other)
+        )
+        one, two = ({size for name, size in own if "blocks:" in name} for own in (ours, theirs))
+        by_size = one ^ two
+        ours, theirs = (
+            {("" if size in by_size else name, size) for name, size in own if size}
+            for own in (ours, theirs)
+        )
+        return not ours.isdisjoint(theirs)
+
     @property
     def verdicts(self) -> list[File]:
         return [part.verdicts for part in self.parts if part.verdicts]

@@ -23,17 +23,24 @@ def public_name(name: str) -> str:
 
 
 def source_names(arguments: Sequence[str]) -> list[str]:
-    """Return the last step of each argument, or the last two to tell them apart."""
-    steps = {}
-    for argument in dict.fromkeys(arguments):
-        if "://" in public_name(argument):
-            steps[argument] = [public_name(argument)]
-            continue
-        path = PureWindowsPath(argument.rpartition("::")[2])
-        named = [step for step in path.parts[bool(path.anchor) :] if step not in ("..", "~")]
-        steps[argument] = [step for step in named[:-1] if "*" not in step] + (named[-1:] or [""])
-    uses = Counter(own[-1] for own in set(map(tuple, steps.values())))
-    return ["/".join(steps[a][-1 if uses[steps[a][-1]] == 1 else -2 :]) for a in arguments]
+    """Return the last step of each argument, or as many last steps as tell it from the others."""
+    steps = {argument: _steps(argument) for argument in dict.fromkeys(arguments)}
+    uses = Counter(own[n:] for own in set(steps.values()) for n in range(len(own)))
+
+    def name(own: tuple[str, ...]) -> str:
+        ends = (own[n:] for n in reversed(range(len(own))))
+        return "/".join(next((end for end in ends if uses[end] == 1), own))
+
+    names = {argument: name(own) for argument, own in steps.items()}
+    return [names[argument] for argument in arguments]
+
+
+def _steps(argument: str) -> tuple[str, ...]:
+    if "://" in public_name(argument):
+        return (public_name(argument),)
+    path = PureWindowsPath(argument.rpartition("::")[2])
+    *folders, last = [s for s in path.parts[bool(path.anchor) :] if s not in ("..", "~")] or [""]
+    return *(step for step in folders if "*" not in step), last
 
 
 def rename_files(fields: dict[str, Any], rename: Callable[[str], str]) -> dict[str, Any]:

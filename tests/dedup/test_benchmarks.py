@@ -207,7 +207,8 @@ def test_python_objects_and_skipped_files(tmp_path, out):
     folder.mkdir()
     (folder / "a.jsonl").write_text(json.dumps(items[0]) + "\n{oops\n")
     (folder / "b.xml").write_text("<items/>")
-    manifest = build(
-        texts, out, decontaminate=folder, overwrite=True, settings={"input.broken_records": "skip"}
-    )
-    assert "--decontaminate skipped broken records (1), b.xml." in manifest.notes
+    options = {"decontaminate": folder, "overwrite": True}
+    with pytest.raises(corpusforge.CorpusforgeError, match=r"skips no broken record.*a.jsonl"):
+        build(texts, out, settings={"input.broken_records": "skip"}, **options)
+    write_jsonl(folder / "a.jsonl", items)
+    assert "--decontaminate skipped b.xml." in build(texts, out, **options).notes

@@ -92,6 +92,42 @@ def test_removals_are_inherited_and_new_text_is_compared_with_the_old(files, tmp
     assert [found.match.file for found in corpusforge.removed(out)][:2] == [t.name for t in tests]
 
 
+def test_two_samples_of_one_corpus_have_its_validation_once(files, tmp_path, out):
+    build(files[0], whole := tmp_path / "whole", validation=0.2)
+    for name, sample in ("a", "0:0.5"), ("b", "0.5:1"):
+        build(whole, tmp_path / name, validation=None, sample=sample)
+    build([tmp_path / "a", tmp_path / "b"], out, validation=None)
+
+    assert in_rows(out, "validation") == in_rows(whole, "validation") != set()
+    assert sorted(number % 50 for number in in_rows(out)) == sorted(in_rows(whole))
+
+
+def test_inputs_of_one_name_are_different_sources(tmp_path, out):
+    for number, name in enumerate("abcd"):
+        (folder := tmp_path / name / "raw").mkdir(parents=True)
+        write_jsonl(folder / "web.jsonl", unlike_texts(5, first=5 * number))
+    inputs = [tmp_path / name / "raw/web.jsonl" for name in "abcd"]
+    for number, name in enumerate(["old", "new"]):
+        build(inputs[number], tmp_path / name)
+        inputs[number] = tmp_path / name
+    manifest = build(inputs, out, where="source == 'new/web.jsonl'")
+
+    sources = [counts.source for counts in manifest.corpus.input_counts]
+    assert sources == ["old/web.jsonl", "new/web.jsonl", "c/raw/web.jsonl", "d/raw/web.jsonl"]
+    assert in_rows(out) == set(range(5, 10))
+
+
+def test_an_earlier_releases_folder_takes_the_chat_template_of_a_new_one(files, tmp_path, out):
+    old = shutil.copytree(ROOT / "tests/stored/version-2/dedup", tmp_path / "old")
+    (tokenizer := tmp_path / "tokenizer").mkdir()
+    shutil.copy(old / "tokenizer.json", tokenizer)
+    (tokenizer / "tokenizer_config.json").write_text('{"chat_template": "{{ messages }}"}')
+    build(files[0], tmp_path / "new", tokenizer=tokenizer)
+    build([old, tmp_path / "new"], out, validation=None)
+
+    assert "{{ messages }}" in (out / "tokenizer_config.json").read_text()
+
+
 def test_new_text_gets_the_folders_units(tmp_path, out):
     files = [write_jsonl(tmp_path / f"{n}.jsonl", made_up_texts(20, seed=n)) for n in range(2)]
     for inputs, folder in (files[:1], "a"), (files, "whole"), ([tmp_path / "a", files[1]], "out"):

@@ -4,6 +4,7 @@ import random
 import shutil
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -129,7 +130,19 @@ def test_one_file_that_is_cut_in_two_ways_is_refused(tmp_path):
         mix(tmp_path / "line", tmp_path / "block")
 
 
-def test_an_earlier_releases_validation_is_known_in_new_text(tmp_path, out):
+def test_dialogues_with_and_without_their_turns_are_refused(tmp_path):
+    turns = [[{"role": "user", "content": text}] * 2 for text in unlike_texts(20, 6)]
+    source = write_jsonl(tmp_path / "chats.jsonl", [{"messages": own} for own in turns])
+    for way in "text", "dialogue":
+        options = {"validation": 0.3, "tokenizer": WORDPIECE, "workers": 1}
+        corpusforge.build(
+            "corpus", source, tmp_path / way, settings={"input.records": way}, **options
+        )
+    with pytest.raises(CorpusforgeError, match="cut it into documents differently"):
+        mix(tmp_path / "text", tmp_path / "dialogue")
+
+
+def test_an_earlier_releases_validation_is_known_in_new_text(tmp_path, out, monkeypatch):
     old = shutil.copytree(STORED / "version-1" / "bert-wwm", tmp_path / "old")
     manifest, held = read_manifest(old), in_rows(old, "validation")
     tokenizer = stored_tokenizer(locate(old), manifest)
@@ -145,6 +158,15 @@ def test_an_earlier_releases_validation_is_known_in_new_text(tmp_path, out):
     assert held <= sides[1] and not sides[0] & sides[1]
     build(old, tmp_path / "child", "roberta", validation=None, sample=0.8)
     mix(old, tmp_path / "child")
+
+    fsspec.filesystem("memory").put(str(old), url := f"memory://{tmp_path.name}", recursive=True)
+    with pytest.raises(CorpusforgeError, match=f"new trains on {len(held)} of the documents"):
+        mix(url, tmp_path / "new")
+    monkeypatch.setattr("corpusforge.store.leaks._MOST_DECODED", 100)
+    with pytest.raises(CorpusforgeError, match=r"too large.* `corpusforge build RECIPE"):
+        mix(old, tmp_path / "new")
+    with pytest.raises(CorpusforgeError, match=f"new trains on {len(held)} of the documents"):
+        mix(tmp_path / "child", tmp_path / "new")
     shutil.rmtree(old / "corpus")
     mix(old, tmp_path / "child")
 

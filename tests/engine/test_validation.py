@@ -187,7 +187,7 @@ def test_a_stored_folder_mixes_with_its_child_but_not_with_a_new_split(out, rebu
     parts = [part.model_copy(update={"held_out_digest": 1}) for part in child.corpus.parts]
     corpus = child.corpus.model_copy(update={"parts": parts})
     anew = child.model_copy(update={"holdout": Holdout(share=0.6), "corpus": corpus})
-    with pytest.raises(CorpusforgeError, match="different rules or releases"):
+    with pytest.raises(CorpusforgeError, match=r"cannot be checked for leaks.* is missing"):
         require_no_leak({"a": (stored, locate(out)), "b": (anew, locate(out.with_name("two")))})
 
 

@@ -10,7 +10,6 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.sources import checksums
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
-from corpusforge.store.leaks import _share_files
 from corpusforge.store.manifest import Corpus
 
 TEXT = b"The tide came in at six.\n" * 12
@@ -45,7 +44,9 @@ def test_blocks_read_side_by_side_or_in_order_give_one_checksum(tmp_path, size):
 )
 def test_the_leak_check_knows_a_file_that_an_earlier_release_checksummed(ours, theirs, is_shared):
     inputs = ([{"xxh3_128": checksum, "size": size}] for checksum, size in (ours, theirs))
-    assert _share_files(*(Corpus.model_construct(inputs=own) for own in inputs)) == is_shared
+    assert (
+        Corpus.shares_a_file(*(Corpus.model_construct(inputs=own) for own in inputs)) == is_shared
+    )
 
 
 def test_large_benchmarks_of_one_size_are_told_apart(tmp_path):

@@ -2,10 +2,11 @@
 
 import os
 import re
+from collections import ChainMap, Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, groupby
+from itertools import chain, combinations, groupby
 from typing import Any
 
 from corpusforge.engine.inputs.built import BuiltInput, is_named_alike, open_built_input
@@ -16,8 +17,9 @@ from corpusforge.recipes.recipe import Recipe
 from corpusforge.storage.location import Location, locate
 from corpusforge.store.holdout import Holdout
 from corpusforge.store.manifest import LISTED_BROKEN, WORKSPACE, Corpus, is_built
+from corpusforge.store.names import source_names
 from corpusforge.text.comparing import difference
-from corpusforge.text.tokenizer import Tokenizer
+from corpusforge.text.tokenizer import Tokenizer, parse_tokenizer
 
 _FILE_OR_GLOB = re.compile(r"[*?[]|\.[a-z][a-z0-9]*$")
 
@@ -36,7 +38,18 @@ class Inputs:
     @cached_property
     def corpus(self) -> Corpus:
         """What is known of the corpus before any text is tokenised."""
-        return join_corpora([member.corpus for member in self.members])
+        corpus = join_corpora([member.corpus for member in self.members])
+        if not self.members[1:]:
+            return corpus
+        named = zip(corpus.input_counts, _distinct_sources(self.members), strict=True)
+        counts = [own.model_copy(update={"source": source}) for own, source in named]
+        return corpus.model_copy(update={"input_counts": counts})
+
+    @cached_property
+    def has_sibling_folders(self) -> bool:
+        """Whether two built folders have read one file, and so may both hold its validation."""
+        corpora = [own.corpus for own in self.members if isinstance(own, BuiltInput)]
+        return any(one.shares_a_file(other) for one, other in combinations(corpora, 2))
 
     @property
     def has_built_folder(self) -> bool:
@@ -110,6 +123,21 @@ def open_inputs(
     return Inputs(members, len(training), recipe, tokenizer, holdout, fields)
 
 
+def _distinct_sources(members: list[RawInput | BuiltInput]) -> list[str]:
+    """Return each input's source, with more of its path if another member has one of that name."""
+    names = [[counts.source for counts in own.corpus.input_counts] for own in members]
+    uses, paths = Counter(chain.from_iterable(map(set, names))), list[str]()
+    folders = iter(source_names([str(m.folder) for m in members if isinstance(m, BuiltInput)]))
+    for member, own in zip(members, names, strict=True):
+        if isinstance(member, BuiltInput):
+            folder = next(folders)
+            paths += (f"{folder}/{name}" for name in own)
+        else:
+            paths += member.sources.arguments
+    pairs = zip(chain(*names), source_names(paths), strict=True)
+    return [longer if uses[name] > 1 else name for name, longer in pairs]
+
+
 def _runs(inputs: Sequence[Any]) -> Iterator[Location | list[Any]]:
     """Yield each built folder once, and as lists the other inputs between them."""
     found = [(_built_folder(item), item) for item in inputs]
@@ -146,24 +174,19 @@ def _inherit(
             if isinstance(v, str) and is_named_alike(k, v, stored.get(k))
         }
         text = text.model_copy(update=found)
-    tokenizer = widest.tokenizer.with_roles(text.special_tokens, text.keep_special_tokens)
+    # A folder from before format version 3 has no config, so another's chat template serves.
+    config = dict(ChainMap(*(folder.tokenizer.config for folder in (widest, *folders))))
+    name, file = widest.tokenizer.name, widest.tokenizer.file
+    tokenizer = parse_tokenizer(name, file, text.special_tokens, text.keep_special_tokens, config)
     return first.model_copy(update=update | {"text": text}), tokenizer
 
 
 def join_corpora(corpora: Sequence[Corpus]) -> Corpus:
     """Return one corpus with the documents of these, in order."""
-    lists: tuple[str, ...] = (
-        "inputs",
-        "input_counts",
-        "skipped",
-        "parts",
-        "broken",
-        "notes",
-        "fields",
-    )
-    lists += "benchmarks", "removals"
+    lists = "inputs", "input_counts", "skipped", "parts", "broken", "benchmarks", "removals"
     joined: dict[str, Any] = {key: [*chain(*(getattr(c, key) for c in corpora))] for key in lists}
-    joined |= {key: list(dict.fromkeys(joined[key])) for key in ("fields", "notes")}
+    for key in "fields", "notes":
+        joined[key] = list(dict.fromkeys(chain(*(getattr(c, key) for c in corpora))))
     joined["broken"] = joined["broken"][:LISTED_BROKEN]
     analysers = {name: value for corpus in corpora for name, value in corpus.analysers.items()}
     return Corpus(read_as="; ".join(c.read_as for c in corpora), analysers=analysers, **joined)
