@@ -1,9 +1,9 @@
 """The lists of --exclude, which name documents by the value of a field."""
 
-import csv
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ import xxhash
 from corpusforge.errors import CorpusforgeError
 from corpusforge.filters.columns import is_true, list_items, text_column
 from corpusforge.kernels.arrays import Bools, Int64s, to_arrow
+from corpusforge.sources.formats.csv_layout import find_header
+from corpusforge.storage.decoding import decode_text
 from corpusforge.storage.location import locate
 from corpusforge.store.names import public_name
 
@@ -77,19 +79,32 @@ def _read_list(field: str, path: str) -> list[str]:
     with place.reading():
         data = place.read_bytes()
     try:
-        text = data.decode("utf-8-sig")
-        lines = io.StringIO(text.lstrip(), newline=None).readlines()
-        if "\0" in text or text.lstrip().startswith(("{", "[")):
+        text = decode_text(data).lstrip()
+        if "\0" in text or text.startswith(("{", "[")):
             raise ValueError
-        for delimiter in ",;\t":
-            if field in next(csv.reader(lines[:1], delimiter=delimiter), []):
-                rows = csv.DictReader(lines, delimiter=delimiter, strict=True)
-                return [row[field] or "" for row in rows]
-        separators = ",;\t" if path.lower().endswith((".csv", ".tsv")) else "\t"
-        if set(separators) & set("".join(lines[:1]).strip()):
+        if (column := _column_in(text, field)) is not None:
+            return column
+        lines = [line.strip() for line in text.split("\n")]
+        signs_of_a_table = ',;\t"' if path.lower().endswith((".csv", ".tsv")) else "\t"
+        if set(signs_of_a_table) & set("".join(lines)):
             raise ValueError
         return lines
-    except (ValueError, csv.Error):
+    except ValueError:
         raise CorpusforgeError(
             f"cannot read {place}: {advice}, or well-formed CSV with a column {field}"
         ) from None
+
+
+def _column_in(text: str, field: str) -> list[str] | None:
+    """Return the cells under the header that names the field, or None if there is no header."""
+    data, wanted = text.encode(), field.casefold()
+    header = find_header(data, ",;\t", lambda names: wanted in map(str.casefold, names))
+    if not header or (len(header.names) == 1 and b"\n" in data[: header.start]):  # only a value
+        return None
+    names = header.names if field in header.names else list(map(str.casefold, header.names))
+    column = names.index(field if field in names else wanted)
+    lines = io.StringIO(data[header.start :].decode())
+    rows = [cells for _, cells in replace(header, quoting=True).rows(lines)]
+    if None in rows:
+        raise ValueError
+    return [cells[column] for cells in rows if cells and column < len(cells)]

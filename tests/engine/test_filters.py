@@ -230,13 +230,16 @@ def test_a_takedown_leaves_nothing_of_the_documents_or_their_copies(
 
 
 def test_a_list_is_lines_or_a_column_and_nothing_else(corpus, tmp_path):
-    (tmp_path / "list.csv").write_text(f'why,id\n"a, b",{2**60 + 7}\n')
+    (tmp_path / "list.csv").write_text(
+        f'sep=;\r\n# Title\r\nwhy; ID\r\n"a; b";{2**60 + 7}\r\n;', "utf-16"
+    )
     choose(corpus, tmp_path / "csv", exclude={"id": tmp_path / "list.csv", "lang": {"fr"}})
     kept = {n for n, record in enumerate(RECORDS) if record["lang"] != "fr"} - {7}
     assert set.union(*sides(tmp_path / "csv")) == kept
     for name, data in {
         "a.jsonl": json.dumps({"url": "x"}).encode(),
-        "b.txt": "https://x.test/1".encode("utf-16"),
+        "b.txt": "https://x.test/1".encode("utf-16-le"),
+        "e.csv": b"# Exported today\nlink,why\nhttps://x.test/1,asked\n",
         "d.csv": b'url,why\n"https://x.test/1,asked\nhttps://x.test/2,asked\n',
         "c.csv": b"link;why\nhttps://x.test/1;asked\n",
     }.items():
