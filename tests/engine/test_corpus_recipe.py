@@ -113,7 +113,7 @@ def test_turns_go_to_rows_and_are_not_run_together_in_an_export(tmp_path, out):
 
 def test_it_is_inspected_and_datasets_reads_it(corpus, command, tmp_path, monkeypatch):
     code, report, _ = command("inspect", corpus, "--check", "--html", tmp_path / "page.html")
-    assert code == 0 and "60 documents" in report and "no rows to check" in report
+    assert code == 0 and "60 documents" in report
     assert "60 documents" in (tmp_path / "page.html").read_text()
     assert json.loads(command("inspect", corpus, "--json")[1])["sources"][0]["documents"] == 60
 

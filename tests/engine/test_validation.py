@@ -12,8 +12,6 @@ from corpusforge import CorpusforgeError
 from corpusforge.engine import choose, corpus_stats
 from corpusforge.engine.inputs import raw
 from corpusforge.engine.verify import verify
-from corpusforge.inspection.split import split_findings
-from corpusforge.reading.folders import Folder
 from corpusforge.storage.location import locate
 from corpusforge.store.corpus import view_part
 from corpusforge.store.holdout import Holdout
@@ -22,6 +20,7 @@ from corpusforge.store.leaks import require_no_leak
 from corpusforge.store.manifest import is_built, read_manifest
 from tests.building import made_up_texts, shard_bytes, shard_rows, write_jsonl
 from tests.engine.support import SMALL, arguments, build, contents, flip_a_bit, tiny_tokenizer
+from tests.inspection.damage import findings
 
 STORED = Path(__file__).parents[1] / "stored/version-1"
 TEXTS = made_up_texts(200, 3)
@@ -45,7 +44,8 @@ def rebuild(monkeypatch):
 
 
 def verdicts(folder):
-    return {found.name: found.verdict for found in split_findings(Folder(folder))}
+    found = findings(folder, "validation")
+    return {name: found[name].verdict for name in found.keys() & {"held out", "validation share"}}
 
 
 @pytest.mark.parametrize("is_stored", [False, True])
