@@ -32,7 +32,7 @@ from corpusforge.report.terminal import print_rows, say
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
 from corpusforge.trainers.data import Data
-from corpusforge.trainers.learner import Execution, Learner, accelerator_for, learning_rate_at
+from corpusforge.trainers.learner import Execution, Learner, learning_rate_at, this_process
 from corpusforge.trainers.pretraining import Design
 
 START = "not continued"
@@ -58,7 +58,7 @@ def clock() -> float:
 class Study:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options, self.scratch, self.seeds = options, scratch, range(options.seeds)
-        self.device = accelerator_for().device
+        self.device = this_process().device
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
         self.tokenizer.save_pretrained(scratch / "tokenizer")  # the model has no tokenizer.json
         pieces = open_sources([options.corpus], Input()).slices()

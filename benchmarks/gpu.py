@@ -49,7 +49,7 @@ from corpusforge.jobs.executors import count_workers
 from corpusforge.objectives.schema import IGNORED
 from corpusforge.recipes.files import bundled_recipes
 from corpusforge.trainers.data import Data
-from corpusforge.trainers.learner import Execution, Learner, accelerator_for
+from corpusforge.trainers.learner import Execution, Learner, this_process
 from corpusforge.trainers.models.stock import Padded
 from corpusforge.trainers.objectives import Batch
 from corpusforge.trainers.pretraining import Design
@@ -108,7 +108,7 @@ def build(recipe: str, source: Path, tokenizer: Path, length: int) -> Path:
 
 
 def try_kernel(key_heads: int, window: tuple[int, int], dropout: float) -> Result:
-    bounds = torch.tensor([0, 300, 301, 430, 500], device=accelerator_for().device).int()
+    bounds = torch.tensor([0, 300, 301, 430, 500], device=this_process().device).int()
     error = error_of_kernel(bounds, torch.bfloat16, 4, key_heads, 64, *window, dropout)
     return {"ok": error < MOST_KERNEL_ERROR, "error": error}
 
@@ -167,7 +167,7 @@ class Runner:
 
     def __init__(self, folder: Path, race: Race, is_ours: bool, is_smoke: bool) -> None:
         set_up_training(PRETRAINING)
-        self.data, self.device = Data([str(folder)]), accelerator_for().device
+        self.data, self.device = Data([str(folder)]), this_process().device
         self.rows = race.rows
         self.steps, self.compiles = (1, False) if is_smoke else (30, True)
         settings = {"train.steps": 100} | (
@@ -277,7 +277,7 @@ def needed_operations(batch: Batch, config: Any) -> int:
 
 
 def matrix_rate(side: int) -> float:
-    matrix = torch.randn(side, side, device=accelerator_for().device, dtype=torch.bfloat16)
+    matrix = torch.randn(side, side, device=this_process().device, dtype=torch.bfloat16)
     seconds = []
     for _ in range(3):
         started = now()

@@ -18,7 +18,7 @@ import corpusforge
 from corpusforge.commands.train import set_up_training
 from corpusforge.report.terminal import print_rows
 from corpusforge.trainers.data import Data
-from corpusforge.trainers.learner import accelerator_for
+from corpusforge.trainers.learner import this_process
 from corpusforge.trainers.pretraining import Design, train
 from corpusforge.trainers.tasks.finetuning import Schedule, finetune
 
@@ -101,7 +101,7 @@ def main(argv: list[str] | None = None) -> None:
     if options.experiment == "objectives" and not options.corpus:
         parser.error("objectives needs --corpus")
     set_up_training()
-    if accelerator_for().device.type != "cuda" and not options.smoke:
+    if this_process().device.type != "cuda" and not options.smoke:
         parser.error("there is no GPU: --smoke checks the script on a CPU")
     with tempfile.TemporaryDirectory() as scratch:
         if options.experiment == "released":

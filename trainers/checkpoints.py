@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from accelerate.utils import gather
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
@@ -25,8 +26,8 @@ def save_checkpoint(path: Path, learner: Learner, progress: dict[str, Any]) -> N
     for index, moments in learner.optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{index}/{name}": value for name, value in moments.items()}
     if learner.memory is not None:
-        tensors["memory"] = learner.accelerator.gather(learner.memory)
-    if not learner.accelerator.is_main_process:
+        tensors["memory"] = gather(learner.memory)
+    if not learner.process.is_main_process:
         return
     fields = {"format_version": FORMAT_VERSION, "step": learner.steps_done, "progress": progress}
     with on_disk(path).writing() as partial:
@@ -79,8 +80,8 @@ def _restore(file: Any, learner: Learner) -> None:
         state = _with_one_albert_bias(state, learner)
     learner.optimizer.load_state_dict(learner.optimizer.state_dict() | {"state": state})
     if "memory" in names:
-        shares = file.get_tensor("memory").chunk(learner.accelerator.num_processes)
-        learner.memory = shares[learner.accelerator.process_index].to(learner.device, copy=True)
+        shares = file.get_tensor("memory").chunk(learner.process.num_processes)
+        learner.memory = shares[learner.process.process_index].to(learner.device, copy=True)
 
 
 def _with_one_albert_bias(state: dict[int, Any], learner: Learner) -> dict[int, Any]:

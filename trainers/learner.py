@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.utils import recursively_apply
+from accelerate import PartialState
+from accelerate.utils import recursively_apply, reduce
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.randomness import derive_key
@@ -33,15 +34,16 @@ class Execution:
     micro_batch_at: Callable[[int], int] | None = None  # by step, where shorter rows allow more
 
 
-def accelerator_for(finds_unused_parameters: bool = False) -> Accelerator:
-    """Return this process's device and rank. Under torchrun, the first call joins the others."""
-    ddp = DistributedDataParallelKwargs(find_unused_parameters=finds_unused_parameters)
-    on_cpu = not torch.cuda.is_available()  # Apple's and other GPUs are untested
-    return Accelerator(cpu=on_cpu, mixed_precision="no", kwargs_handlers=[ddp])
+def this_process() -> PartialState:
+    """Return this process's device and rank. Under torchrun, the first call joins the others.
+
+    An `Accelerator` would share its precision with every `Trainer` in the process.
+    """
+    return PartialState(cpu=not torch.cuda.is_available())  # Apple's and other GPUs are untested
 
 
 def require_equal_shares(batch_size: int) -> None:
-    if batch_size % (processes := accelerator_for().num_processes):
+    if batch_size % (processes := this_process().num_processes):
         raise CorpusforgeError(
             f"a batch of {batch_size} rows cannot be shared equally by {processes} processes: "
             "give a --batch-size that can"
@@ -70,8 +72,8 @@ class Learner:
     def __init__(
         self, objectives: Objectives, train: Train, execution: Execution, seed: int = 0
     ) -> None:
-        self.accelerator = accelerator_for(not objectives.uses_every_parameter)
-        self.device = self.accelerator.device
+        self.process = this_process()
+        self.device = self.process.device
         self.objectives, self.train, self.steps_done = objectives.to(self.device), train, 0
         self.memory: Tensor | None = None
         self._micro_batch, self._seed = execution.micro_batch, seed
@@ -87,7 +89,10 @@ class Learner:
         self.is_compiled = wanted and objectives.compiles
         if self.is_compiled:
             self._compile(execution.backend)
-        self._module = self.accelerator.prepare_model(objectives)
+        self._module: Any = objectives
+        if self.process.num_processes > 1:
+            searches = not objectives.uses_every_parameter
+            self._module = DistributedDataParallel(objectives, find_unused_parameters=searches)
         self.optimizer = _adamw(objectives, train)
         self._weights = torch.tensor(list(objectives.weights.values()), device=self.device)
         self._tally, self._norms = self._new_tally(), torch.zeros((), device=self.device)
@@ -101,14 +106,14 @@ class Learner:
         rows = self._micro_batch_at(self.steps_done)
         parts = self._prepare(batch, rows)
         counts = self._count(parts)
-        processes = self.accelerator.num_processes  # DDP averages over them
-        scales = self._weights * processes / self._add_up(counts).clamp(min=1)
+        processes = self.process.num_processes  # DDP averages over them
+        scales = self._weights * processes / reduce(counts, "sum").clamp(min=1)
         self._tally[2] += counts
 
         outputs, fed = [], self._feed(batch, parts, rows, self.memory, self.steps_done)
         for index, inputs in enumerate(fed):
-            is_last = index == len(parts) - 1
-            with nullcontext() if is_last else self.accelerator.no_sync(self._module):
+            waits = processes > 1 and index < len(parts) - 1  # gradients are exchanged once
+            with self._module.no_sync() if waits else nullcontext():
                 with self._autocast():
                     outputs.append(self._module(inputs))
                 sums = self._stack(outputs[-1])
@@ -148,13 +153,6 @@ class Learner:
             metrics |= {f"{source}: {k}": v for k, v in self._metrics(tally).items() if "/" in k}
         return metrics
 
-    @contextmanager
-    def evaluating(self) -> Iterator[None]:
-        """Run the model without dropout, gradients or compiled code while this context lasts."""
-        self.objectives.eval()
-        with torch.no_grad(), self._autocast():
-            yield
-
     def to_device(self, inputs: Inputs) -> Inputs:
         def move(tensor: Tensor) -> Tensor:
             if self.device.type == "cuda":
@@ -189,7 +187,8 @@ class Learner:
 
     def _tally_of(self, batches: Iterable[Batch], count_bytes: ByteCounter | None = None) -> Tensor:
         tally, memory, rows = self._new_tally(), None, self._micro_batch
-        with self.evaluating():
+        self.objectives.eval()  # which also runs it uncompiled
+        with torch.no_grad(), self._autocast():
             for number, batch in enumerate(batches):
                 parts = self._prepare(batch, rows)
                 outputs = list(map(self.objectives, self._feed(batch, parts, rows, memory, number)))
@@ -213,7 +212,7 @@ class Learner:
         Each gets a seed of its own, so a checkpoint needs no random state.
         """
         continues = self.objectives.continues(batch)
-        first = self.accelerator.process_index * len(parts)
+        first = self.process.process_index * len(parts)
         for index, part in enumerate(parts):
             self._reseed(derive_key(self._seed, step, first + index))
             inputs = self.to_device(part.inputs)
@@ -244,12 +243,8 @@ class Learner:
         """Return zeros (4, objectives) in which to add up losses, hits, targets and their bytes."""
         return torch.zeros(4, len(self._weights), device=self.device)
 
-    def _add_up(self, tensor: Tensor) -> Tensor:
-        total: Tensor = self.accelerator.reduce(tensor, "sum")
-        return total
-
     def _metrics(self, tally: Tensor) -> Metrics:
-        tally = self._add_up(tally)
+        tally = reduce(tally, "sum")
         self._require_finite(tally)
         metrics = {"loss": 0.0}
         for (name, weight), (loss, correct, count, size) in zip(

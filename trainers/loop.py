@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import torch
+from accelerate.utils import reduce
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.report.terminal import progress_bars, say
@@ -45,7 +46,7 @@ def fit(
     """
     history = _resume(learner, batches, run, count_steps)
     _require_ahead(skip_steps, history, learner)
-    steps, is_main = learner.train.steps, learner.accelerator.is_main_process
+    steps, is_main = learner.train.steps, learner.process.is_main_process
     checkpoint_every = checkpoint_every or min(max(steps // 10, 100), 1000)
     report_every = min(max(steps // 30, 1), 100)
 
@@ -88,7 +89,7 @@ def fit(
                 meter.restart()
         if is_main:
             run.publish(save)
-    learner.accelerator.wait_for_everyone()
+    learner.process.wait_for_everyone()
     return history
 
 
@@ -96,9 +97,9 @@ def _resume(
     learner: Learner, batches: Batches, run: Run, count_steps: Callable[[], int] | None
 ) -> list[Entry]:
     has_one = torch.tensor(int(run.checkpoint.exists()), device=learner.device)
-    if not (found := int(learner.accelerator.reduce(has_one, "sum"))):
+    if not (found := int(reduce(has_one, "sum"))):
         return []
-    if found < learner.accelerator.num_processes:
+    if found < learner.process.num_processes:
         raise CorpusforgeError(f"only some processes see {run.checkpoint}: copy it to all machines")
     progress = load_checkpoint(run.checkpoint, learner)
     batches.load_state_dict(progress["batches"])
@@ -106,9 +107,9 @@ def _resume(
         steps, begun = count_steps(), progress.get("schedule", learner.train.model_dump())
         warmup = round(begun["warmup"] * begun["steps"]) / steps
         learner.train = learner.train.model_copy(update={"steps": steps, "warmup": warmup})
-    if learner.accelerator.is_main_process:
+    if learner.process.is_main_process:
         say(f"Resuming after step {learner.steps_done:,}.")
-    learner.accelerator.wait_for_everyone()  # all have read it before any replaces it
+    learner.process.wait_for_everyone()  # all have read it before any replaces it
     return list(progress["history"])
 
 
@@ -144,9 +145,7 @@ class _Meter:
     def report(self) -> Metrics:
         learner = self._learner
         metrics = learner.report()
-        tokens = learner.accelerator.reduce(
-            torch.tensor(self._tokens, device=learner.device), "sum"
-        )
+        tokens = reduce(torch.tensor(self._tokens, device=learner.device), "sum")
         seconds = time.perf_counter() - self._started
         metrics |= {
             "learning_rate": learning_rate_at(learner.steps_done - 1, learner.train),

@@ -20,8 +20,8 @@ from corpusforge.trainers.learner import (
     Execution,
     Learner,
     Metrics,
-    accelerator_for,
     require_equal_shares,
+    this_process,
 )
 from corpusforge.trainers.logs import Entry, read_history
 from corpusforge.trainers.loop import fit
@@ -68,7 +68,7 @@ def train(
     keys, as in {"train.steps": 300} for the recipe's `train` section, or
     {"config.num_hidden_layers": 6} for the model's config.
     """
-    accelerator, settings = accelerator_for(), settings or {}
+    process, settings = this_process(), settings or {}
     sources = [folders] if isinstance(folders, str | os.PathLike | Mapping) else folders
     data = Data(sources, weights, plugins, temperature)
     design = Design(data, size, settings, start, generator)
@@ -84,7 +84,7 @@ def train(
     chosen = chosen.model_copy(update={"steps": len(batches.loader)})
     validation = data.validation(batches.loader.stages[0].batch_size, validation_batches)
     if not start:
-        design.require_memory(accelerator.device)
+        design.require_memory(process.device)
     objectives = design.build(seed)
 
     config = objectives.model.config.get_text_config(decoder=True)
@@ -109,7 +109,7 @@ def train(
     with open_run(output, request) as run:
         if run.is_finished:
             return read_history(run.folder)
-        fitting = partial(micro_batch_for, config, device=accelerator.device)
+        fitting = partial(micro_batch_for, config, device=process.device)
         execution = Execution(
             micro_batch or fitting(design.blueprint.max_length),
             precision,
@@ -117,7 +117,7 @@ def train(
             micro_batch_at=lambda step: micro_batch or fitting(batches.longest_at(step)),
         )
         learner = Learner(objectives, chosen, execution, seed)
-        if accelerator.is_main_process:
+        if process.is_main_process:
             _announce(design, learner, data, batches.loader, validation)
 
         def validate(learner: Learner) -> Metrics:
@@ -258,7 +258,7 @@ def count_parameters(module: torch.nn.Module) -> int:
 def _announce(
     design: Design, learner: Learner, data: Data, loader: Loader, validated: Collection[str]
 ) -> None:
-    chosen, processes = learner.train, learner.accelerator.num_processes
+    chosen, processes = learner.train, learner.process.num_processes
     precision = "bf16" if learner.uses_bf16 else "fp32"
     stages = [stage for stage in loader.stages if stage.steps]
     epochs = sum(len(steps) * rows for steps, rows in stages) / sum(map(len, data.datasets))

@@ -18,7 +18,7 @@ from corpusforge.storage.location import on_disk
 from corpusforge.storage.lock import locked
 from corpusforge.storage.publish import local_output, require_empty, staged
 from corpusforge.trainers.checkpoints import flush_to_disk
-from corpusforge.trainers.learner import accelerator_for
+from corpusforge.trainers.learner import this_process
 
 AnyPath = str | os.PathLike[str]
 _REQUEST, _CONFIG, _WORKSPACE = "run.json", "config.json", ".training"
@@ -74,14 +74,14 @@ class Run:
 @contextmanager
 def open_run(output: AnyPath, request: Mapping[str, Any]) -> Iterator[Run]:
     """Yield a new run, or the one begun here with the same `request`, which must suit JSON."""
-    folder, accelerator = local_output(output), accelerator_for()
+    folder, process = local_output(output), this_process()
     with ExitStack() as stack:
-        if accelerator.is_main_process:
+        if process.is_main_process:
             if read_request(folder) is None:
                 require_empty(on_disk(folder), _WORKSPACE, "and is not a run")
             stack.enter_context(locked(on_disk(folder) / _WORKSPACE, "run", folder))
             _claim(Run(folder), json.loads(json.dumps(request)))
-        accelerator.wait_for_everyone()
+        process.wait_for_everyone()
         yield Run(folder)
 
 

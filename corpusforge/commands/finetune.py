@@ -62,7 +62,7 @@ def finetune(
     names = evaluate.parse_labels(labels)
     set_up_training()
     from corpusforge.report.terminal import say
-    from corpusforge.trainers.learner import accelerator_for
+    from corpusforge.trainers.learner import this_process
     from corpusforge.trainers.tasks import finetuning
     from corpusforge.trainers.tasks.files import Reading
 
@@ -86,8 +86,8 @@ def finetune(
         lm_weight=lm_weight,
         join=join,
     )
-    accelerator = accelerator_for()
-    if accelerator.is_main_process:
+    process = this_process()
+    if process.is_main_process:
         evaluate.print_results(results, as_json)
         say(f"{output} is ready, with the predictions in {finetuning.PREDICTIONS}.")
-    accelerator.end_training()
+    process.destroy_process_group()

@@ -92,7 +92,7 @@ def train(
     skipped = list(map(_parse_steps, skip_steps or ()))
     set_up_training(PRETRAINING)
     from corpusforge.report.terminal import say
-    from corpusforge.trainers.learner import accelerator_for
+    from corpusforge.trainers.learner import this_process
     from corpusforge.trainers.pretraining import train as pretrain
 
     history = pretrain(
@@ -114,11 +114,11 @@ def train(
         checkpoint_every=checkpoint_every,
         validation_batches=validation_batches,
     )
-    accelerator = accelerator_for()
-    if accelerator.is_main_process:
+    process = this_process()
+    if process.is_main_process:
         _print_result(history, as_json)
         say(f"{output} is ready ({time.perf_counter() - started:.1f} s).")
-    accelerator.end_training()
+    process.destroy_process_group()
 
 
 def set_up_training(modules: tuple[str, ...] = _TRAIN_EXTRA) -> None:

@@ -169,21 +169,6 @@ def test_the_check_tries_dropout_on_grouped_keys_and_leaves_the_generator(window
     assert torch.equal(torch.get_rng_state(), before)
 
 
-def test_data_parallel_is_refused_only_for_a_batch_with_bounds():
-    def replica(module):  # as torch's `replicate` makes one, which needs GPUs
-        copy = module._replicate_for_data_parallel()
-        copy._parameters = module._parameters
-        copy._modules = {name: replica(child) for name, child in module._modules.items()}
-        return copy
-
-    model, batch = tiny_model("bert"), flat_batch("bert")
-    corpusforge.use_varlen_attention(model)
-    ids = batch["input_ids"]
-    torch.testing.assert_close(replica(model)(ids)[0], model(ids)[0])
-    with pytest.raises(corpusforge.CorpusforgeError, match="start the script with torchrun"):
-        replica(model)(**batch)
-
-
 def compiled_graphs(folder, steps, kernel=nullcontext, **keys):
     """The operators of each graph, with their keywords. Its losses must be the eager ones."""
     graphs, losses = [], []

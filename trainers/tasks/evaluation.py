@@ -9,7 +9,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.report.terminal import say
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
-from corpusforge.trainers.learner import accelerator_for
+from corpusforge.trainers.learner import this_process
 from corpusforge.trainers.runs import AnyPath
 from corpusforge.trainers.tasks.catalogue import read_examples, row_length, task_named
 from corpusforge.trainers.tasks.files import Reading, is_number
@@ -43,7 +43,7 @@ def evaluate(
     built folder, and its validation rows are the examples.
     """
     reading, names, prompting = reading or Reading(), dict(names or {}), prompting or Prompting()
-    device = accelerator_for().device
+    device = this_process().device
     if task == "mlm":
         is_plain = (reading, prompting) == (Reading(), Prompting())
         if names or max_length or advance or train or not is_plain:

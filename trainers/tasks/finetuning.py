@@ -20,8 +20,8 @@ from corpusforge.trainers.learner import (
     Execution,
     Learner,
     Metrics,
-    accelerator_for,
     require_equal_shares,
+    this_process,
 )
 from corpusforge.trainers.loop import fit
 from corpusforge.trainers.models.albert import unshared_weights
@@ -80,7 +80,7 @@ def finetune(
 
     `limit` takes a seeded sample of `train`, and `dev_limit` the first examples of `dev`.
     """
-    kind, schedule, accelerator = task_named(task), schedule or Schedule(), accelerator_for()
+    kind, schedule, process = task_named(task), schedule or Schedule(), this_process()
     examples, held_out = (read_examples(kind.read, p, reading or Reading()) for p in (train, dev))
     saved = SavedModel(os.fspath(model))
     lm_weight = _adapt(saved, lm_weight, join)
@@ -111,12 +111,12 @@ def finetune(
         if not run.is_finished:
             torch.manual_seed(schedule.seed)
             tuned = _with_new_head(training)
-            rows = schedule.micro_batch or _micro_batch(saved, items, accelerator.device)
+            rows = schedule.micro_batch or _micro_batch(saved, items, process.device)
             objectives = Tuning(tuned, training, items, lm_weight)
             learner = Learner(
                 objectives, chosen, Execution(rows, schedule.precision), schedule.seed
             )
-            if accelerator.is_main_process:
+            if process.is_main_process:
                 _announce(training, chosen)
 
             @lru_cache(maxsize=1)
@@ -127,7 +127,7 @@ def finetune(
                 results = outcome(learner.steps_done).results
                 return {name: value for name, value in results.items() if isinstance(value, float)}
 
-            share = accelerator.process_index, accelerator.num_processes
+            share = process.process_index, process.num_processes
             fit(
                 learner,
                 Shuffled(items, chosen.batch_size, schedule.seed, *share),
