@@ -95,7 +95,7 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, texts, delimi
         ("a.tsv", "gj04\t1\t\té, b\ngj04\t0\t*\tc\n", {}),
         ("a.tsv", "1\té, b\n0\tc", {"text_fields": ["2"], "label_field": "1"}),
         ("a.tsv", "Body\tmood\né, b\t1\nc\t0", {"text_fields": ["Body"], "label_field": "mood"}),
-        ("a.tsv", "text\tlabel\né, b\t1\nc\t0".encode("utf-16"), {"encoding": "utf-16"}),
+        ("a.tsv", "text\tlabel\né, b\t1\nc\t0".encode("utf-16"), {}),
         ("a.jsonl", '{"text": "é, b", "label": 1}\n\n{"label": "0", "text": "c"}', {}),
         ("a.json", '[{"text": "é, b", "label": 1},\n {"text": "c", "label": 0.0}]', {}),
     ],

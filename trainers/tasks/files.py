@@ -121,9 +121,8 @@ def open_file(argument: str, reading: Reading) -> TaskFile:
     if listing.kind != "file":
         raise CorpusforgeError(f"{listing.label} is a {listing.kind}: name one file")
     ((name, location),) = listing.files.items()
-    encoding = codec_name(reading.encoding)
-    head = read_head(location, encoding)
-    file = InputFile(location, name, named_format(name) or "", head.compression, encoding)
+    head = read_head(location, codec_name(reading.encoding))
+    file = InputFile(location, name, named_format(name) or "", head.compression, head.encoding)
     if (found := head.signature) and found.kind == "table":
         return TaskFile(file._replace(format=found.name), "")
     if found and found.kind == "archive":
