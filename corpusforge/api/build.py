@@ -29,7 +29,8 @@ def build(
     a list or iterator of texts or records; or tables of pandas, polars, Arrow or `datasets`.
     `tokenizer` is a file, a name or an object, and `model` gives the settings that suit a model.
     Progress shows in a terminal or a notebook, unless `progress` is False.
-    The other options are the command's, such as `max_length`, `settings` and `overwrite`.
+    The other options are the command's, such as `max_length`, `dedup`, `where` and `overwrite`.
+    `keep_fields` stands for --keep-field, and `settings` for --set, as in {"select.rate": 0.2}.
     Raises `CorpusforgeError` on a mistake in the input or the settings, and on a full disk.
     """
     name = None if tokenizer is None else tokenizer_name(tokenizer)
