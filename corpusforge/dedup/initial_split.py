@@ -44,7 +44,7 @@ class InitialSplit(NamedTuple):
         part = view_buffer((folder / self.part.path).read_buffer())
         if self.earlier:
             source, file, document, item = self.earlier
-            status = DocumentStatus.checked(source, file)
+            status = DocumentStatus.parse(file.read(source))
             shifts = np.where(status.reason == BENCHMARK, item, document)
             status.match[:] += shifts * (status.match >= 0)
         else:
@@ -58,8 +58,5 @@ class InitialSplit(NamedTuple):
     def identities(self, part: PartView, identifier: Identifier | None) -> UInt64s:
         """Return those of the part's documents, which an earlier release did not store."""
         if identifier and not self.part.is_identified:
-            found = identifier.of_part(part)
-            if len(part.id_hashes):  # a takedown leaves the identity there
-                found = np.where(part.hashes == ERASED, part.id_hashes, found)
-            return found
+            return identifier.of_part(part)
         return part.id_hashes

@@ -1,7 +1,7 @@
 """Files that appear whole or not at all, and are known by their checksums."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -59,6 +59,14 @@ class File(Record):
         """Return the file's location in a folder, after reading it to see that it is whole."""
         require_sound(place := folder / self.path, self.problem_at(place))
         return place
+
+    def read(self, folder: Location) -> bytes:
+        """Return the file's bytes, which must match its checksum. They are fetched only once."""
+        with suppress(FileNotFoundError):
+            data = (folder / self.path).read_bytes()
+            if xxhash.xxh3_128_hexdigest(data) == self.xxh3_128:
+                return data
+        return self.checked(folder).read_bytes()
 
 
 def require_sound(place: Location, problem: str | None) -> None:

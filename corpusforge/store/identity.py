@@ -13,7 +13,8 @@ from corpusforge.jit import kernel
 from corpusforge.kernels.arrays import Array, Bools, Int64s, Lists, UInt64s, offsets_of, ranges
 from corpusforge.kernels.gathering import gather, gather_from
 from corpusforge.kernels.randomness import GOLDEN, mix
-from corpusforge.store.corpus import PartView
+from corpusforge.marks import PARAGRAPH
+from corpusforge.store.corpus import ERASED, PartView
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import EncodedDocuments, Encoder
 from corpusforge.text.records import Records
@@ -43,19 +44,41 @@ class Identifier:
         return cls(encoder, plain, markers)
 
     def of_records(self, records: Records, documents: EncodedDocuments) -> UInt64s:
-        """Return the identities of newly tokenised documents. That of a dialogue is of its ids."""
+        """Return the identities of newly tokenised documents."""
         ids = Lists(documents.ids, documents.offsets)
-        return hash_ids(*ids) if records.turns else self._of_texts(records.texts, ids)
+        if records.turns:
+            return self._of_turns(records.texts, records.turns.offsets, ids)
+        return self._of_texts(records.texts, ids)
 
     def of_part(self, part: PartView) -> UInt64s:
         """Return the identities in the part of a release that stored none, by decoding it."""
         ids = Lists(part.ids, part.offsets.astype(np.int64))
         if len(part.turn_labels.values):
-            return hash_ids(*ids)
+            starts = np.append(np.flatnonzero(part.marks & PARAGRAPH), len(part.ids))
+            found = self._of_turns(self._decode(part.ids, starts), part.turn_labels.offsets, ids)
+        else:
+            found = self._of_texts(self._decode(*ids), ids)
+        # A takedown leaves the identity in place of the tokens.
+        return (
+            np.where(part.hashes == ERASED, part.id_hashes, found) if part.id_hashes.size else found
+        )
+
+    def _decode(self, ids: Array, offsets: Array) -> Texts:
         values, bounds = read_token_bytes(self.encoder.tokenizer)
-        lengths = np.diff(bounds)[ids.values]
-        data = gather(values, bounds[ids.values], lengths)
-        return self._of_texts(Texts.join([data], np.diff(offsets_of(lengths)[ids.offsets])), ids)
+        lengths = np.diff(bounds)[ids]
+        data = gather(values, bounds[ids], lengths)
+        return Texts.join([data], np.diff(offsets_of(lengths)[offsets]))
+
+    def _of_turns(self, turns: Texts, groups: Array, ids: Lists) -> UInt64s:
+        """Return the identities of dialogues, in which each turn loses its final white space."""
+        hashes, groups = hash_ids(*ids), groups.astype(np.int64)
+        spaces = offsets_of(_IS_SPACE[turns.data[turns.offsets[1:] - 1]])[groups]
+        if len(due := np.flatnonzero(self._has_marker(ids) | (np.diff(spaces) > 0))):
+            own = ranges(groups[due], groups[due + 1])
+            trimmed = turns.spans(*_find_tails(turns, own, np.ones(len(own), np.bool_), _IS_SPACE))
+            plain = _ids_of(self.plain, trimmed)
+            hashes[due] = hash_ids(plain.values, plain.offsets[offsets_of(np.diff(groups)[due])])
+        return hashes
 
     def _of_texts(self, texts: Texts, ids: Lists) -> UInt64s:
         hashes, has_marker = hash_ids(*ids), self._has_marker(ids)

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import chain, permutations, product
 
 import numpy as np
+import pyarrow as pa
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import UInt64s, distinct, ranges
@@ -145,7 +146,7 @@ class _Member:
             raise self._unknown("is missing (fetch it first, or else build from the text)")
         identifier = Identifier.of(stored_tokenizer(self.folder, manifest), manifest.recipe.text)
         for file in manifest.corpus.parts:
-            part = view_buffer(file.checked(self.folder).read_buffer())
+            part = view_buffer(pa.py_buffer(file.read(self.folder)))
             status = DocumentStatus.of(part, manifest.holdout, self.folder, file.verdicts)
             identities = identifier.of_part(part)
             for split, own in found.items():

@@ -19,7 +19,7 @@ from corpusforge.text.tokenizer_config import TOKENIZER, TOKENIZER_CONFIG
 def stored_tokenizer(folder: Location, manifest: Manifest) -> Tokenizer:
     """Return the tokenizer that made this folder. Before format version 3 it had no config."""
     files = {
-        file.path: file.checked(folder).read_bytes()
+        file.path: file.read(folder)
         for file in manifest.side_files
         if file.path in (TOKENIZER, TOKENIZER_CONFIG)
     }

@@ -1,11 +1,9 @@
 """corpus/verdicts-*.arrow: which documents of a part are held out, which are removed, and why."""
 
-from contextlib import suppress
 from typing import NamedTuple, Self, cast, get_args
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from corpusforge.kernels.arrays import Array, Bools, Bytes, Int64s
 from corpusforge.storage.location import Location
@@ -30,19 +28,10 @@ class DocumentStatus(NamedTuple):
 
     @classmethod
     def read(cls, path: Location) -> Self:
-        return cls._parse(path.read_bytes())
+        return cls.parse(path.read_bytes())
 
     @classmethod
-    def checked(cls, folder: Location, file: File) -> Self:
-        """Read a file that must match its checksum. One that does is fetched only once."""
-        with suppress(FileNotFoundError):
-            data = (folder / file.path).read_bytes()
-            if xxhash.xxh3_128_hexdigest(data) == file.xxh3_128:
-                return cls._parse(data)
-        return cls.read(file.checked(folder))
-
-    @classmethod
-    def _parse(cls, data: bytes) -> Self:
+    def parse(cls, data: bytes) -> Self:
         [columns] = view_arrow(pa.py_buffer(data))
         held_out, reason, match = (cast(Array, columns[name]).copy() for name in cls._fields)
         return cls(held_out.view(np.bool_), reason, match)
@@ -50,7 +39,7 @@ class DocumentStatus(NamedTuple):
     @classmethod
     def of(cls, part: Hashed, holdout: Holdout, folder: Location, file: File | None) -> Self:
         """Return what a part's file of verdicts says, or without one what the rule says."""
-        return cls.checked(folder, file) if file else cls.keeping(holdout.holds(part))
+        return cls.parse(file.read(folder)) if file else cls.keeping(holdout.holds(part))
 
     def write(self, folder: Location, path: str) -> File | None:
         columns = self._asdict() | {"held_out": self.held_out.view(np.uint8)}

@@ -88,6 +88,19 @@ def test_markers_and_final_line_breaks_make_no_other_document(tmp_path, out):
     assert in_rows(out) | in_rows(out, "validation") == set(range(60))
 
 
+def test_a_dialogues_identity_ignores_the_final_white_space_of_its_turns(tmp_path, out):
+    pairs = [("Hello.", "Good day."), ("Hello.\n", "Good day. \n"), ("", "Hello."), ("Hello. ",)]
+    records = [{"messages": [{"role": "user", "content": text} for text in own]} for own in pairs]
+    source, settings = write_jsonl(tmp_path / "a.jsonl", records), {"input.records": "dialogue"}
+    manifest = corpusforge.build("corpus", source, out, tokenizer=SMOLLM, settings=settings)
+
+    [part] = [view_part(out / part.path) for part in manifest.corpus.parts]
+    first, second, third, fourth = part.id_hashes.tolist()
+    assert first == second != third == fourth
+    identifier = Identifier.of(stored_tokenizer(locate(out), manifest), manifest.recipe.text)
+    assert identifier.of_part(part).tolist() == part.id_hashes.tolist()
+
+
 def mix(*folders):
     require_no_leak({Path(own).name: (read_manifest(own), locate(own)) for own in folders})
 

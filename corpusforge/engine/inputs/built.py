@@ -190,7 +190,7 @@ class _ReusePart:
         part, path = named
         moved = part.model_copy(update={"path": path, "verdicts": None})
         if self.plain:
-            data = pa.py_buffer(part.checked(self.source).read_bytes())
+            data = pa.py_buffer(part.read(self.source))
             if np.isin(view_buffer(data).ids, list(self.plain)).any():
                 return self._respelt(moved, data)
         reuse_part(part, self.source, self.folder / path)
