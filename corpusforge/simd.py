@@ -29,6 +29,15 @@ def _spread(builder: Any, value: Any, kind: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, kind.count)(None))
 
 
+def _opaque(builder: Any, number: Any) -> Any:
+    """Return the number through an empty instruction, which hides its origin from the optimiser.
+
+    That would turn a bit mask back into a vector of 64 truth values, and without AVX-512 it carries
+    such a vector across a branch one byte at a time.
+    """
+    return builder.asm(ir.FunctionType(number.type, [number.type]), "", "=r,0", [number], False)
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def load_unaligned(typing_context: Any, data: Any, position: Any) -> Any:
     """Return the eight bytes from data[position] on, as one number."""
@@ -78,7 +87,7 @@ def _byte_test(test: Callable[..., Any]) -> Any:
             kind = ir.VectorType(cgutils.int8_t, SCAN_BYTES)
             found = _load(builder, _address(context, builder, signature.args, arguments), kind)
             passed = test(builder, found, *(_spread(builder, byte, kind) for byte in arguments[2:]))
-            return builder.bitcast(passed, ir.IntType(SCAN_BYTES))
+            return _opaque(builder, builder.bitcast(passed, ir.IntType(SCAN_BYTES)))
 
         return types.uint64(data, types.int64, types.uint8, types.uint8), generate
 
