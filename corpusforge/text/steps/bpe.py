@@ -35,6 +35,7 @@ from corpusforge.text.steps.word_buffer import (
 from corpusforge.text.tokenizer import Tokenizer, tables_of
 
 _LATER, _LAST = 1, 2  # where a character stands in its word
+_SPARSE = 8  # times the room that a set needs, so that most misses end at their first slot
 
 
 class _Symbols(NamedTuple):
@@ -68,11 +69,12 @@ class Bpe:
             self.neighbours = tables["lefts"], tables["rights"]
         self._whole: tuple[KeySet, Int32s] | None = None
         self.unmerged: list[bytes] = []  # the tokens that only `ignore_merges` gives
-        if model["ignore_merges"]:
-            keys = KeySet.empty(len(pieces.offsets), len(pieces.data))
-            add_keys(keys, pieces.data, pieces.offsets.astype(np.int32))
-            self._whole = keys, np.append(tables["ids"], np.int32(MISSING))
-            self.unmerged = [Lists(*pieces).at(n).tobytes() for n in tables["unmerged"]]
+        if model["ignore_merges"]:  # merging makes any other token just as well
+            whole = pieces.take(tables["unmerged"])
+            self.unmerged = [Lists(*whole).at(n).tobytes() for n in range(len(whole.offsets) - 1)]
+            keys = KeySet.empty(_SPARSE * len(whole.offsets), len(whole.data))
+            add_keys(keys, whole.data, whole.offsets.astype(np.int32))
+            self._whole = keys, np.append(tables["ids"][tables["unmerged"]], np.int32(MISSING))
 
     def __call__(self, words: WordBuffer) -> Tokens:
         if self._whole:

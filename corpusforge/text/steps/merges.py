@@ -12,7 +12,7 @@ import numpy as np
 from corpusforge.jit import inline, kernel
 from corpusforge.kernels.arrays import Int32s, UInt64s
 from corpusforge.kernels.randomness import GOLDEN
-from corpusforge.simd import LANES, least_ahead
+from corpusforge.simd import LANES, least_ahead, prefetch
 from corpusforge.text.steps.word_buffer import START, STOP
 
 _BITS = 21  # of an id, or a rank
@@ -91,9 +91,13 @@ def _slots_of(table: UInt64s, pair: np.uint64) -> tuple[np.uint64, np.uint64]:
 
 
 @inline
+def _pair_of(left: int, right: int) -> np.uint64:
+    return np.uint64(np.int64(left) << _BITS | np.int64(right))
+
+
+@inline
 def _rank_of(table: UInt64s, left: int, right: int, exists: bool) -> int:
-    ids = np.uint64(np.int64(left) << _BITS | np.int64(right))
-    pair = ids if exists else _FREE >> np.uint64(_BITS)
+    pair = _pair_of(left, right) if exists else _FREE >> np.uint64(_BITS)
     one, other = _slots_of(table, pair)
     key = pair << np.uint64(_BITS)  # it cancels the ids of its own entry alone
     rank = min(table[one] ^ key, table[other] ^ key)
@@ -107,11 +111,13 @@ def _merge_by_scanning(merges: Merges, chain: _Chain, words: Int32s) -> None:
         some = words[first : first + _TOGETHER]
         for word in range(len(some)):
             _rank_pairs(merges, chain, some[word, START], some[word, STOP])
-        busy = _find_best_pairs(some, len(some), chain.ranks)
+        busy = _find_best_pairs(merges, some, len(some), chain.ranks)
         while busy:
             for word in range(busy):
+                _fetch_ranks(merges, chain, some[word, START], some[word, _PLACE])
+            for word in range(busy):
                 _merge(merges, chain, some[word, START], some[word, STOP], some[word, _PLACE])
-            busy = _find_best_pairs(some, busy, chain.ranks)
+            busy = _find_best_pairs(merges, some, busy, chain.ranks)
 
 
 @kernel
@@ -144,7 +150,7 @@ def _rank_pairs(merges: Merges, chain: _Chain, start: int, stop: int) -> None:
 
 
 @inline
-def _find_best_pairs(words: Int32s, busy: int, ranks: Int32s) -> int:
+def _find_best_pairs(merges: Merges, words: Int32s, busy: int, ranks: Int32s) -> int:
     """Keep those of the first `busy` words that can still merge, each with its best pair's place.
 
     Return how many are kept.
@@ -154,6 +160,7 @@ def _find_best_pairs(words: Int32s, busy: int, ranks: Int32s) -> int:
         start, stop = words[word, START], words[word, STOP]
         rank, left = _best_pair(ranks, start, stop)
         words[kept, START], words[kept, STOP], words[kept, _PLACE] = start, stop, left
+        prefetch(merges.results, rank)
         kept += np.uint64(rank != _NO_RANK)
     return int(np.int64(kept))
 
@@ -169,6 +176,19 @@ def _best_pair(ranks: Int32s, start: int, stop: int) -> tuple[int, int]:
             best, origin = other, position
         position += LANES
     return best >> _LANE_BITS, origin + (best & LANES - 1)
+
+
+@inline
+def _fetch_ranks(merges: Merges, chain: _Chain, start: int, place: int) -> None:
+    """Ask for the entries that the merge at `place` will read, as the table outgrows the cache."""
+    ids, left = chain.ids, np.uint32(place)
+    earlier = np.uint32(max(chain.earlier[left], start))
+    later = np.uint32(chain.later[np.uint32(chain.later[left])])
+    merged = merges.results[np.uint32(chain.ranks[left])]
+    for slot in _slots_of(merges.table, _pair_of(ids[earlier], merged)):
+        prefetch(merges.table, slot)
+    for slot in _slots_of(merges.table, _pair_of(merged, ids[later])):
+        prefetch(merges.table, slot)
 
 
 @inline
