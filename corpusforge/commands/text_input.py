@@ -10,7 +10,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.report.terminal import progress_bars, say
 from corpusforge.sources.plan import Sources, open_sources, require_used
 from corpusforge.sources.settings import Input
-from corpusforge.sources.slices import InputSlice
+from corpusforge.sources.slices import InputSlice, ReadCounts
 from corpusforge.storage.threads import work_ahead
 from corpusforge.storage.urls import URL
 from corpusforge.text.buffers import Texts
@@ -62,11 +62,13 @@ def output_file(output: str, sources: Sources, overwrite: bool) -> Path:
 def read_texts(sources: Sources, workers: int) -> Iterator[Texts]:
     """Yield all the text in order. At the end, stderr says how it was read and what was not."""
     broken: list[str] = []
+    counts: list[ReadCounts] = []
     broken_count, has_text = 0, False
     with progress_bars() as bars:
         bars.begin("Reading", sources.size)
-        for records, size in work_ahead(_read, sources.slices(threads=workers), workers):
+        for records, own, size in work_ahead(_read, sources.slices(threads=workers), workers):
             broken = [*broken, *records.broken][:SHOWN]
+            counts += own
             broken_count += len(records.broken)
             has_text |= bool(records.texts.offsets[-1])
             yield records.texts
@@ -76,10 +78,12 @@ def read_texts(sources: Sources, workers: int) -> Iterator[Texts]:
     _list("broken records", broken_count, broken)
     if not has_text:
         raise CorpusforgeError(f"the corpus is empty: no text in {sources.description}")
+    if broken:
+        sources.require_mostly_sound(counts, broken[0])
 
 
-def _read(input_slice: InputSlice) -> tuple[Records, int]:
-    return input_slice.read(), input_slice.size
+def _read(input_slice: InputSlice) -> tuple[Records, list[ReadCounts], int]:
+    return *input_slice.read_with_counts(), input_slice.size
 
 
 def _list(what: str, count: int, first: Sequence[str]) -> None:

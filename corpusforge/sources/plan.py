@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -34,6 +34,7 @@ from corpusforge.sources.slices import (
     MAX_THREADS,
     SLICE_BYTES,
     InputSlice,
+    ReadCounts,
     join_small,
     read_ahead,
     slice_of,
@@ -48,6 +49,7 @@ from corpusforge.text.records import Records
 Item = InputFile | TableInput | SpooledInput
 Fingerprint = dict[str, str | int]
 _GROUP_SLICES = 32
+_FEW_BROKEN_BYTES = 4000  # which may be skipped in an input of any size
 _UNITS = {"WikiExtractor": "article", "WikiText": '" = Title = " heading', "FASTA": "sequence"}
 FIELDLESS = ("text", CODE, BROKEN, *_UNITS)
 
@@ -126,6 +128,25 @@ class Sources:
             "quotes": formats & {"CSV", "TSV"},
         }
         return {key for key in Input.model_fields if bearing.get(key, True)}
+
+    def require_mostly_sound(self, counts: Iterable[ReadCounts], first: str) -> None:
+        """Refuse if broken records outweigh the others. `first` names the first broken one.
+
+        A file's records share its size evenly.
+        """
+        documents, broken = Counter[int](), Counter[int]()
+        for own in counts:
+            documents[own.input] += own.documents
+            broken[own.input] += sum(gap >= 0 for gap in own.gaps)
+        lost = sum(
+            replace(self, inputs=[self.inputs[n]]).text_size * count / (count + documents[n])
+            for n, count in (+broken).items()
+        )
+        if lost > max(self.text_size / 2, _FEW_BROKEN_BYTES):
+            raise CorpusforgeError(
+                f"--skip-broken would skip more than it reads, about {lost / self.text_size:.0%} "
+                f"of the input: mend the cause, or leave those files out. The first is {first}"
+            )
 
     def fingerprints(self) -> list[Fingerprint]:
         """Return each input's name, size and checksum. Only a store's own checksum saves a read."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tokenizers.pre_tokenizers import Metaspace
 from tokenizers.processors import TemplateProcessing
 
 from corpusforge.errors import CorpusforgeError
@@ -32,6 +33,7 @@ _KEPT_KEYS = (
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 _CLASSES_THAT_OBEY_THE_FILE = ("PreTrainedTokenizerFast", "TokenizersBackend")
 _CLASSES_THAT_LOWERCASE = ("Albert", "DebertaV2", "FNet", "RemBert", "XLNet")
+_LLAMA_CLASSES = ("LlamaTokenizer", "LlamaTokenizerFast")
 BRACKETED = re.compile(r"▁?[\[<].*\w.*[\]>]")
 
 
@@ -140,11 +142,13 @@ def follow_config(
     followed: dict[str, Any] = {
         "added_tokens": sorted(added.values(), key=lambda token: token["id"])
     }
-    adds_space = config.get("add_prefix_space")
+    if config.get("tokenizer_class") in _LLAMA_CLASSES and spec["model"].get("byte_fallback"):
+        followed |= _llama_steps(bool(config.get("legacy")))
+    adds_space, steps = config.get("add_prefix_space"), {**spec, **followed}
     # Among several steps, as T5's, the one that adds a space adds it to every word.
-    is_one_step = (spec["pre_tokenizer"] or {}).get("type") != "Sequence"
+    is_one_step = (steps["pre_tokenizer"] or {}).get("type") != "Sequence"
     if isinstance(adds_space, bool) and is_one_step and not _obeys_the_file(config):
-        followed |= with_leading_space(spec, adds_space)
+        followed |= with_leading_space(steps, adds_space)
     adds_bos, bos = config.get("add_bos_token"), kept_settings(config).get("bos_token")
     match [*template_tokens(spec["post_processor"], "single")] or [None]:
         case [str(), None] if adds_bos is False:
@@ -154,6 +158,15 @@ def follow_config(
                 bos, added[bos]["id"] if bos in added else ids[bos]
             )
     return {key: value for key, value in followed.items() if value != spec[key]}
+
+
+def _llama_steps(is_legacy: bool) -> dict[str, Any]:
+    """Return the steps that `transformers` puts in place of those of a file such as Llama 2's.
+
+    They add no space before a text that starts with one, and only under `legacy` one after a token.
+    """
+    step = Metaspace(prepend_scheme="always" if is_legacy else "first", split=False)
+    return {"normalizer": None, "pre_tokenizer": json.loads(step.__getstate__())}
 
 
 def _with_bos(token: str, index: int) -> dict[str, Any]:

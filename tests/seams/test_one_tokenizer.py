@@ -13,6 +13,7 @@ from corpusforge.text.tokenizer import Tokenizer
 from tests.building import BPE, WORDPIECE, built
 from tests.seams.families import CHAT, TEXTS, byte_level, folder_of, library_of, save, templated
 from tests.seams.test_one_frame import build, saved_run, stop_ids, transformers
+from tests.text.families import trained
 from tests.trainers.support import tiny_model, train_briefly
 
 AUTO = transformers.AutoTokenizer.from_pretrained
@@ -83,6 +84,19 @@ def test_add_bos_token_is_followed(template, adds, tmp_path):
     for place in tmp_path, first:
         assert ("start" in Tokenizer.load(str(place)).vocabulary.roles) == adds
         assert (AUTO(first)("The").input_ids[0] == 0) == adds
+
+
+@pytest.mark.parametrize(
+    "config", [{}, {"legacy": False}, {"legacy": True}, {"legacy": True, "add_prefix_space": False}]
+)
+def test_llamas_class_puts_spaces_where_transformers_does(config, tmp_path):
+    save(tmp_path, trained("llama 2"), tokenizer_class="LlamaTokenizer", **config)
+    texts = ["the tide", "  the tide", "the<new>the <new> the"]
+
+    ours, theirs = Tokenizer.load(str(tmp_path)), AUTO(tmp_path)
+    for text in texts:
+        ids = ours.encode(Texts.from_strings([text])).ids.tolist()
+        assert ids == theirs.encode(text, add_special_tokens=False)
 
 
 def test_a_space_that_t5_puts_before_every_word_stays(tmp_path):

@@ -48,6 +48,35 @@ def test_a_text_comes_before_a_conversation(path):
     assert read(write_records(path, [{"text": CHAT}])) == [SAID]
 
 
+def test_an_empty_text_does_not_hide_a_conversation(path):
+    records = [{"text": "Own.", "messages": None}, {"text": "", "messages": CHAT}]
+    assert read(write_records(path, records)) == read(records) == ["Own.", SAID]
+    cell = json.dumps(CHAT).replace('"', '""')
+    assert read(write(path.with_suffix(".csv"), f'text,messages\n,"{cell}"\n')) == [SAID]
+
+
+def test_a_prompt_and_its_completion_are_one_document(path):
+    for record, text in [
+        ({"prompt": CHAT[:1], "completion": CHAT[1:]}, SAID),
+        ({"prompt": "The tide is", "completion": " in."}, "The tide is in."),
+        ({"prompt": "Write.", "completion": "Not this.", "text": "Own."}, "Own."),
+    ]:
+        assert read(write_records(path, [record] * 2)) == read([record] * 2) == [text] * 2
+    assert "--text-field" in refusal(write_records(path, [{"prompt": "Alone."}]))
+
+
+@pytest.mark.parametrize("length", [1, 1 << 20])
+def test_a_bare_list_of_messages_is_a_conversation(tmp_path, length):
+    lines = write_records(tmp_path / "a.jsonl", [CHAT] * 3)
+    array = write(tmp_path / "a.json", json.dumps([CHAT] * 3, indent=1))
+    assert read(lines, length=length) == read(array, length=length) == [SAID] * 3
+    assert read([CHAT] * 3) == [SAID] * 3
+    assert read(write(array, json.dumps(CHAT, indent=1)), length=length) == [SAID]
+    assert read(array, length=length, text_field="content") == SAID.split("\n")
+    records = [message | {"text": "Own."} for message in CHAT]
+    assert read(write(array, json.dumps(records)), length=length) == ["Own."] * 2
+
+
 def test_a_system_prompt_beside_the_turns_comes_first(path):
     records = [{"system": "Be brief.", "messages": CHAT}, {"system": None, "messages": CHAT}]
     assert read(write_records(path, records)) == read(records) == [f"Be brief.\n{SAID}", SAID]

@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 import corpusforge
+from corpusforge.commands.text_input import read_texts
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
@@ -192,5 +193,7 @@ def test_broken_records_may_not_outweigh_the_others(tmp_path, name, content, cou
 
     with pytest.raises(CorpusforgeError, match=f"skip more than it reads.*{name}:1"):
         build(3)
+    with pytest.raises(CorpusforgeError, match=f"skip more than it reads.*{name}:1"):
+        list(read_texts(open_sources([tmp_path / "in"], Input(broken_records="skip")), 1))
     corpus = build(600)
     assert (corpus.total("documents"), corpus.total("broken_records")) == (600, count)

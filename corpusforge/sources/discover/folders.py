@@ -1,4 +1,4 @@
-"""The rules that say which files of a folder are read. docs/inputs.md states each of them."""
+"""The rules that say which files of a folder are read."""
 
 import posixpath
 import re
@@ -57,7 +57,13 @@ def choose_files(
 
 
 def _program(listing: Listing, files: Files, options: Input) -> list[str]:
-    """Return the files to read as code, or none if the code only goes with data. Else refuse."""
+    """Return the files to read as code, or none if the code only goes with data.
+
+    Code is skipped where data, manuals and text of unknown types have four fifths of the bytes, or
+    data outweighs a single script. It is read where it has four times the bytes of the data, as
+    many as text of unknown types and a quarter of its settings, and no data's path starts with
+    "train", "data" or "corpus". Anything between is refused.
+    """
     sides = {name: _side(name, place, options) for name, place in files.items()}
 
     def on(*wanted: str) -> dict[str, ListedFile]:

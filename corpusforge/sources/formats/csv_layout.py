@@ -123,6 +123,8 @@ def with_quoting(
 ) -> CsvLayout:
     """Return the layout that the rows show: some programs quote a TSV's cells, and others never.
 
+    Quotes enclose cells if rows are well formed only so, if quotes are doubled, or if only quoted
+    cells have commas. Otherwise they are text, and a file in which they could join rows is refused.
     `blocks` gives the rows under the header, cut where the layout that it is given ends a row.
     """
     quoted = replace(layout, quoting=True)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -26,14 +26,22 @@ from corpusforge.sources.formats.blocks import (
 from corpusforge.sources.formats.json_columns import IrregularJson, JsonColumns
 from corpusforge.sources.records.broken import BadRecord, Place, UnskippableRecord
 from corpusforge.sources.records.nesting import MAX_DEPTH, blank_out_array, is_too_deep
-from corpusforge.sources.records.schema import RecordSchema
+from corpusforge.sources.records.schema import MESSAGES_FIELD, RecordSchema, is_conversation
 from corpusforge.sources.slices import InputSlice, join_records
-from corpusforge.sources.streams import BYTE_ORDER_MARK, InputFile, StreamChunk, first_byte, peek
+from corpusforge.sources.streams import (
+    BYTE_ORDER_MARK,
+    CHUNK_BYTES,
+    InputFile,
+    StreamChunk,
+    first_byte,
+    peek,
+)
 from corpusforge.text.records import Records
 
 # No string holds a line break, and inside a value a comma would divide the braces.
 BOUNDARY = re.compile(rb"\}[ \t]*+[\r\n]\s*+(?=\{)")
 ELEMENTS = re.compile(BOUNDARY.pattern + rb'|"[ \t]*+[\r\n]\s*+(?=")')  # which may be strings
+BETWEEN_LISTS = re.compile(rb"\][ \t]*+[\r\n]\s*+(?=\[)")
 TEXT_BOUNDARY = re.compile(BOUNDARY.pattern.decode(), re.ASCII)
 NEXT_RECORD = re.compile(r"[\r\n](?=[^\s}\]])")  # a line that cannot be the rest of an indented one
 # A record that starts on lines of its own: a lone brace, or fields that go on below.
@@ -42,6 +50,7 @@ LINE_BREAK = re.compile(r"[\r\n]")
 TOKEN = re.compile("[^ \t\r\n\ufeff]")  # files that were joined keep their byte-order marks
 ARRAY = "JSON array"  # the format of a file that is seen to hold one
 STRINGS = "JSON strings"  # ... or to hold a string on each line
+CONVERSATIONS = "JSON conversations"  # ... or bare lists of messages
 _OBJECT = re.compile(r'\{\s*"')
 _FIELD = re.compile(r'"([^"]*)"\s*:')
 _RECORD_ENDS = re.compile(r"[ \t\ufeff]*([\r\n\0{]|\Z)")  # as no value inside a record does
@@ -60,6 +69,10 @@ class JsonReader:
             return cut_file(file, BOUNDARY, length, self.parse)
         first, chunks = peek(file)
         if first == b"[":
+            chunks = chain([head := next(chunks)], chunks)
+            if self._holds_conversations(head.data):
+                file = file._replace(format=CONVERSATIONS)
+                return cut_file(file, BETWEEN_LISTS, length, self.parse, chunks, self._schema.skips)
             file, ends = file._replace(format=ARRAY), after(ELEMENTS, length)
             return cut_stream(file, _unwrapped(file, chunks), ends, length, self.parse)
         if _holds_strings(file, first):
@@ -68,23 +81,46 @@ class JsonReader:
         return cut_file(file, BOUNDARY, length, self.parse, chunks, self._schema.skips)
 
     def parse(self, contents: Sequence[Block | ByteRange]) -> Records:
-        blocks = [without_brackets(content.load()) for content in contents]
+        blocks = [self._as_values(content.load()) for content in contents]
         if is_utf8(blocks):
             return self._parse_together(blocks)
         return join_records(list(map(self._parse_each, blocks)))
+
+    def _as_values(self, block: Block) -> Block:
+        """Return a block in which records follow each other, with no array around them."""
+        is_whole = not block.start and block.file.format != ARRAY
+        if is_whole and self._holds_conversations(block.data):
+            return block._replace(file=block.file._replace(format=CONVERSATIONS))
+        return without_brackets(block)
+
+    def _holds_conversations(self, head: bytes) -> bool:
+        """Return whether a file starts with a list of messages, and not with an array of records."""
+        if first_byte(head[:CHUNK_BYTES]) != b"[" or not self._schema.reads(MESSAGES_FIELD):
+            return False
+        inside = head[:CHUNK_BYTES].decode(errors="replace").partition("[")[2]
+        with suppress(ValueError, RecursionError):
+            first, _ = _DECODER.raw_decode(inside.lstrip())
+            return is_conversation([first]) and not any(map(self._schema.reads, first))
+        return False
 
     def _parse_together(self, blocks: list[Block]) -> Records:
         """Parse the blocks all at once if they are regular, and otherwise in halves."""
         data = [block.data.removeprefix(BYTE_ORDER_MARK) for block in blocks]
         with suppress(IrregularJson, pa.ArrowInvalid):
-            found = JsonColumns(b"".join(data), self._schema)
+            found = JsonColumns(joined := b"".join(data), self._schema)
             counts = np.diff(found.count_before(offsets_of(list(map(len, data)))))
-            if records := self._schema.convert(found.columns()):
+            records = self._schema.convert(found.columns())
+            if records and not self._may_lack_text(records, joined):
                 return replace(records, counts=counts.tolist())
         if len(blocks) == 1:
             return self._parse_each(blocks[0])
         half = len(blocks) // 2
         return join_records([self._parse_together(some) for some in (blocks[:half], blocks[half:])])
+
+    def _may_lack_text(self, records: Records, data: bytes) -> bool:
+        """Return whether a text is empty, and the data has a field that may stand in for it."""
+        keys = (f'"{name}"'.encode() for name in self._schema.stand_ins)
+        return not np.diff(records.texts.offsets).all() and any(key in data for key in keys)
 
     def _parse_each(self, block: Block) -> Records:
         values, place = values_in(block)

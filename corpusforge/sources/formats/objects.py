@@ -24,7 +24,7 @@ from corpusforge.sources.formats.arrow import batch_rows, copied, select, table_
 from corpusforge.sources.formats.blocks import after, cut_stream
 from corpusforge.sources.formats.json import BOUNDARY, JsonReader
 from corpusforge.sources.records.fields import as_written
-from corpusforge.sources.records.schema import RecordSchema
+from corpusforge.sources.records.schema import MESSAGES_FIELD, RecordSchema, is_conversation
 from corpusforge.sources.slices import SLICE_BYTES, InputSlice
 from corpusforge.sources.streams import CHUNK_BYTES, InputFile, StreamChunk
 from corpusforge.storage.listing import ListedFile
@@ -79,6 +79,8 @@ class SpooledInput:
                 example = example.as_py()
             if isinstance(example, str) or _is_missing(example):
                 example = schema.of_string(example if isinstance(example, str) else "")
+            if is_conversation(example):
+                example = {MESSAGES_FIELD: example}
             if isinstance(example, Mapping):
                 example = {
                     str(k): value if schema.reads(str(k)) else None for k, value in example.items()
@@ -193,7 +195,7 @@ def _holds_documents(items: Sequence[Any]) -> bool:
     sample = items[:: len(items) // _LOOKED_AT + 1]
     if any(isinstance(item, os.PathLike) or is_table(item) for item in sample):
         return False
-    if any(isinstance(item, Mapping) for item in sample):
+    if any(isinstance(item, Mapping) or is_conversation(item) for item in sample):
         return True
     strings = [item for item in sample if isinstance(item, str)]
     paths = list(filter(_is_path, strings))

@@ -14,6 +14,7 @@ from corpusforge.sources.records.schema import (
     STRING,
     Record,
     RecordSchema,
+    is_conversation,
     lengths_of,
     list_in,
     listed,
@@ -25,7 +26,6 @@ from corpusforge.sources.records.turns import (
     DIALOGUE_FIELDS,
     as_document,
     first_turns,
-    is_conversation,
 )
 from corpusforge.sources.settings import Input
 from corpusforge.text.buffers import Texts
@@ -33,6 +33,7 @@ from corpusforge.text.records import Records, Spans
 
 SPANS = pa.list_(pa.list_(pa.int64()))
 _SYSTEM = "system"  # beside the turns, as ShareGPT has it
+_EXCHANGE = ("prompt", "completion")  # as trl has them
 NAME_THE_FIELD = "name the text's field with --text-field, as a.b if it is nested"
 
 
@@ -51,24 +52,19 @@ class TextRecords(RecordSchema):
         fields = {**dict.fromkeys(span_fields, SPANS), self.outer: nested, text_field: STRING}
         self.arrow = pa.schema(fields)
         self.description = f'text from field "{text_field}"'
-        self.dialogue_fields = []
         if span_fields:
             self.description += f", spans from {listed(self.span_fields)}"
         elif text_field == Input().text_field:
-            self.dialogue_fields = list(DIALOGUE_FIELDS)
+            self.stand_ins = [*DIALOGUE_FIELDS, "completion"]
             self.description += " or from conversations"
 
     def reads(self, name: str) -> bool:
-        is_prompt = name == _SYSTEM and bool(self.dialogue_fields)
-        return super().reads(name) or name in self.dialogue_fields or is_prompt
+        return super().reads(name) or (bool(self.stand_ins) and name in (_SYSTEM, *_EXCHANGE))
 
     def select(self, found: Collection[str]) -> list[str]:
-        if dialogues := [
-            name
-            for name in (self.dialogue_fields and [*self.dialogue_fields, _SYSTEM])
-            if name in found
-        ]:
-            return [name for name in (self.text_field, _SYSTEM) if name in found] + dialogues
+        has_dialogue = any(name in found for name in DIALOGUE_FIELDS)
+        if self.stand_ins and (has_dialogue or all(name in found for name in _EXCHANGE)):
+            return list(filter(self.reads, found))
         is_nested = self.outer in found and self.text_field not in found
         if not is_nested and self.text_field not in found:
             _explain_absence(self.text_field, found)
@@ -106,7 +102,7 @@ class TextRecords(RecordSchema):
         return reduce(lambda column, _: column.flatten()[0], self.inner, columns[self.outer])
 
     def _text_in(self, record: Record) -> str:
-        if self.dialogue_fields:
+        if self.stand_ins:
             return self._usual_text_in(record)
         path = self.text_field if self.text_field in record else self.outer
         value = record[path]
@@ -121,18 +117,11 @@ class TextRecords(RecordSchema):
         return string_in({self.text_field: value}, self.text_field)
 
     def _usual_text_in(self, record: Record) -> str:
-        """Return the text, or if that is missing or null, the first conversation with turns."""
+        """Return the text, or if that is missing or empty, the first conversation with turns."""
         text = record.get(self.text_field)
-        if text is None:
-            names = [
-                name
-                for name in (self.dialogue_fields and [*self.dialogue_fields, _SYSTEM])
-                if name in record
-            ]
-            if self.text_field in record:  # beside a text, "turns" may well be a number
-                names = [name for name in names if isinstance(record[name], list)]
+        if text is None or text == "":
             try:
-                turns = first_turns(record, names)
+                turns = _turns_in(record, has_text_field=self.text_field in record)
             except BadRecord as error:
                 raise WrongField(
                     f'no field "{self.text_field}", and {error}; {NAME_THE_FIELD}'
@@ -155,6 +144,25 @@ class TextRecords(RecordSchema):
             for name in self.span_fields
         }
         return {self.text_field: text, **spans}
+
+
+def _turns_in(record: Record, has_text_field: bool) -> list[Any]:
+    """Return the turns of a record's first conversation, or else its prompt and completion."""
+    names = [name for name in DIALOGUE_FIELDS if name in record]
+    if has_text_field:  # beside a text, "turns" may well be a number or a word
+        names = [name for name in names if _is_list(record[name])]
+    if (turns := first_turns(record, names)) or not all(name in record for name in _EXCHANGE):
+        return turns
+    prompt, completion = (record[name] or "" for name in _EXCHANGE)
+    if isinstance(prompt, str) and isinstance(completion, str):
+        return [prompt + completion]  # which goes on where the prompt stops
+    parts = (part if isinstance(part, list) else [part] for part in (prompt, completion))
+    return [turn for part in parts for turn in part]
+
+
+def _is_list(value: Any) -> bool:
+    """Return whether a value is a list, or a table's cell that holds messages as JSON."""
+    return isinstance(value, list) or (isinstance(value, str) and value.startswith('[{"'))
 
 
 def _each_in(value: Any, path: list[str]) -> list[Any]:

@@ -27,6 +27,7 @@ class WithKeptFields(RecordSchema):
                 f"field {read[0]} is tokenised: leave it out of --keep-field, --where and --exclude"
             )
         self._schema, self.kept, self.description = schema, names, schema.description
+        self.stand_ins = schema.stand_ins
         # "a.b" is a field of that name if there is one, and otherwise b inside a.
         self._wanted = [*(name.split(".")[0] for name in names), *names]
         self.arrow = pa.schema([*pa.schema(dict.fromkeys(names, STRING)), *schema.arrow])

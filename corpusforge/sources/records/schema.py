@@ -18,6 +18,7 @@ from corpusforge.text.records import Records
 
 Record = Mapping[str, Any]
 STRING = pa.large_string()
+MESSAGES_FIELD = "messages"  # which a bare list of messages stands for
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -31,6 +32,7 @@ class RecordSchema(ABC):
     arrow: pa.Schema  # the fields that are read, with the types of a regular record
     description: str
     kept: Sequence[str] = ()  # the fields of `arrow` that may hold anything, and are kept as text
+    stand_ins: Sequence[str] = ()  # the fields that are read where the text is missing or empty
     skips = False  # whether broken records are left out
 
     @abstractmethod
@@ -46,7 +48,7 @@ class RecordSchema(ABC):
         """Return the regular form of a record."""
 
     def reads(self, name: str) -> bool:
-        return name in self.arrow.names
+        return name in self.arrow.names or name in self.stand_ins
 
     def of_string(self, text: str) -> Any:
         """Return the record that a string in a list of strings stands for, or else the string."""
@@ -67,6 +69,8 @@ class RecordSchema(ABC):
             try:
                 if isinstance(record, BadRecord):
                     raise record
+                if is_conversation(record) and self.reads(MESSAGES_FIELD):
+                    record = {MESSAGES_FIELD: record}
                 if not isinstance(record, dict):
                     raise BadRecord(f"a record must be a JSON object, not {shown(record)}")
                 self.select(record)
@@ -84,6 +88,14 @@ class RecordSchema(ABC):
         converted = self.convert(columns)
         assert converted is not None, "tidy records are regular"
         return replace(converted, broken=broken, gaps=gaps)
+
+
+def is_conversation(value: Any) -> bool:
+    """Return whether a value is a list whose first item says who speaks, and what."""
+    match value:
+        case [{"role": _, "content": _} | {"from": _, "value": _}, *_]:
+            return True
+    return False
 
 
 def column_of(values: list[Any], kind: pa.DataType) -> pa.Array:

@@ -48,7 +48,10 @@ GRADES = {"0": 0, "1": 1, "2": 2, "0.0": 0, "1.0": 1, "2.0": 2}
 
 
 class Dialogues(RecordSchema):
-    """Records with a list of turns, in `field` or in one of the usual fields."""
+    """Records with a list of turns, in `field` or in one of the usual fields.
+
+    A speaker who is not in `ROLES` takes a free role, in order. Bare strings alternate.
+    """
 
     def __init__(self, field: str | None) -> None:
         self.fields = [field] if field else list(DIALOGUE_FIELDS)
@@ -102,14 +105,6 @@ def first_turns(record: Record, names: list[str]) -> list[Any]:
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) or (isinstance(value, str) and value.isdigit())
-
-
-def is_conversation(value: Any) -> bool:
-    """Return whether a value is a list whose first item says who speaks, and what."""
-    match value:
-        case [{"role": _, "content": _} | {"from": _, "value": _}, *_]:
-            return True
-    return False
 
 
 def as_document(turns: list[Any]) -> str:
