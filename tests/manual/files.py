@@ -55,10 +55,18 @@ def _entities(folder):
     write_jsonl(folder / "corpus.jsonl", [text + ends for text in made_up_texts(100)])
 
 
+def _inputs(folder):
+    (folder / "export").mkdir()
+    _write_csv(folder / "export/articles.csv", ["id", "body"], enumerate(made_up_texts(100)))
+    (folder / "export/README.md").write_text("Articles about the harbour.\n")
+
+
 _FURTHER = {
     "docs/chinese.md": _chinese,
     "docs/choosing.md": _choosing,
     "docs/duplicates.md": _duplicates,
     "docs/entities.md": _entities,
+    "docs/inputs.md": _inputs,
+    "docs/units.md": _entities,
     "docs/walkthrough.md": _walkthrough,
 }

@@ -94,7 +94,7 @@ class JsonReader:
         return without_brackets(block)
 
     def _holds_conversations(self, head: bytes) -> bool:
-        """Return whether a file starts with a list of messages, and not with an array of records."""
+        """Return whether a file starts with a list of messages, and not an array of records."""
         if first_byte(head[:CHUNK_BYTES]) != b"[" or not self._schema.reads(MESSAGES_FIELD):
             return False
         inside = head[:CHUNK_BYTES].decode(errors="replace").partition("[")[2]
