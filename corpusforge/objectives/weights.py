@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array, Int64s
 from corpusforge.section import Section
+from corpusforge.storage.decoding import decode_text
 from corpusforge.storage.location import locate
 from corpusforge.text.tokenizer import Tokenizer
 
@@ -75,7 +76,7 @@ def checked_weights(weights: Any) -> Array:
 def _parse(data: bytes, tokenizer: Tokenizer) -> Any:
     if data.startswith(np.lib.format.MAGIC_PREFIX):
         return np.load(io.BytesIO(data), allow_pickle=False)
-    text = data.decode("utf-8-sig")
+    text = decode_text(data)
     if not text.lstrip().startswith(("[", "{")):
         return [float(line) for line in text.splitlines() if line.strip()]
     if not isinstance(found := json.loads(text), dict):

@@ -16,6 +16,7 @@ from corpusforge.recipes.kinds import CORRUPTIONS, ROW_BUILDERS, import_plugin
 from corpusforge.recipes.plugin_code import code_digest
 from corpusforge.recipes.recipe import Recipe, Train
 from corpusforge.section import BadKey, Kind, Section
+from corpusforge.storage.decoding import decode_text
 from corpusforge.storage.urls import local_path
 
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any]  # a name, a YAML file or its keys
@@ -51,7 +52,7 @@ def recipe_text(name: str) -> str:
     if path.stat().st_size > _MOST_BYTES:
         raise CorpusforgeError(f"{name} is no recipe: it has over {_MOST_BYTES:,} bytes")
     try:
-        return path.read_text("utf-8-sig")
+        return decode_text(path.read_bytes())
     except UnicodeError:
         raise CorpusforgeError(f"recipe {name} is not UTF-8 text") from None
 
