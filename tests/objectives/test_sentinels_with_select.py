@@ -72,6 +72,17 @@ def test_a_row_never_has_more_spans_than_there_are_sentinels():
         Collator(T5, "t5", settings=WORDS, rate=0.3)
 
 
+@pytest.mark.parametrize("layout", ["disjoint", "merged", "apart", "spaced"])
+def test_spans_get_their_rate_or_are_refused(layout):
+    span = {"lengths": "poisson", "longest": 20, "layout": layout}
+    options = {"settings": {"select.unit": "token", "select.span": span}, "max_length": 1024}
+    with pytest.raises(CorpusforgeError, match="has 100 sentinels"):
+        Collator(T5, "t5", rate=0.5, **options)
+    rate = Collator(T5, "t5", **options).recipe.corruption.highest_rate
+    batch = Collator(T5, "t5", rate=rate, seed=0, return_tensors="np", **options)([[8] * 1023] * 40)
+    assert rate > 0.2 and (batch["labels"] == 8).sum() / 40 / 1023 == pytest.approx(rate, rel=0.04)
+
+
 def test_selects_keys_take_the_place_of_t5s():
     with pytest.raises(CorpusforgeError, match=r"corrupt\.rate has no effect, as select\.rate"):
         load_recipe("t5", WORDS | {"corrupt.rate": 0.2})

@@ -1,6 +1,5 @@
 """T5's span corruption, and UL2's mixture of denoisers."""
 
-import math
 from abc import abstractmethod
 from itertools import count, takewhile
 from typing import Annotated, Self
@@ -8,7 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from corpusforge.kernels.arrays import Lists, offsets_of
+from corpusforge.kernels.arrays import Array, Lists, offsets_of
 from corpusforge.objectives.corruption import Corruption, Draw, Rows
 from corpusforge.objectives.corruptions.denoising import denoise
 from corpusforge.objectives.corruptions.targets import draw_targets, run_starts
@@ -20,6 +19,7 @@ from corpusforge.text.buffers import Texts
 from corpusforge.text.tokenizer import Tokenizer
 
 _USUAL_SENTINEL, _USUAL_COUNT = "<extra_id_{}>", 100
+_RATES = np.arange(1, 1001) / 1000
 
 
 class WithSentinels(Corruption):
@@ -62,15 +62,12 @@ class WithSentinels(Corruption):
     def bind(self, tokenizer: Tokenizer, max_length: int) -> Self:
         found, needed = self._own_sentinels(tokenizer), self._needed(max_length)
         if needed > len(found):
+            shorter = "lower --max-length or the rate, or lengthen the spans"
+            other = "choose one with them, or name its own with --set corrupt.sentinel='[unused{}]'"
             raise ValueError(
-                f"rows of {max_length:,} have some {needed} spans, and tokenizer {tokenizer.name} "
+                f"rows of {max_length:,} may have {needed} spans, and tokenizer {tokenizer.name} "
                 f"has {len(found)} sentinels like {self.sentinel.replace('{}', '0')}: "
-                + (
-                    "lower --max-length or the rate, or lengthen the spans"
-                    if found
-                    else "choose one with them, or name its own with --set corrupt.sentinel="
-                    "'[unused{}]'"
-                )
+                f"{shorter if found else other}"
             )
         used = found if self.spec(max_length).uses_select else found[:needed]
         return self.model_copy(update={"sentinel_ids": used})
@@ -105,9 +102,8 @@ class Sentinels(WithSentinels):
     def spec(self, max_length: int) -> CorruptionSpec:
         if not self._select:
             return super().spec(max_length)
-        # The rate at which `_needed` reaches the number of sentinels, if it ever does.
-        share = len(self.sentinel_ids) / self._spans_in_full_row(self._select, max_length)
-        highest = 0.5 - math.sqrt(0.25 - share) if 0 < share < 0.25 else 1.0
+        fitting = _RATES[self._runs_by_rate(self._select, max_length) <= len(self.sentinel_ids)]
+        highest = float(fitting.max(initial=0)) if self.sentinel_ids else 1.0
         changes = {"uses_select": True, "highest_rate": highest}
         return super().spec(max_length).model_copy(update=changes)
 
@@ -119,18 +115,25 @@ class Sentinels(WithSentinels):
         """
         return max_length - 1 if self._select else super().source_length(max_length)
 
-    def _spans_in_full_row(self, select: Select, max_length: int) -> float:
-        return self.source_length(max_length) / (select.span.drawn_mean if select.span else 1)
+    def _runs_by_rate(self, select: Select, max_length: int) -> Array:
+        """Return the most runs of targets to expect in a full row, at rates up to each of `_RATES`.
+
+        The text is not known yet, so a word or entity counts as one token, which gives the most.
+        """
+        if select.span is None:
+            runs = _RATES * (1 - _RATES)  # a run starts at each target that follows none
+        elif select.span.layout == "spaced":  # its spans fall short, and single units fill up
+            runs = (_RATES / select.span.drawn_mean + _RATES**2) / (1 + _RATES)
+        else:
+            runs = _RATES / select.span.drawn_mean
+        return np.maximum.accumulate(runs) * self.source_length(max_length)
 
     def _needed(self, max_length: int) -> int:
-        """Return how many sentinel tokens a full row needs, at one for each masked span.
-
-        With `select` this is an estimate, which takes every word or entity to be one token.
-        """
+        """Return how many sentinels a full row needs, at one for each masked span."""
         if not self._select:
             return super()._needed(max_length)
-        rate = min(max(self._select.rates), 0.5)  # above which ever more of them touch
-        return math.ceil(self._spans_in_full_row(self._select, max_length) * rate * (1 - rate))
+        runs = self._runs_by_rate(self._select, max_length)
+        return int(np.ceil(runs[_RATES.searchsorted(max(self._select.rates))]))
 
     def apply(self, rows: Rows, tokens: TokenTable, draw: Draw) -> Rows:
         if not self._select:
