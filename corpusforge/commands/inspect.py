@@ -18,12 +18,12 @@ def inspect(
         Path | None, Option(metavar="FILE", help="Also write a page with plots and more rows.")
     ] = None,
     rows: Annotated[int, Option(metavar="N", min=0, help="Rows to decode for each task.")] = 2,
-    seed: Annotated[int, Option(metavar="N", help="Of the sample.")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="Draw another sample.")] = 0,
     row: Annotated[
         int | None, Option(metavar="N", help="Show only this row, and where its text came from.")
     ] = None,
-    split: Annotated[str, Option(metavar="NAME", help="Of --row.")] = "train",
-    task: Annotated[str | None, Option(metavar="NAME", help="Of --row.")] = None,
+    split: Annotated[str, Option(metavar="NAME", help="The split that --row is in.")] = "train",
+    task: Annotated[str | None, Option(metavar="NAME", help="The task that --row is in.")] = None,
     removed: Annotated[
         bool, Option("--removed", help="Only list the removed documents, as JSON Lines.")
     ] = False,
@@ -33,6 +33,7 @@ def inspect(
     from corpusforge.inspection.page import render_page, rows_for_page
     from corpusforge.inspection.printing import print_report
     from corpusforge.inspection.report import inspect as inspect_folder
+    from corpusforge.reading import tracing
     from corpusforge.reading.folders import Folder
     from corpusforge.report.terminal import say
 
@@ -45,13 +46,15 @@ def inspect(
             "--split and --task say where --row is: give --row, or leave them out"
         )
     if removed:
-        _list_removed(folder)
+        for found in tracing.removed(folder):
+            print(json.dumps(found.as_json()))
         return
+    plugins = options.import_plugins(plugin)
     if row is not None:
-        _show_row(folder, row, split, task, as_json, options.import_plugins(plugin))
+        _show_row(folder, row, split, task, as_json, plugins)
         return
     page_rows = rows_for_page(Folder(folder).manifest.recipe) if html else 0
-    report = inspect_folder(folder, max(rows, page_rows), seed, options.import_plugins(plugin))
+    report = inspect_folder(folder, max(rows, page_rows), seed, plugins)
     if html:
         html.parent.mkdir(parents=True, exist_ok=True)
         html.write_text(render_page(report), "utf-8")
@@ -63,13 +66,6 @@ def inspect(
         say(f"Wrote {html}.")
     if check and report.failures:
         raise Exit(1)
-
-
-def _list_removed(folder: str) -> None:
-    from corpusforge.reading.tracing import removed
-
-    for found in removed(folder):
-        print(json.dumps(found.as_json()))
 
 
 def _show_row(

@@ -46,6 +46,11 @@ class DecodedSegment:
     origin: str
     pieces: list[DecodedToken]  # the name is a key of --json
 
+    def __post_init__(self) -> None:
+        """Set special tokens apart from their neighbours."""
+        for before, token in pairwise(self.pieces):
+            token.space |= before.special or token.special
+
 
 @dataclass(frozen=True)
 class DecodedRow:
@@ -63,15 +68,14 @@ def decode(sample: Sample, count: int) -> list[DecodedRow]:
     targets = sample.columns.get("decoder_ids") or sample.columns.get("target_ids")
     order = np.argsort(labels, kind="stable")
     turns = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
+    has_sides = "original_ids" in sample.columns
     return [
         DecodedRow(
             int(sample.rows[row]),
             len(sample.columns["input_ids"].at(row)),
             len(targets.at(row)) if targets else 0,
             classes[labels[row]] if classes else None,
-            _sides(sample, row)
-            if "original_ids" in sample.columns
-            else _Row(sample, row).segments(),
+            _sides(sample, row) if has_sides else _Row(sample, row).segments(),
         )
         for row in order[np.lexsort((order, turns))][:count]
     ]
@@ -86,8 +90,6 @@ def _sides(sample: Sample, row: int) -> list[DecodedSegment]:
             texts = (sample.spell(ids[n : n + 1]) for n in range(len(ids)))
             firsts = [n for n, text in enumerate(texts) if not (n and _continues_character(text))]
             tokens = [_plain_token(sample, ids[a:b], a) for a, b in pairwise([*firsts, len(ids)])]
-            for before, token in pairwise(tokens):
-                token.space |= before.special or token.special
             sides.append(DecodedSegment(name, document, str(sample.origins.of(document)), tokens))
     return sides
 
@@ -142,8 +144,6 @@ class _Row:
         for start, stop in pairwise(sorted(edges)):
             firsts = [p for p in range(start, stop) if p == start or self._starts_character(p)]
             tokens = [self._token(*bounds) for bounds in pairwise([*firsts, stop])]
-            for before, token in pairwise(tokens):
-                token.space |= before.special or token.special
             number = np.searchsorted(stored, start, "right") - 1
             types = columns["segment_types"]
             is_untyped_pair = len(names) == len(types) == 2 and not types.any()

@@ -97,5 +97,5 @@ def _noise(denoiser: Denoiser, rows: list[_ParsedRow], lone_parts: int) -> Findi
         is_short = bool(noise.sum() < (1 - _SLACK) * owed[0])
     if is_short:
         found += "; special and unknown tokens leave no room for more"
-    verdict = "look" if holds and is_short else judge(holds)
-    return Finding(denoiser.name, verdict, found, promised, {"rate": rate, "mean_span": mean})
+    values = {"rate": rate, "mean_span": mean}
+    return Finding(denoiser.name, judge(holds, is_short), found, promised, values)

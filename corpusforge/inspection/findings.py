@@ -34,8 +34,9 @@ class Finding:
     chart: Chart | None = None
 
 
-def judge(holds: bool | np.bool_) -> Verdict:
-    return "ok" if holds else "off"
+def judge(holds: bool | np.bool_, is_notable: bool = False) -> Verdict:
+    """Return the verdict on a promise, which may hold and still be worth a look."""
+    return ("look" if is_notable else "ok") if holds else "off"
 
 
 def none_of(name: str, promised: str, faulty: Bools, rows: Array, fault: str) -> Finding:

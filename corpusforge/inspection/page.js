@@ -164,6 +164,6 @@ byId("as-seen").onchange = () => showRow(0);
 byId("browser").onmouseleave = () => fadeUnseen(null);
 document.onkeydown = ({ key }) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
-  if (step && section) showRow(step);
+  if (step) showRow(step);
 };
-if (sections.length) showSection(0); // a corpus has no rows
+showSection(0);

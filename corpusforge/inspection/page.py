@@ -31,7 +31,7 @@ def render_page(report: Report) -> str:
     recipe = report.manifest.recipe
     style, script = _asset("page.css"), _asset("page.js")
     data = [_browser_data(report, section) for section in report.sections]
-    rows = f"{recipe.model} · rows of up to {recipe.max_length:,}" if data else "documents"
+    rows = f"{recipe.model} · rows of up to {recipe.max_length:,}" if recipe.specs else "documents"
     return Template(_asset("page.html")).substitute(
         name=_text(report.name),
         about=_text(f"{rows} · {recipe.tokenizer}"),
@@ -100,6 +100,8 @@ def _figure(finding: Finding) -> str:
 def _browser_data(report: Report, section: ReportSection) -> dict[str, Any]:
     recipe = report.manifest.recipe
     rows = [asdict(row, dict_factory=_without_blanks) for row in section.examples]
+    if not rows:
+        return {"rows": rows}
     spec = recipe.specs[section.task]
     permutes = spec.objective == "permuted"
     if permutes and recipe.max_length <= _WIDEST_MATRIX:

@@ -13,6 +13,7 @@ from corpusforge.inspection.selection import MARKS
 from corpusforge.report.terminal import console, print_rows, printable
 from corpusforge.report.wording import counted
 
+_FATES = "⟦masked⟧  ⟦true→random⟧  ⟦kept=⟧"
 _FATE_STYLES = {"masked": "bold blue", "random": "bold red", "kept": "bold green"}
 _VERDICTS = {"ok": ("ok", "green"), "off": ("OFF", "bold red"), "look": ("look", "yellow")}
 
@@ -37,10 +38,7 @@ def print_report(report: Report) -> None:
 def _key(report: Report, section: ReportSection) -> list[str]:
     spec, keys = report.manifest.recipe.specs[section.task], []
     if spec.corruption and spec.objective != "seq2seq":
-        fates = (
-            "⟦target#rank⟧" if spec.objective == "permuted" else "⟦masked⟧  ⟦true→random⟧  ⟦kept=⟧"
-        )
-        keys += [fates, "to·ken·s of a word"]
+        keys += ["⟦target#rank⟧" if spec.objective == "permuted" else _FATES, "to·ken·s of a word"]
     keys += [f"{name}^" for name in spec.labels if name != "span_boundaries"]
     if spec.rows.holds_words:
         keys.append("word? is predicted as <UNK>")
@@ -92,7 +90,7 @@ def _print_findings(screen: Console, section: ReportSection) -> None:
     lines, passed = [[Text(heading, "dim") for heading in ("", "", "found", "promised")]], 0
     for finding in section.findings:
         stands_out = finding.verdict in ("off", "look") or finding.name == "shared passages"
-        if section.split == "train" or stands_out:
+        if section.split != "validation" or stands_out:
             lines.append(_cells(finding))
         else:
             passed += finding.verdict == "ok"

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from corpusforge.inspection import shapes
 from corpusforge.inspection.batches import batch_findings
+from corpusforge.inspection.corpus import corpus_findings, sample_documents, split_findings
 from corpusforge.inspection.corruption import corruption_findings, noise_findings
 from corpusforge.inspection.decoding import DecodedRow, decode
 from corpusforge.inspection.denoising import denoising_findings
@@ -19,7 +20,6 @@ from corpusforge.inspection.removals import Pair, removed_pairs
 from corpusforge.inspection.sample import Sample
 from corpusforge.inspection.selection import selection_findings
 from corpusforge.inspection.sources import source_findings, trace
-from corpusforge.inspection.split import split_findings
 from corpusforge.inspection.text_infilling import text_infilling_findings
 from corpusforge.inspection.unit_rates import unit_rate_findings
 from corpusforge.inspection.units import unit_findings
@@ -34,7 +34,10 @@ from corpusforge.store.origins import count_by_source
 
 @dataclass(frozen=True)
 class ReportSection:
-    """The findings and decoded rows of one task in one split."""
+    """The findings and decoded rows of one task in one split.
+
+    A folder without rows has the one split "corpus", whose rows are documents and shards parts.
+    """
 
     split: str
     task: str
@@ -50,13 +53,15 @@ class ReportSection:
         return self.split.capitalize() + ("" if self.task == "main" else f": {self.task}")
 
     @property
+    def nouns(self) -> tuple[str, str]:
+        return ("document", "part") if self.split == "corpus" else ("row", "shard")
+
+    @property
     def reach(self) -> str:
+        rows, shards = map(counted, (self.rows, self.shards), self.nouns)
         if self.rows_read == self.rows:
-            return f"read all of its {counted(self.rows, 'row')}"
-        return (
-            f"read {self.rows_read:,} of {self.rows:,} rows, "
-            f"from {self.shards_read} of {counted(self.shards, 'shard')}"
-        )
+            return f"read all of its {rows}"
+        return f"read {self.rows_read:,} of {rows}, from {self.shards_read} of {shards}"
 
 
 @dataclass(frozen=True)
@@ -91,11 +96,11 @@ class Report:
 
     @property
     def conclusion(self) -> str:
-        if not self.sections:
-            return "This folder holds documents, and no rows to check."
         verdicts = [finding.verdict for section in self.sections for finding in section.findings]
         checks = verdicts.count("ok") + verdicts.count("off")
-        rows = counted(sum(section.rows_read for section in self.sections), "row")
+        rows = counted(
+            sum(section.rows_read for section in self.sections), self.sections[0].nouns[0]
+        )
         if failures := self.failures:
             return f"Off: {len(failures)} of {checks} checks on {rows} ({'; '.join(failures)})."
         looks = f" Worth a look: {verdicts.count('look')}." if "look" in verdicts else ""
@@ -107,6 +112,12 @@ class Report:
         )
 
     def as_json(self) -> dict[str, Any]:
+        """Return what `corpusforge inspect --json` prints.
+
+        Beside `ok`, `rows_read` and `sections`, it has the build's `recipe`, `counts` and `notes`.
+        `empty_documents`, `sources`, `copies`, `benchmarks` and `removed_examples` say what was
+        removed.
+        """
         built = self.manifest.model_dump(mode="json", include={"recipe", "counts", "notes"})
         corpus = self.manifest.corpus
         return {
@@ -130,6 +141,10 @@ def inspect(
     """Sample each task of each split, and decode so many `examples` of each."""
     files = Folder(folder)
     manifest, sections = files.manifest, []
+    if not manifest.recipe.all_tasks:
+        read, corpus = sample_documents(files), manifest.corpus
+        sizes = corpus.total("documents"), len(read.lengths), len(corpus.parts), read.parts_read
+        sections = [ReportSection("corpus", "main", *sizes, [*corpus_findings(manifest, read)], [])]
     stored = {(shard.split, shard.task) for shard in manifest.shards}
     for task in manifest.recipe.all_tasks:
         train = None
@@ -141,8 +156,9 @@ def inspect(
             findings = [shapes.structure(sample)]
             if findings[0].verdict == "ok":
                 findings += _findings(sample, train)
-                if split == "validation" and task == next(iter(manifest.recipe.all_tasks)):
-                    findings += split_findings(files)
+                is_first_task = task == next(iter(manifest.recipe.all_tasks))
+                if split == "validation" and is_first_task and files.has_corpus:
+                    findings += split_findings(manifest, sample_documents(files))
                 train, decoded = sample, decode(sample, examples)
             sizes = len(data), len(sample), len(data.shards), sample.shards_read
             sections.append(ReportSection(split, task, *sizes, findings, decoded))
@@ -150,7 +166,9 @@ def inspect(
 
 
 def _findings(sample: Sample, train: Sample | None) -> Iterator[Finding]:
-    yield from (shapes.lengths(sample), shapes.padding(sample), shapes.unknown_tokens(sample))
+    yield from (shapes.lengths(sample), shapes.padding(sample))
+    unknown = sample.sums(sample.true_ids == sample.unknown_id, sample.ids)
+    yield shapes.unknown_tokens(unknown, sample.lengths, sample.recipe)
     if corruption := sample.spec.corruption:
         if corruption.uses_select and sample.recipe.select and sample.has_targets:
             yield from selection_findings(sample, sample.recipe.select)

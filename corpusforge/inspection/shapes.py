@@ -5,16 +5,10 @@ from math import ceil
 import numpy as np
 
 from corpusforge.inspection.chance import could_be, most_to_expect
-from corpusforge.inspection.findings import (
-    Finding,
-    Verdict,
-    histogram,
-    in_words,
-    judge,
-    none_of,
-    spread,
-)
+from corpusforge.inspection.findings import Finding, histogram, in_words, judge, none_of, spread
 from corpusforge.inspection.sample import Sample
+from corpusforge.kernels.arrays import Int64s
+from corpusforge.recipes.recipe import Recipe
 from corpusforge.report.wording import percent
 
 _PACKED_PADDING = 0.01
@@ -54,17 +48,16 @@ def padding(sample: Sample) -> Finding:
     return Finding("padding", judge(holds), found, promised, values)
 
 
-def unknown_tokens(sample: Sample) -> Finding:
-    unknown = sample.sums(sample.true_ids == sample.unknown_id, sample.ids)
-    shares, share = unknown / sample.lengths, float(unknown.sum() / sample.lengths.sum())
+def unknown_tokens(unknown: Int64s, lengths: Int64s, recipe: Recipe, of: str = "row") -> Finding:
+    """Check the share of unknown tokens, given their number in each row or document."""
+    shares, share = unknown / lengths, float(unknown.sum() / lengths.sum())
     values = {"share": share, "by_row": spread(shares)}
-    found = f"{percent(share)}; up to {shares.max():.1%} of a row" if share else "none"
-    if sample.spec.rows.holds_words:
+    found = f"{percent(share)}; up to {shares.max():.1%} of a {of}" if share else "none"
+    if any(spec.rows.holds_words for spec in recipe.specs.values()):
         promised = "those seen under rows.min_count times, or past the vocabulary"
         return Finding("unknown words", "info", found, promised, values)
     # That key counts characters, of which a known token has more than an unknown one.
-    limit = max(sample.recipe.text.max_unknown, _MOST_UNKNOWN)
-    verdict: Verdict = "look" if share > _NOTABLE_UNKNOWN else "ok"
-    if shares.mean() > limit and not could_be(shares.sum(), len(sample), limit):
-        verdict = "off"
+    limit = max(recipe.text.max_unknown, _MOST_UNKNOWN)
+    holds = shares.mean() <= limit or could_be(shares.sum(), len(shares), limit)
+    verdict = judge(holds, is_notable=share > _NOTABLE_UNKNOWN)
     return Finding("unknown tokens", verdict, found, f"at most {limit:.0%}", values)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, groupby, pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +13,6 @@ from corpusforge.marks import SENTENCE
 from corpusforge.objectives.specs import TextInfilling
 
 _MOST_ROWS = 1024
-
-
-class _ReadRow(NamedTuple):
-    is_sound: bool
-    can_move: bool  # two sentences that start in it are neighbours, and look different
-    has_moved: bool
 
 
 def text_infilling_findings(sample: Sample, spec: TextInfilling) -> Iterator[Finding]:
@@ -44,7 +37,11 @@ def text_infilling_findings(sample: Sample, spec: TextInfilling) -> Iterator[Fin
     yield Finding("masks", "info", found, promised, {"mean_span": mean})
 
 
-def _read(sample: Sample, row: int) -> _ReadRow:
+def _read(sample: Sample, row: int) -> tuple[bool, bool, bool]:
+    """Return whether the row is sound, whether its sentences can move, and whether they have.
+
+    They can if two that start in it are neighbours, and look different.
+    """
     columns, mask = sample.columns, sample.tokens.roles["mask"]
     text, shown = columns["original_ids"].at(row), columns["input_ids"].at(row).tolist()
     is_special = ~sample.tokens.selectable.by_id[text] & (text != sample.unknown_id)
@@ -65,7 +62,7 @@ def _read(sample: Sample, row: int) -> _ReadRow:
         part if opens_sentence[edge] else "" for part, edge in zip(kept, edges, strict=True)
     ]
     can_move = any(a + b != b + a for a, b in pairwise(sentences))
-    return _ReadRow(is_sound, can_move, seen != "".join(kept))
+    return is_sound, can_move, seen != "".join(kept)
 
 
 def _as_text(ids: list[int], mask: int) -> str:

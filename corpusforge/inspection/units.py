@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from corpusforge.inspection.findings import Finding, Verdict, judge
+from corpusforge.inspection.findings import Finding, judge
 from corpusforge.inspection.sample import Sample
 from corpusforge.marks import ENTITY, PHRASE
 
@@ -47,7 +47,7 @@ def _word_boundaries(sample: Sample) -> Finding:
         unsegmented = ""
     share = len(unsegmented.encode()) / max(len(text.encode()), 1)
     found = f"{share:.0%} of the text has no spaces and no segmenter"
-    verdict: Verdict = "off" if share > _MOST_UNSEGMENTED else "look" if share > _NOTABLE else "ok"
+    verdict = judge(share <= _MOST_UNSEGMENTED, is_notable=share > _NOTABLE)
     if verdict != "ok":
         is_chinese = len(re.findall(f"[{_HAN}]", unsegmented)) > 0.8 * len(unsegmented)
         found += ", so its words are single tokens: "

@@ -6,6 +6,7 @@ from math import comb
 
 import numpy as np
 import pytest
+from tokenizers import Tokenizer
 
 import corpusforge
 from corpusforge.inspection import sample
@@ -139,3 +140,14 @@ def test_the_tree_finds_a_leak_that_needs_two_lengths_and_invents_none():
     both_long = (features > 40).all(axis=1).astype(np.int64)
     assert held_out_accuracy(features, both_long) > 0.98
     assert held_out_accuracy(features, rng.permutation(both_long)) == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_folder_without_rows_has_its_documents_checked(tmp_path):
+    texts = [*made_up_texts(40, sentences=1), *(f"Tide {n} ☃ ☃ ☃ ☃ ☃ ☃" for n in range(10))]
+    corpusforge.build("corpus", iter(texts), tmp_path, tokenizer=WORDPIECE, validation=0.2)
+    library = Tokenizer.from_pretrained(WORDPIECE)
+    ids = [n for text in texts for n in library.encode(text, add_special_tokens=False).ids]
+    report, found = inspect(tmp_path), findings(tmp_path, "corpus")
+    assert report.conclusion == "All 2 checks pass on 50 documents. Worth a look: 1."
+    assert found["unknown tokens"].values["share"] == ids.count(100) / len(ids)
+    assert found["held out"].values["documents"] > 0
