@@ -32,6 +32,12 @@ class Collator:
     `tokenizer` is an object, a file or a name on the Hub. `recipe` and `settings` are as for
     `build`, but the recipe's `rows` and `labels` play no part: each example is a row.
     Without a `seed`, the masks follow `transformers.set_seed`. A row over `max_length` is refused.
+
+    Examples come as a list of dicts or of rows, a dict of columns or an Arrow table, padded or not.
+    Without an `attention_mask`, pad tokens at a row's edges count as padding. New padding goes on
+    the tokenizer's side, and for permutations on the right. A slow tokenizer, such as ESM's or
+    ByT5's, works too. Chinese is segmented with rjieba. For want of a corpus, SpanBERT's random
+    tokens follow the batch's frequencies.
     """
 
     def __init__(
@@ -88,7 +94,9 @@ class Collator:
     def callback(self) -> Any:
         """A callback with which `Trainer` resumes with the same masks, and evaluates on fixed ones.
 
-        It also tells this collator of the model, and has that model use `loss_weights`.
+        It also tells this collator of the model, and has that model use `loss_weights`. It has
+        `Trainer` pass on columns such as `word_ids`; any others that the model does not take need
+        `remove_unused_columns=False`.
         """
         from corpusforge.collating.callback import CollatorCallback
 

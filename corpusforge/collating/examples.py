@@ -124,11 +124,11 @@ class Examples:
                 starts.append(offsets[row] + ends.astype(np.int64))
             else:
                 raise CorpusforgeError("a row's seq_lengths must add up to its number of tokens")
-        if not starts or len(edges := np.union1d(offsets, np.concatenate(starts))) == len(
-            {*offsets}
-        ):
+        if not starts:
             return None
-        return Lists(np.diff(edges), edges.searchsorted(offsets))
+        edges = np.union1d(offsets, np.concatenate(starts))
+        is_packed = len(edges) > len(set(offsets))
+        return Lists(np.diff(edges), edges.searchsorted(offsets)) if is_packed else None
 
     def other_columns(self) -> tuple[dict[str, Array], dict[str, Array]]:
         """Return the model's other columns: those by token of `padded`, and those by row."""
@@ -173,7 +173,7 @@ def _rows_of(column: Any) -> Any:
 
 
 def _is_text(column: Any) -> bool:
-    """Whether it has strings, or lists of them, where a model's column would have numbers."""
+    """Return whether a column has strings, or lists of them, and not numbers."""
     if _is_arrow(column):
         return "string" in str(column.type) and "struct" not in str(column.type)
     if isinstance(column, list | tuple):

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from corpusforge.jit import kernel
-from corpusforge.kernels.arrays import Bytes, Ids, Int32s, Int64s, Lists, offsets_of
+from corpusforge.kernels.arrays import Bools, Bytes, Ids, Int32s, Int64s, Lists, offsets_of
 from corpusforge.kernels.gathering import gather
 from corpusforge.marks import CAPITALISED, PARAGRAPH, SENTENCE, WORD
 from corpusforge.text.buffers import Texts, Tokens
@@ -167,11 +167,9 @@ def _space_added_tokens(tokenizer: Tokenizer, pieces: list[bytes]) -> None:
 
 
 def _script_of(piece: bytes) -> int:
-    if piece.isascii():
+    if piece.isascii() or not (_HAN.search(piece) or _NOT_HAN.search(piece)):
         return _SPACED
-    return (
-        _OTHER_UNSPACED if _NOT_HAN.search(piece) else _CHINESE if _HAN.search(piece) else _SPACED
-    )
+    return _OTHER_UNSPACED if _NOT_HAN.search(piece) else _CHINESE
 
 
 @kernel
@@ -187,8 +185,8 @@ def _find_unspaced(ids: Lists, scripts: Bytes) -> tuple[Int64s, int]:
     return np.flatnonzero(is_chinese), all_others
 
 
-def _is_stray(codes: Int64s) -> np.typing.NDArray[np.bool_]:
-    """Whether each stands for a byte that is only part of a character."""
+def _is_stray(codes: Int64s) -> Bools:
+    """Return whether each stands for a byte that is only part of a character."""
     return (codes >= 0xDC80) & (codes <= 0xDCFF)
 
 

@@ -50,7 +50,10 @@ class Corruption(Kind):
         return CorruptionSpec()
 
     def source_length(self, max_length: int) -> int:
-        """Return how long a clean row may be, so that it fits `max_length` once corrupted."""
+        """Return how long a clean row may be, so that it fits `max_length` once corrupted.
+
+        Only a corruption whose objective is "seq2seq" may change a row's length.
+        """
         return max_length
 
     def bind(self, tokenizer: Tokenizer, max_length: int) -> Self:
@@ -60,7 +63,8 @@ class Corruption(Kind):
     def weigh(self, rows: Rows, tokens: TokenTable) -> Array | None:
         """Return a weight for each token of `rows["input_ids"].values`, or None for equal ones.
 
-        `select` draws a unit in proportion to the mean weight of its tokens.
+        `select` draws a unit in proportion to the mean weight of its tokens. These weights multiply
+        any of `select.weights`.
         """
         return None
 
@@ -69,6 +73,7 @@ class Corruption(Kind):
         """Return the columns to add or replace. It may also change `rows["input_ids"]` in place.
 
         If writing `target_ids` back would not undo it, it adds the clean rows as `original_ids`.
+        A row's result must follow from that row and `draw.generator(row)` alone.
         """
 
 

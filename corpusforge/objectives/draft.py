@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from corpusforge.simd import copy_from
 from corpusforge.text.frames import Frame
 
 NONE = -1  # no special token on this side of a segment
+Segments = tuple[Int64s, Int64s, Int64s]  # their offsets by row, their starts and their stops
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,19 @@ class Draft:
     spell_out: Callable[[Lists], dict[str, Lists]] | None = None
 
     @classmethod
+    def untyped(
+        cls, window: Window, segments: Segments, opener: Any = NONE, closer: Any = NONE
+    ) -> Self:
+        """Return rows whose segments all have token type 0.
+
+        `opener` and `closer` are the special tokens around them: one for all, or one for each.
+        """
+        openers, closers, types = (np.full(len(segments[1]), one) for one in (opener, closer, 0))
+        return cls(window, *segments, openers, closers, types)
+
+    @classmethod
     def framed(
-        cls,
-        window: Window,
-        context: Context,
-        segments: tuple[Int64s, Int64s, Int64s],
-        labels: Int64s | None = None,
+        cls, window: Window, context: Context, segments: Segments, labels: Int64s | None = None
     ) -> Self:
         """Return rows of the form [CLS] first [SEP] second [SEP] ..., with types 0, 1, ...
 
@@ -154,8 +162,8 @@ def frame_documents(window: Window, frame: Frame) -> Window:
     for start, end in zip_longest(frame.opening[::-1], frame.closing, fillvalue=NONE):
         openers = np.where(window.starts_document, start, NONE)
         closers = np.where(window.ends_document, end, NONE)
-        rows, edges, types = np.arange(len(openers) + 1), window.offsets, np.zeros_like(openers)
-        passages = Draft(window, rows, edges[:-1], edges[1:], openers, closers, types)
+        segments = np.arange(len(openers) + 1), window.offsets[:-1], window.offsets[1:]
+        passages = Draft.untyped(window, segments, openers, closers)
         ids, offsets = passages.lay_out(window.ids)
         window = window._replace(ids=ids, marks=passages.marks().values, offsets=offsets)
     return window

@@ -16,11 +16,7 @@ from corpusforge.text.settings import Role
 Objective = Literal[
     "causal", "masked", "permuted", "seq2seq", "words", "labels", "mntp", "diffusion"
 ]
-TAKEN_BY: dict[Objective, Objective] = {
-    "labels": "masked",
-    "diffusion": "masked",
-    "mntp": "causal",
-}
+TAKEN_BY: dict[Objective, Objective] = {"labels": "masked", "diffusion": "masked", "mntp": "causal"}
 NoiseRate = Annotated[float, Field(gt=0, lt=1)]
 MeanSpan = Annotated[float, Field(ge=1)]
 SIDES = "A", "B"  # as segment names

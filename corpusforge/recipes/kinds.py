@@ -99,7 +99,7 @@ _RECORDED = "promises", "source_tokens", "plugin_version", "plugin_code"
 
 
 def record_of(plugin: RowBuilder | Corruption, max_length: int) -> dict[str, Any]:
-    """What a manifest holds of a plug-in, beside its keys."""
+    """Return what a manifest holds of a plug-in, beside its keys."""
     if isinstance(plugin, Absent):
         return {}
     record = {

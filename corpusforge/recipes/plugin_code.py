@@ -36,7 +36,7 @@ def _source_digest(plugin: type) -> str | None:
 
 
 def _code_behind(module: str, names: set[str], seen: set[tuple[str, str]]) -> Iterator[str]:
-    """The module's statements that give these names their values, and those that they need."""
+    """Yield the module's statements that set these names, and those that they need."""
     names = {name for name in names if (module, name) not in seen}
     seen |= {(module, name) for name in names}
     if not names or not (file := _file_of(module)):
@@ -80,7 +80,7 @@ def _modules_imported_by(statement: ast.stmt, package: str) -> Iterator[str]:
 
 
 def _has_same_author(module: str, other: str) -> bool:
-    """They are in one package, or lie side by side in a folder other than that of libraries."""
+    """Return whether they share a package, or a folder other than that of libraries."""
     tops = {name.partition(".")[0] for name in (module, other)}
     files = [file for top in tops if (file := _file_of(top))]
     folders = {file.parents[file.stem == "__init__"] for file in files}

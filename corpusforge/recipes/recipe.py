@@ -24,13 +24,7 @@ from corpusforge.objectives.selection import Select
 from corpusforge.objectives.specs import CorruptionSpec, Spec
 from corpusforge.objectives.tokens import TokenTable
 from corpusforge.objectives.weights import Weights
-from corpusforge.recipes.kinds import (
-    Absent,
-    is_plugin,
-    make_builder,
-    make_corruption,
-    record_of,
-)
+from corpusforge.recipes.kinds import Absent, is_plugin, make_builder, make_corruption, record_of
 from corpusforge.section import Count, Section, Share
 from corpusforge.sources.settings import Input
 from corpusforge.text.frames import Frame

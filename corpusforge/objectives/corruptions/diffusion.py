@@ -14,6 +14,8 @@ from corpusforge.objectives.tokens import TokenTable
 
 
 class Diffusion(Corruption):
+    """Each row draws a rate from `least_rate` to 1, and masks each token with those odds."""
+
     least_rate: Annotated[float, Field(gt=0, le=1)] = 0.001  # it bounds the loss weight, 1 / rate
 
     def spec(self, max_length: int) -> CorruptionSpec:

@@ -12,6 +12,8 @@ from corpusforge.objectives.tokens import TokenTable
 
 
 class Permute(Corruption):
+    """The targets keep their tokens, and are predicted in a random order."""
+
     def spec(self, max_length: int) -> CorruptionSpec:
         if max_length >= 2**16:
             raise ValueError("corrupt.kind: permute takes a max_length of up to 65,535")

@@ -12,6 +12,8 @@ from corpusforge.section import Share, require_whole
 
 
 class Replace(Corruption):
+    """Each target is masked, replaced by a random token or kept, with these odds."""
+
     kind: str = "replace"
     mask: Share = 0.8
     random: Share = 0.1

@@ -28,8 +28,7 @@ class BestFit(RowBuilder):
             opener, closer, specials, level = NONE, NONE, 0, TOKEN
         chunks = cut_to_fit(window.marks, window.offsets, room - specials, level)
         order, offsets = pack_best_fit(chunks.stops - chunks.starts + specials, room)
-        openers, closers, types = (np.full(len(order), value) for value in (opener, closer, 0))
-        return Draft(window, offsets, *chunks.take(order), openers, closers, types)
+        return Draft.untyped(window, (offsets, *chunks.take(order)), opener, closer)
 
 
 @kernel

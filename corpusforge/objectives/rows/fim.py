@@ -11,7 +11,7 @@ from corpusforge.kernels.gathering import gather
 from corpusforge.kernels.randomness import Rng, uniforms
 from corpusforge.marks import WORD
 from corpusforge.objectives.builder import CorpusView, Fit, RowBuilder
-from corpusforge.objectives.draft import NONE, Draft
+from corpusforge.objectives.draft import Draft
 from corpusforge.objectives.rows.best_fit import cut_to_fit, pack_best_fit
 from corpusforge.objectives.rows.retokenizing import Retokenizer
 from corpusforge.objectives.specs import Infilling, RowSpec
@@ -36,7 +36,11 @@ _SPM = _START, _PRE, _SUF, _SUFFIX, _MID, _PREFIX, _MIDDLE, _EOT, _END
 
 
 class FillInTheMiddle(RowBuilder):
-    """Long documents are cut first, so that no row's end parts a middle from its context."""
+    """Cuts a share of the texts at two random characters, and moves each middle to the end.
+
+    Long documents are cut first, so that no row's end parts a middle from its context. A text stays
+    whole if it would outgrow its row, or has a byte that the tokenizer lacks.
+    """
 
     fim_rate: Share = 0.5
     spm_rate: Share = 0.5
@@ -99,10 +103,7 @@ class FillInTheMiddle(RowBuilder):
             offsets=edges[np.searchsorted(chunks.starts, window.offsets)],
         )
         order, offsets = pack_best_fit(np.diff(edges), room)
-        bare = np.full(count, NONE)
-        return Draft(
-            window, offsets, edges[order], edges[order + 1], bare, bare, np.zeros_like(bare)
-        )
+        return Draft.untyped(window, (offsets, edges[order], edges[order + 1]))
 
 
 def _own_markers(tokenizer: Tokenizer) -> tuple[str, ...]:

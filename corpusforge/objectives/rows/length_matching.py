@@ -2,9 +2,9 @@
 
 That is what keeps lengths from giving a pair's label away, with no token trimmed off:
 
-- Two chunks whose Bs are equally long can swap them, and neither row changes its shape. - For every
-chunk with a short A there is one with an equally short B, so a swapped row has the shape of some
-row in order.
+- Two chunks whose Bs are equally long can swap them, and neither row changes its shape.
+- For every chunk with a short A there is one with an equally short B, so a swapped row has the
+  shape of some row in order.
 """
 
 import numpy as np

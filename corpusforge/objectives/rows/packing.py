@@ -1,7 +1,5 @@
 """Rows filled with consecutive text: RoBERTa's, SpanBERT's, ModernBERT's and GPT's."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from corpusforge.jit import kernel
@@ -10,7 +8,7 @@ from corpusforge.kernels.randomness import Rng
 from corpusforge.marks import SENTENCE, WORD
 from corpusforge.objectives.builder import RowBuilder
 from corpusforge.objectives.chunks import TOKEN, cut_inside_sentence, last_cut
-from corpusforge.objectives.draft import NONE, Draft, frame_documents
+from corpusforge.objectives.draft import Draft, Segments, frame_documents
 from corpusforge.objectives.specs import RowSpec
 from corpusforge.objectives.window import Context, Window
 
@@ -34,8 +32,8 @@ class PackedSentences(_Packed):
     def build(self, window: Window, context: Context, rng: Rng) -> Draft:
         room, ends_row = context.max_length - 1, self.ends_row(window)
         segments = _pack(window.marks, window.offsets, ends_row, room, 1, SENTENCE)
-        draft = Draft.framed(window, context, segments)
-        return replace(draft, types=np.zeros_like(draft.types))
+        framed = Draft.framed(window, context, segments)
+        return Draft.untyped(window, segments, framed.openers, framed.closers)
 
 
 class PackedDocuments(_Packed):
@@ -47,9 +45,7 @@ class PackedDocuments(_Packed):
     def build(self, window: Window, context: Context, rng: Rng) -> Draft:
         room, ends_row = context.max_length, self.ends_row(window)
         segments = _pack(window.marks, window.offsets, ends_row, room, 2, WORD)
-        draft = Draft.framed(window, context, segments)
-        openers = np.full_like(draft.openers, context.roles["cls"])
-        return replace(draft, openers=openers, types=np.zeros_like(draft.types))
+        return Draft.untyped(window, segments, context.roles["cls"], context.roles["sep"])
 
 
 class Stream(_Packed):
@@ -62,20 +58,18 @@ class Stream(_Packed):
         window = frame_documents(window, context.frame)
         # Where a long document goes on in another window, no token says that the text changes.
         ends_row = self.ends_row(window) | ~window.ends_document
-        room = context.max_length
-        offsets, starts, stops = _pack(window.marks, window.offsets, ends_row, room, 0, TOKEN)
-        bare = np.full(len(starts), NONE)
-        return Draft(window, offsets, starts, stops, bare, bare, np.zeros_like(bare))
+        segments = _pack(window.marks, window.offsets, ends_row, context.max_length, 0, TOKEN)
+        return Draft.untyped(window, segments)
 
 
 @kernel
 def _pack(
     marks: Bytes, passages: Int64s, ends_row: Bools, room: int, specials: int, level: int
-) -> tuple[Int64s, Int64s, Int64s]:
+) -> Segments:
     """Fill rows with segments that end at cuts of this level and have `specials` more tokens.
 
-    Return the segments' offsets by row, their starts and their stops. Passages of 3 and 7 tokens,
-    cut anywhere into a room of 4, give the rows [0:3 3:4], [4:8] and [8:10].
+    Passages of 3 and 7 tokens, cut anywhere into a room of 4, give the rows [0:3 3:4], [4:8] and
+    [8:10].
     """
     starts, stops = np.empty(len(marks), np.int64), np.empty(len(marks), np.int64)
     offsets = np.empty(len(marks) + 1, np.int64)

@@ -10,7 +10,7 @@ from corpusforge.kernels.arrays import Bytes, Int64s, offsets_of, ranges
 from corpusforge.kernels.randomness import Rng, below
 from corpusforge.marks import SENTENCE, WORD
 from corpusforge.objectives.builder import RowBuilder
-from corpusforge.objectives.draft import NONE, Draft, frame_documents
+from corpusforge.objectives.draft import NONE, Draft, Segments, frame_documents
 from corpusforge.objectives.rows.negatives import deal_negatives
 from corpusforge.objectives.specs import SIDES, Classes, RowSpec
 from corpusforge.objectives.window import Context, Window
@@ -63,9 +63,7 @@ class Runs(RowBuilder):
         stretches, starts, stops = _split_at_passages(window.offsets, lows, highs)
         types = np.repeat(np.arange(len(lows)) % 3, np.diff(stretches))
         closers = np.full(len(starts), NONE)
-        closers[stretches[1:] - 1] = np.tile(
-            [roles["sep"], roles["sep"], roles["cls"]], len(firsts)
-        )
+        closers[stretches[1:].reshape(-1, 3) - 1] = roles["sep"], roles["sep"], roles["cls"]
         bare = np.full(len(starts), NONE)
         return Draft(window, stretches[::3].copy(), starts, stops, bare, closers, types, labels)
 
@@ -108,9 +106,7 @@ def _draw_start(marks: Bytes, low: int, choices: int, rng: Rng) -> int:
     return drawn
 
 
-def _split_at_passages(
-    passages: Int64s, lows: Int64s, highs: Int64s
-) -> tuple[Int64s, Int64s, Int64s]:
+def _split_at_passages(passages: Int64s, lows: Int64s, highs: Int64s) -> Segments:
     """Cut these ranges of the ring where passages meet. Return offsets, starts and stops."""
     size = passages[-1]
     laps = lows // size * size

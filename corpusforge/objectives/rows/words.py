@@ -1,5 +1,6 @@
 """ELMo's rows: sentences of words, each with its bytes and its id in a counted vocabulary."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, NamedTuple
 
@@ -119,9 +120,8 @@ class Words(RowBuilder):
         window = window._replace(
             ids=numbers + np.uint32(len(MARKERS)), marks=marks, offsets=offsets
         )
-        count = len(rows.starts)
-        begins, ends, types = (np.full(count, value) for value in (BEGIN, END, 0))
-        return Draft(window, np.arange(count + 1), *rows, begins, ends, types, spell_out=spell_out)
+        draft = Draft.untyped(window, (np.arange(len(rows.starts) + 1), *rows), BEGIN, END)
+        return replace(draft, spell_out=spell_out)
 
 
 def _word_columns(entries: Lists, ids: Ids, token_bytes: Lists) -> dict[str, Lists]:
