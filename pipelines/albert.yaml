@@ -1,4 +1,5 @@
 # ALBERT (Lan et al., 2020): MLM on word n-grams, with sentence-order prediction (SOP).
+# Unlike in the original, first halves are on average no longer, and no n-gram crosses [SEP].
 model: albert
 tokenizer: albert/albert-base-v2
 max_length: 512

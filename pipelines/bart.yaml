@@ -1,4 +1,5 @@
 # BART (Lewis et al., 2020): text infilling and sentence permutation, with the whole text as the target.
+# Unlike in fairseq, masks are inserted only between words. mBART's language tokens are not added.
 model: bart
 tokenizer: facebook/bart-base
 max_length: 512         # of the target; the input has about four fifths of that

@@ -1,4 +1,5 @@
 # Masked diffusion, as in LLaDA (Nie et al., 2025): each row is masked at a rate of its own.
+# Unlike in LLaDA, special tokens are never masked, and do not count in the mean loss.
 model: modernbert
 tokenizer: answerdotai/ModernBERT-base
 max_length: 1024

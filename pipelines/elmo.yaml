@@ -1,4 +1,5 @@
 # ELMo (Peters et al., 2018): sentences of words, read as bytes and predicted in both directions.
+# The vocabulary's counts are exact for up to eight times vocabulary_size distinct words.
 model: elmo
 tokenizer: openai-community/gpt2  # only carries the text, so it should lose nothing
 max_length: 128         # in words

@@ -1,4 +1,5 @@
 # FIM (Bavarian et al., 2022): fill in the middle, in which some causal texts end with their middle.
+# With a tokenizer that loses case or spaces, the cuts fall between tokens.
 model: llama
 tokenizer: HuggingFaceTB/SmolLM2-135M
 max_length: 2048

@@ -1,4 +1,5 @@
 # GPT (Radford et al., 2018): a causal stream in rows of 512.
+# The released GPT-1 has no end-of-text token: build for it with --for openai-community/openai-gpt.
 model: gpt
 tokenizer: openai-community/gpt2
 max_length: 512

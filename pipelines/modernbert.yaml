@@ -1,4 +1,6 @@
 # ModernBERT (Warner et al., 2024): MLM at 30%, on documents packed into full rows.
+# NeoBERT has rate 0.2 and mask 1. EuroBERT has mask 1, and in place of a rate
+# phases: [{share: 0.96, rate: 0.5}, {share: 0.04, rate: 0.1}].
 model: modernbert
 tokenizer: answerdotai/ModernBERT-base
 max_length: 1024        # 8192 for the long-context stage

@@ -1,4 +1,5 @@
 # RoBERTa (Liu et al., 2019): MLM with dynamic masking, on rows packed with whole sentences.
+# The paper compares masks: static, cross_documents: false and rows of kind next_sentence.
 model: roberta
 tokenizer: FacebookAI/roberta-base
 max_length: 512

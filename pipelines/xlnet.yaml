@@ -1,4 +1,5 @@
 # XLNet (Yang et al., 2019): permutation language modelling on spans, with memory across rows.
+# Spans count words. Label 0 is the true continuation, and the `end` token stands for <eod>.
 model: xlnet
 tokenizer: albert/albert-base-v2
 max_length: 512
