@@ -28,7 +28,7 @@ from corpusforge.jobs.runner import Job, JobRunner, WorkerPool
 from corpusforge.kernels.arrays import offsets_of
 from corpusforge.sources.plan import Sources, open_sources
 from corpusforge.sources.settings import Input
-from corpusforge.sources.slices import SLICE_BYTES, moved
+from corpusforge.sources.slices import SLICE_BYTES, ReadCounts, moved
 from corpusforge.storage.listing import changed_error
 from corpusforge.storage.location import Location
 from corpusforge.storage.threads import interleave
@@ -49,7 +49,6 @@ from corpusforge.units.annotator import Annotator
 _SLOW_SLICE_BYTES = 1 << 17  # a few seconds of spaCy
 _BYTES_A_SECOND = 120e6
 _WANTED_SLICES, _MOST_GROWTH = 12_000, 16  # larger ones are slower, but save files and requests
-_FEW_BROKEN_BYTES = 4000  # which may be skipped in an input of any size
 _BY_LIBRARY = "library_"  # before a part's name, so that no part of the kernels can pass for it
 _IDS_DIFFER = (
     "corpusforge's kernels gave other ids than the tokenizers library for some of this text, so "
@@ -147,7 +146,8 @@ class RawInput:
             reason = f"; all records are broken, such as {broken[0]}" if broken else ""
             raise CorpusforgeError(f"the corpus is empty: no text in {corpus.read_as}{reason}")
         if broken:
-            _require_mostly_sound(self.sources, results, broken[0])
+            read = (ReadCounts(n, count, gaps) for r in results for n, count, _, gaps in r.by_input)
+            self.sources.require_mostly_sound(read, broken[0])
         if corpus.lost_share > self.text.max_unknown or not corpus.total("tokens"):
             raise CorpusforgeError(
                 f"tokenizer {tokenizer.name} turns {corpus.lost_share:.0%} of the characters into "
@@ -251,23 +251,6 @@ def _count_by_input(inputs: list[InputCounts], results: list[_TokenisedSlice]) -
         )
         for n, own in enumerate(inputs)
     ]
-
-
-def _require_mostly_sound(sources: Sources, results: list[_TokenisedSlice], first: str) -> None:
-    """Refuse if broken records outweigh the others. A file's records share its size evenly."""
-    documents, broken = Counter[int](), Counter[int]()
-    for number, count, _, gaps in chain.from_iterable(result.by_input for result in results):
-        documents[number] += count
-        broken[number] += sum(gap >= 0 for gap in gaps)
-    lost = sum(
-        replace(sources, inputs=[sources.inputs[n]]).text_size * count / (count + documents[n])
-        for n, count in (+broken).items()
-    )
-    if lost > max(sources.text_size / 2, _FEW_BROKEN_BYTES):
-        raise CorpusforgeError(
-            f"--skip-broken would skip more than it reads, about {lost / sources.text_size:.0%} of "
-            f"the input: mend the cause, or leave those files out. The first is {first}"
-        )
 
 
 def _version(path: Path) -> tuple[int, int, int] | None:
