@@ -62,6 +62,7 @@ def _inputs(folder):
 
 
 _FURTHER = {
+    "README.md": _duplicates,
     "docs/chinese.md": _chinese,
     "docs/choosing.md": _choosing,
     "docs/duplicates.md": _duplicates,

@@ -14,6 +14,7 @@ from corpusforge.cli import app
 from tests.building import ROOT, made_up_texts, write_jsonl
 from tests.manual.files import write_files_for
 from tests.manual.pages import (
+    NOT_RUN,
     OUTPUT,
     PAGES,
     RUN,
@@ -105,7 +106,8 @@ def test_the_small_llama_ends_the_texts_that_it_has_memorised(folder):
 def test_the_readmes_first_build_runs_in_a_checkout(folder):
     """Its block is not run, since it installs first."""
     shutil.copytree(ROOT / "docs", "docs")
-    [arguments] = calls_in(blocks_of("README.md")[0].code)
+    first = next(block for block in blocks_of("README.md") if block.language == NOT_RUN)
+    [arguments] = calls_in(first.code)
     run_command(shlex.join(["corpusforge", *arguments]))
     assert list(folder.glob("*/train/*.arrow"))
 
