@@ -104,7 +104,8 @@ class Report:
         if failures := self.failures:
             return f"Off: {len(failures)} of {checks} checks on {rows} ({'; '.join(failures)})."
         looks = f" Worth a look: {verdicts.count('look')}." if "look" in verdicts else ""
-        return f"All {checks} checks pass on {rows}.{looks}"
+        passed = "The only check passes" if checks == 1 else f"All {checks} checks pass"
+        return f"{passed} on {rows}.{looks}"
 
     def with_examples(self, count: int) -> Self:
         return replace(

@@ -3,10 +3,9 @@
 import pytest
 
 import corpusforge
-from tests.building import WORDPIECE, made_up_texts, shard_rows, write_jsonl
+from tests.building import BPE, WORDPIECE, made_up_texts, shard_rows, write_jsonl
 from tests.inspection.damage import findings, off
 
-XLM_R = "FacebookAI/xlm-roberta-base"
 CHINESE = "图书馆今天关门。港口的潮水在清晨上涨。"
 
 
@@ -20,11 +19,11 @@ def build(tmp_path, recipe, texts, tokenizer=WORDPIECE, **settings):
     ("text", "tokenizer", "segmenter", "advice"),
     [
         (CHINESE, "google-bert/bert-base-chinese", None, "text.segmenter=rjieba"),
-        ("図書館は今日お休みです。港の潮が満ちました。", XLM_R, None, "segmenter"),
-        ("図書館は今日お休みです。港の潮が満ちました。", XLM_R, "rjieba", "segmenter"),
-        ("ห้องสมุดปิดวันนี้ น้ำขึ้นในตอนเช้า ", XLM_R, None, "segmenter"),
+        ("図書館は今日お休みです。港の潮が満ちました。", BPE, None, "segmenter"),
+        ("図書館は今日お休みです。港の潮が満ちました。", BPE, "rjieba", "segmenter"),
+        ("ห้องสมุดปิดวันนี้ น้ำขึ้นในตอนเช้า ", BPE, None, "segmenter"),
         (CHINESE, "google-bert/bert-base-chinese", "rjieba", None),
-        ("도서관은 오늘 문을 닫습니다. ", XLM_R, None, None),
+        ("도서관은 오늘 문을 닫습니다. ", BPE, None, None),
     ],
 )
 def test_whole_words_need_a_segmenter_in_a_script_without_spaces(
