@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from corpusforge.commands.options import parse_settings
 from corpusforge.errors import CorpusforgeError
+from corpusforge.recipes.files import explain
 from corpusforge.report.terminal import progress_bars, say
 from corpusforge.sources.plan import Sources, open_sources, require_used
 from corpusforge.sources.settings import Input
@@ -40,9 +41,7 @@ def open_text(
     try:
         options = Input(**{key.removeprefix("input."): value for key, value in settings.items()})
     except ValidationError as error:
-        problem = error.errors()[0]
-        wanted = problem["msg"].removeprefix("Input ")
-        raise CorpusforgeError(f"input.{problem['loc'][0]} {wanted}") from None
+        raise CorpusforgeError(f"input.{explain(error.errors()[0])}") from None
     sources = open_sources(inputs, options)
     require_used(options, [sources])
     return sources

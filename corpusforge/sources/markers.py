@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 
-from corpusforge.sources.slices import texts_of
 from corpusforge.text.buffers import Texts
 
 # After a word and a space, or in quotes, a marker is being spoken of, and is text.
@@ -17,7 +16,10 @@ _LONGEST = 20
 
 
 def without_end_markers(texts: Texts) -> Texts:
-    """The texts of records, which need no marker to end."""
+    """Return records' texts without an end-of-text marker at their end, whatever the tokenizer.
+
+    A build then drops its own tokenizer's start and end tokens, in `text/spelt_frames.py`.
+    """
     starts, stops = texts.offsets[:-1], texts.offsets[1:]
     closing = (texts.data[stops - 1] == ord(">")) | (texts.data[stops - 2] == ord(">"))
     ends = stops.copy()
@@ -26,6 +28,4 @@ def without_end_markers(texts: Texts) -> Texts:
         last = _LAST.search(text, max(0, len(text) - _LONGEST))
         if last and not (last[0].startswith(b"</s>") and b"<s>" in text):  # an element of HTML
             ends[index] = starts[index] + len(text[: last.start()].rstrip())
-    if np.array_equal(ends, stops):
-        return texts
-    return texts_of([texts.data[a:b].tobytes() for a, b in zip(starts, ends, strict=True)])
+    return texts if np.array_equal(ends, stops) else texts.spans(starts, ends)

@@ -1,7 +1,8 @@
 """Training a tokenizer that reads its own text, and has every special token of the recipes."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from functools import partial
+from itertools import chain, starmap
 from typing import Any, Literal
 
 import numpy as np
@@ -25,7 +26,7 @@ from corpusforge.text.steps.alphabet import codes_of, string_of
 Kind = Literal["wordpiece", "bpe", "unigram"]
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "<|endoftext|>"]
 UNKNOWN = SPECIALS[1]
-_TEXTS_PER_BATCH = 1024
+_BATCH_BYTES = 1 << 20  # counting takes twelve times the text in memory
 _CODE_POINTS = 0x110000
 _LONGEST_WORD = 100  # characters; WordPiece gives up on a longer one, and its time is cubic
 
@@ -57,14 +58,17 @@ def train_tokenizer(
     sample: Texts, kind: Kind, size: int, lowercase: bool = False, characters: str = ""
 ) -> Tokenizer:
     """Train a tokenizer of at most `size` ids that reads the sample and all `characters`."""
-    tokenizer, trainer = _SET_UPS[kind](size, lowercase)
+    tokenizer, new_trainer = _SET_UPS[kind](lowercase)
+    specials = [token for token in SPECIALS if kind != "bpe" or token != UNKNOWN]
+    trainer = new_trainer(vocab_size=size, special_tokens=specials, show_progress=False)
     too_small = f"--vocab-size {size} cannot hold the characters of this text: raise it"
     if kind != "bpe":
         too_small += ", or give --kind bpe, which spells any character in bytes"
     characters += "_"  # which the recipe mntp masks with
     doubled = [2 * character for character in characters]  # to start a word, and to go on with one
+    batches = starmap(sample.strings, sample.groups(_BATCH_BYTES))
     try:
-        tokenizer.train_from_iterator(chain(_batches(sample), doubled), trainer)
+        tokenizer.train_from_iterator(chain(batches, doubled), trainer)
     except Exception as error:  # the library raises nothing narrower
         cause = too_small if "not large enough" in str(error) else f"cannot train: {error}"
         raise CorpusforgeError(cause) from None
@@ -82,14 +86,9 @@ def train_tokenizer(
 
 def _count_codes(texts: Texts) -> Int64s:
     counts = np.zeros(_CODE_POINTS, np.int64)
-    for group in texts.groups(1 << 20):  # counting takes twelve times the text in memory
+    for group in texts.groups(_BATCH_BYTES):
         np.add.at(counts, codes_of("".join(texts.strings(*group))), 1)
     return counts
-
-
-def _batches(sample: Texts) -> Iterator[list[str]]:
-    for first in range(0, len(sample.offsets) - 1, _TEXTS_PER_BATCH):
-        yield sample.strings(first, first + _TEXTS_PER_BATCH)
 
 
 def _runs() -> pre_tokenizers.Split:
@@ -97,7 +96,7 @@ def _runs() -> pre_tokenizers.Split:
     return pre_tokenizers.Split(Regex(f".{{1,{_LONGEST_WORD}}}"), "isolated")
 
 
-def _wordpiece(size: int, lowercase: bool) -> tuple[Tokenizer, Any]:
+def _wordpiece(lowercase: bool) -> tuple[Tokenizer, Any]:
     tokenizer = Tokenizer(
         models.WordPiece(unk_token=UNKNOWN, max_input_chars_per_word=_LONGEST_WORD)
     )
@@ -108,26 +107,21 @@ def _wordpiece(size: int, lowercase: bool) -> tuple[Tokenizer, Any]:
     )
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.BertPreTokenizer(), _runs()])
     tokenizer.decoder = decoders.WordPiece()
-    return tokenizer, trainers.WordPieceTrainer(
-        vocab_size=size, special_tokens=SPECIALS, show_progress=False
-    )
+    return tokenizer, trainers.WordPieceTrainer
 
 
-def _bpe(size: int, lowercase: bool) -> tuple[Tokenizer, Any]:
+def _bpe(lowercase: bool) -> tuple[Tokenizer, Any]:
     tokenizer = Tokenizer(models.BPE())
     if lowercase:
         tokenizer.normalizer = normalizers.Lowercase()
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
-    return tokenizer, trainers.BpeTrainer(
-        vocab_size=size,
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        special_tokens=[token for token in SPECIALS if token != UNKNOWN],
-        show_progress=False,
+    return tokenizer, partial(
+        trainers.BpeTrainer, initial_alphabet=pre_tokenizers.ByteLevel.alphabet()
     )
 
 
-def _unigram(size: int, lowercase: bool) -> tuple[Tokenizer, Any]:
+def _unigram(lowercase: bool) -> tuple[Tokenizer, Any]:
     tokenizer = Tokenizer(models.Unigram())
     steps = [normalizers.NFC(), normalizers.Lowercase()] if lowercase else [normalizers.NFC()]
     spacing = [normalizers.Strip(left=False), normalizers.Replace(Regex(r"\s+"), " ")]
@@ -139,9 +133,7 @@ def _unigram(size: int, lowercase: bool) -> tuple[Tokenizer, Any]:
         [spaces, pre_tokenizers.Punctuation(), _runs()]
     )
     tokenizer.decoder = decoders.Metaspace()
-    return tokenizer, trainers.UnigramTrainer(
-        vocab_size=size, unk_token=UNKNOWN, special_tokens=SPECIALS, show_progress=False
-    )
+    return tokenizer, partial(trainers.UnigramTrainer, unk_token=UNKNOWN)
 
 
 _SET_UPS = {"wordpiece": _wordpiece, "bpe": _bpe, "unigram": _unigram}

@@ -44,6 +44,8 @@ class TokenOptions(NamedTuple):
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """What each of a tokenizer's ids may be used for."""
+
     size: int
     roles: dict[str, int]  # those that it has of cls, sep, mask, pad, start, start_2, ..., end, unk
     names: dict[Role, str | None]  # the `text.special_tokens` that give these roles with no config

@@ -27,7 +27,7 @@ from corpusforge.units.placing import join_words, leftmost_longest, mark_units, 
 from corpusforge.units.resources import read_list, require_package
 from corpusforge.units.spacy_pipeline import load_pipeline
 from corpusforge.units.tagger import Tagger
-from corpusforge.units.terms import load_terms, read_terms
+from corpusforge.units.terms import load_terms
 
 _AS_WRITTEN = Folding()
 _MARKS = {"phrases": (PHRASE, IN_PHRASE), "entities": (ENTITY, IN_ENTITY)}
@@ -49,7 +49,7 @@ class Annotator:
         self._tagged = list(self._sources("jieba"))
         self._fields = self._sources("field")
         self._terms = {
-            kind: read_terms(path, f"text.{kind}") for kind, path in self._sources("terms").items()
+            kind: read_list(path, f"text.{kind}") for kind, path in self._sources("terms").items()
         }
         self._functions = _functions_in(options)
         self._packages = {"jieba", "rjieba"} & {options.segmenter or ""}
@@ -66,12 +66,7 @@ class Annotator:
                 raise CorpusforgeError(
                     "text.dictionary needs a segmenter: add --set text.segmenter=rjieba"
                 )
-            self._dictionary = read_list(options.dictionary, "text.dictionary")
-            if not self._dictionary.strip():
-                raise CorpusforgeError(
-                    f"{options.dictionary}, for text.dictionary, has no words: write one on each "
-                    "line"
-                )
+            self._dictionary = read_list(options.dictionary, "text.dictionary", "words")
         # Only a loaded pipeline can say what it is able to find, so this one load is not put off.
         self.to_learn: dict[str, str] = {} if tagger else self._sources("learned")
         names = self._sources("spacy") | self.to_learn
@@ -142,9 +137,10 @@ class Annotator:
         if segmenter := self.segmenter():
             joined = segmenter.joined(cut_passages(texts, self._by_line))
             join_words(tokens, joined, marks)
+        given = {kind: records.spans[field] for kind, field in self._fields.items()}
         found = {
             kind: leftmost_longest(texts.data, spans, kinds)
-            for kind, spans in {**self._given(records), **self._analyse(texts)}.items()
+            for kind, spans in (given | self._analyse(texts)).items()
         }
         if self._tagger:
             found |= self._tagger.find(cut_passages(texts, self._by_line))
@@ -172,14 +168,6 @@ class Annotator:
                 f"a worker's {self._differing[0]} and the build's differ: give every machine the "
                 "same term lists, dictionary and analysers, and leave them unchanged while it runs"
             )
-
-    def _given(self, records: Records) -> dict[str, Spans]:
-        for kind, field in self._fields.items():
-            if field not in records.spans:
-                raise CorpusforgeError(
-                    f"the input has no spans in a field {field}: add them, or change text.{kind}"
-                )
-        return {kind: records.spans[field] for kind, field in self._fields.items()}
 
     def _analyse(self, texts: Texts) -> dict[str, Spans]:
         found = {k: find_spans(f, texts) for k, f in self._functions.items() if k in _MARKS}

@@ -32,6 +32,8 @@ _MAX_FREQUENCY = 1 << 40  # rjieba adds them up in 64 bits
 
 
 class _Entry(NamedTuple):
+    """One line of a user's dictionary."""
+
     word: str
     frequency: int | None  # None: just enough to stay whole. 0: never a word.
     tag: str | None

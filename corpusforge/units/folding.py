@@ -46,6 +46,8 @@ class Folding(NamedTuple):
 
 
 class Folded(NamedTuple):
+    """Folded texts, with what is needed to find a position in the original ones."""
+
     texts: Texts
     ends: Int64s  # of each replaced character
     growth: Int64s  # in bytes, after none of them, one, two and so on

@@ -27,6 +27,8 @@ _ONE_AT_A_TIME = threading.RLock()  # MeCab and its like cannot be shared among 
 
 
 class OwnSegmenter(Segmenter):
+    """Finds words with a user's function."""
+
     def __init__(self, function: Function) -> None:
         self._function = function
 

@@ -31,7 +31,6 @@ Method = Literal["pmi", "spacy"]
 Kind = Literal["entities", "phrases"]
 
 _SAMPLE_BYTES = {"pmi": 32_000_000, "spacy": 4_000_000}
-_MAX_SAMPLE_BYTES = 1_000_000_000  # positions in a sample have 31 bits
 _MIN_COUNTS = {"pmi": 3, "spacy": 1}
 _PASSAGES_PER_TASK = 64
 
@@ -50,13 +49,10 @@ def mine_terms(
     """Return the `limit` most frequent terms, each with its number of matches in the sample.
 
     `pipeline` and `workers` are for spaCy. Neither batching nor `workers` affects the result.
+    A sample may have up to 1 GB, since its positions have 31 bits.
     """
     min_count = _MIN_COUNTS[method] if min_count is None else min_count
     sample_bytes = _SAMPLE_BYTES[method] if sample_bytes is None else sample_bytes
-    if min(limit, min_count, workers) < 1:
-        raise CorpusforgeError("limit, min_count and workers must each be 1 or more")
-    if not 0 < sample_bytes <= _MAX_SAMPLE_BYTES:
-        raise CorpusforgeError("the sample must be more than 0 bytes and at most 1 GB")
     if method == "spacy":
         load_pipeline(pipeline, frozenset([kind]))  # to fail before the input is read
 

@@ -34,7 +34,7 @@ def require_package(name: str) -> None:
         raise CorpusforgeError(f"these units need {name}, which is missing: pip install {name}")
 
 
-def read_list(path: str, setting: str) -> str:
+def read_list(path: str, setting: str, entries: str = "terms") -> str:
     """Return the text of a term list or a dictionary, which the recipe's `setting` names.
 
     A list that a spreadsheet saved comes with tabs between its cells, and without added quotes.
@@ -45,6 +45,8 @@ def read_list(path: str, setting: str) -> str:
         raise CorpusforgeError(f"cannot read {path} ({error.strerror}): check {setting}") from None
     except UnicodeError:
         raise CorpusforgeError(f"{path}, for {setting}, is not UTF-8: save it as UTF-8") from None
+    if not re.search(r"(?m)^[^\S\t\n]*\S", text):
+        raise CorpusforgeError(f"{path}, for {setting}, has no {entries}: write one on each line")
     for separator in ";," if str(path).lower().endswith(".csv") else "":
         rows = list(filter(None, csv.reader(text.split("\n"), delimiter=separator)))
         if all(len(row) > 1 for row in rows):

@@ -6,7 +6,6 @@ A list's file is UTF-8, with a term on each line. Anything after a tab is ignore
 import re
 from collections.abc import Iterable
 
-from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Bools, Int64s
 from corpusforge.text.buffers import Texts
 from corpusforge.text.pre_tokens import PreTokens
@@ -40,11 +39,8 @@ class Terms:
 
 
 def read_terms(path: str, setting: str) -> str:
-    """Return the text of a term list's file, and refuse one that has no term."""
-    listed = read_list(path, setting)
-    if not _TERM.search(listed):
-        raise CorpusforgeError(f"{path}, for {setting}, has no terms: write one on each line")
-    return listed
+    """Return the text of a term list's file."""
+    return read_list(path, setting)
 
 
 @once

@@ -158,7 +158,7 @@ def test_the_input_options_of_a_build_apply(tmp_path):
         (["a.jsonl", "-o", "t.json", "--kind", "unigram", "--vocab-size", 20], "--vocab-size"),
         (["a.jsonl", "-o", "t.json", "--vocab-size", 40], "cannot hold the characters.*--kind bpe"),
         (["a.jsonl", "-o", "t.json", "--set", "seed=1"], "input.text_field"),
-        (["a.jsonl", "-o", "t.json", "--set", "input.format=pdf"], "input.format should be"),
+        (["a.jsonl", "-o", "t.json", "--set", "input.format=pdf"], "input.format is 'pdf', but"),
     ],
 )
 def test_a_mistake_changes_no_file(tmp_path, monkeypatch, arguments, cause):

@@ -3,7 +3,8 @@ import zipfile
 import pytest
 
 from corpusforge.text.tokenizer import Tokenizer
-from corpusforge.units.terms import read_terms, terms_in
+from corpusforge.units.resources import read_list
+from corpusforge.units.terms import terms_in
 from tests.sources.helpers import read, refusal, write
 
 TEXT = "Café, it’s €5."
@@ -65,7 +66,7 @@ def test_backslashes_part_the_folders_of_a_zip(tmp_path):
 )
 def test_a_term_list_survives_a_spreadsheet(tmp_path, name, content, encoding):
     path = write(tmp_path / name, saved(content, encoding))
-    assert terms_in(read_terms(str(path), "text.entities")) == ["Café", "Rome, Ohio", '"Big" Al']
+    assert terms_in(read_list(str(path), "text.entities")) == ["Café", "Rome, Ohio", '"Big" Al']
 
 
 @pytest.mark.parametrize("encoding", MARKED[:2])

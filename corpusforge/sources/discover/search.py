@@ -34,10 +34,6 @@ from corpusforge.sources.streams import InputFile
 from corpusforge.storage.listing import ListedFile
 from corpusforge.storage.threads import work_ahead
 
-NAME_IT = (
-    "name it with --set input.format=json, csv, tsv, text, code, parquet, arrow, fasta or "
-    "wikiextractor"
-)
 _MAGIC_BYTES = 10  # every compressed file has more, and shows its kind within them
 BROKEN = "broken"  # the format of a text file that --skip-broken leaves out as one record
 
@@ -106,7 +102,10 @@ def _find(options: Input, is_benchmark: bool, stored: tuple[str, Listing]) -> Fo
     if isinstance(file, Signature):
         raise _refusal(location, file)
     if not file.format:
-        raise CorpusforgeError(f"cannot tell the format of {listing.label} by its name: {NAME_IT}")
+        raise CorpusforgeError(
+            f"cannot tell the format of {listing.label} by its name: name it with --set "
+            "input.format=json, csv, tsv, text, code, parquet, arrow, fasta or wikiextractor"
+        )
     return FoundFiles([file], [], [])
 
 

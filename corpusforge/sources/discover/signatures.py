@@ -75,7 +75,7 @@ _STORED = (
 BINARY = _row(
     "binary",
     "binary",
-    rb"",
+    rb"([^\0]\0){4}|(\0[^\0]){4}",  # as UTF-16 without a byte-order mark often starts
     "has NUL bytes, so it is binary, or else text that needs an --encoding such as utf-16-le",
 )
 CHECKSUMS = _row(
@@ -92,6 +92,7 @@ LFS_POINTER = _row(
 )
 CUT_SHORT = _row("cut short", "no text", rb"", "is too short for compressed data: fetch it again")
 _WRITTEN = (
+    BINARY,
     CHECKSUMS,
     LFS_POINTER,
     _row(
@@ -174,7 +175,7 @@ def _as_text(data: bytes) -> Signature | None:
     if b"\0" in data and len(data) - len(data.translate(None, _CONTROL_BYTES)) > 1 + len(data) / 50:
         return BINARY
     if found := _match(_WRITTEN, data):
-        return None if found.kind != "prose" and _SPOKEN_OF.match(data) else found
+        return None if found.kind not in ("prose", "binary") and _SPOKEN_OF.match(data) else found
     return TABS if b"\t" in data and _is_table(LINE.findall(data)) else None
 
 

@@ -50,7 +50,6 @@ LINE_BREAK = re.compile(r"[\r\n]")
 TOKEN = re.compile("[^ \t\r\n\ufeff]")  # files that were joined keep their byte-order marks
 ARRAY = "JSON array"  # the format of a file that is seen to hold one
 STRINGS = "JSON strings"  # ... or to hold a string on each line
-CONVERSATIONS = "JSON conversations"  # ... or bare lists of messages
 _OBJECT = re.compile(r'\{\s*"')
 _FIELD = re.compile(r'"([^"]*)"\s*:')
 _RECORD_ENDS = re.compile(r"[ \t\ufeff]*([\r\n\0{]|\Z)")  # as no value inside a record does
@@ -71,7 +70,6 @@ class JsonReader:
         if first == b"[":
             chunks = chain([head := next(chunks)], chunks)
             if self._holds_conversations(head.data):
-                file = file._replace(format=CONVERSATIONS)
                 return cut_file(file, BETWEEN_LISTS, length, self.parse, chunks, self._schema.skips)
             file, ends = file._replace(format=ARRAY), after(ELEMENTS, length)
             return cut_stream(file, _unwrapped(file, chunks), ends, length, self.parse)
@@ -88,10 +86,9 @@ class JsonReader:
 
     def _as_values(self, block: Block) -> Block:
         """Return a block in which records follow each other, with no array around them."""
-        is_whole = not block.start and block.file.format != ARRAY
-        if is_whole and self._holds_conversations(block.data):
-            return block._replace(file=block.file._replace(format=CONVERSATIONS))
-        return without_brackets(block)
+        is_first = not block.start and block.file.format != ARRAY
+        is_listed = is_first and self._holds_conversations(block.data)
+        return block if is_listed else without_brackets(block)
 
     def _holds_conversations(self, head: bytes) -> bool:
         """Return whether a file starts with a list of messages, and not an array of records."""

@@ -55,11 +55,8 @@ class TextRecords(RecordSchema):
         if span_fields:
             self.description += f", spans from {listed(self.span_fields)}"
         elif text_field == Input().text_field:
-            self.stand_ins = [*DIALOGUE_FIELDS, "completion"]
+            self.stand_ins = [*DIALOGUE_FIELDS, *_EXCHANGE, _SYSTEM]
             self.description += " or from conversations"
-
-    def reads(self, name: str) -> bool:
-        return super().reads(name) or (bool(self.stand_ins) and name in (_SYSTEM, *_EXCHANGE))
 
     def select(self, found: Collection[str]) -> list[str]:
         has_dialogue = any(name in found for name in DIALOGUE_FIELDS)
