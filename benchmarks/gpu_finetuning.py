@@ -6,6 +6,9 @@
 `released` fine-tunes bert-base-uncased, which should reach 91.5%. `objectives` pretrains two models
 of ELECTRA-small's shape for each seed, and fine-tunes them and a third that was never pretrained.
 BERT takes --steps, and ELECTRA as many as cost the same arithmetic, its generator included.
+
+Without a network, give folders as --model and --tokenizer. A short visit needs fewer --steps and
+--seeds. Each score is printed as it comes.
 """
 
 import argparse
@@ -15,8 +18,8 @@ from pathlib import Path
 from typing import Any
 
 import corpusforge
-from corpusforge.commands.train import set_up_training
-from corpusforge.report.terminal import print_rows
+from corpusforge.commands.train import PRETRAINING, set_up_training
+from corpusforge.report.terminal import print_rows, say
 from corpusforge.trainers.data import Data
 from corpusforge.trainers.learner import this_process
 from corpusforge.trainers.pretraining import Design, train
@@ -79,6 +82,7 @@ def compare(options: argparse.Namespace, scratch: Path) -> list[list[str]]:
                 designs["bert"].save(designs["bert"].build(seed), model)
             run = scratch / f"{recipe}-{seed}-sst2"
             scores.append(accuracy(model, run, Schedule(learning_rate=1e-4, seed=seed), options))
+            say(f"{recipe}, seed {seed}: {scores[-1]:.1f}")
         each = ", ".join(f"{score:.1f}" for score in scores)
         table.append([recipe, f"{taken:,}", f"{statistics.mean(scores):.1f} ({each})"])
     return table
@@ -100,7 +104,7 @@ def main(argv: list[str] | None = None) -> None:
     options = parser.parse_args(argv)
     if options.experiment == "objectives" and not options.corpus:
         parser.error("objectives needs --corpus")
-    set_up_training()
+    set_up_training((*PRETRAINING, "sklearn"))  # all that classifying needs
     if this_process().device.type != "cuda" and not options.smoke:
         parser.error("there is no GPU: --smoke checks the script on a CPU")
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,5 +1,7 @@
 """Slices of the known scores. benchmarks/released_models.py has the whole files."""
 
+import sys
+
 import pytest
 import torch
 from transformers import (
@@ -64,7 +66,9 @@ def test_squad_as_the_stock_model_points():
     assert results["exact_match"] == 1
 
 
-def test_the_gpu_benchmarks_print_their_tables(tmp_path, capsys):
+def test_the_gpu_benchmarks_print_their_tables_without_seqeval(tmp_path, capsys, monkeypatch):
+    for name in "seqeval", "torchmetrics":
+        monkeypatch.setitem(sys.modules, name, None)
     corpus = write_jsonl(tmp_path / "corpus.jsonl", made_up_texts(60))
     common = [*map(str, files("sentences")), "--smoke", "--seeds", "1", "--corpus", str(corpus)]
     gpu_finetuning.main(["released", *common, "--model", str(pretrained("bert"))])

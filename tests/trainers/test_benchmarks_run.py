@@ -4,7 +4,8 @@ import re
 import pytest
 import transformers
 
-from benchmarks import evidence, gpu, learning
+from benchmarks import evidence, learning
+from benchmarks.gpu import __main__ as gpu
 from tests.building import made_up_texts, write_jsonl
 from tests.trainers.flash import stand_in_kernel
 from tests.trainers.support import tiny_model, tokenizer_for

@@ -1,0 +1,1 @@
+"""The benchmark for a GPU. `visit` runs jobs, and `checks`, `races` and `builds` measure."""
