@@ -1,5 +1,6 @@
 """Built folders or a plan as the batches of a run, with their labels named by objective."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -39,18 +40,14 @@ class Data:
         temperature: float | None = None,
     ) -> None:
         has_plan = any(map(is_plan, sources))
-        if has_plan and (sources[1:] or weights or temperature is not None):
-            raise CorpusforgeError(
-                "a plan has its own sources and shares: give no DIR, --weight or --temperature"
-            )
+        if has_plan and (sources[1:] or weights):
+            raise CorpusforgeError("a plan has its own sources and shares: give no DIR or --weight")
         if weights and len(weights) != len(sources):
             raise CorpusforgeError(f"give one --weight for each of the {len(sources)} datasets")
         if weights and not all(0 < weight < float("inf") for weight in weights):
             raise CorpusforgeError("each --weight must be above 0")
         if weights and temperature is not None:
             raise CorpusforgeError("give --weight or --temperature, not both")
-        if temperature is not None and not 0 <= temperature <= 1:
-            raise CorpusforgeError("--temperature must be from 0 (equal shares) to 1 (by tokens)")
         named = sources[0] if has_plan else list(sources)
         self.plan = open_plan(named, temperature=temperature, plugins=plugins)
         self.datasets = [source.data for source in self.plan.sources]
@@ -165,10 +162,13 @@ class LoadedBatches:
             batch["is_filler"] = loaded.positions < 0
             yield {name: torch.from_numpy(array) for name, array in batch.items()}
 
+    def stage_ends(self) -> list[int]:
+        return [stage.steps.stop for stage in self.loader.stages]
+
     def longest_at(self, step: int) -> int:
         """Return the most tokens that a row can have in this step's stage."""
         plan = self.loader.plan
-        stage = sum(own.steps.stop <= step for own in self.loader.stages)
+        stage = bisect_right(self.stage_ends(), step)
         return max(plan.sources[n].data.recipe.max_length for n in plan.stages[stage].weights)
 
     def state_dict(self) -> dict[str, Any]:

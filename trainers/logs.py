@@ -14,7 +14,7 @@ from tensorboardX.proto.summary_pb2 import Summary
 from corpusforge.storage.location import on_disk
 
 Entry = dict[str, Any]  # "step", "split", and metrics by name
-_METRICS = "metrics.jsonl"
+METRICS = "metrics.jsonl"
 _NAMED_LINES = 10
 
 
@@ -26,7 +26,7 @@ class Logs:
 
     def __init__(self, folder: Path, history: Sequence[Entry]) -> None:
         self._folder = folder
-        (folder / _METRICS).write_bytes(b"")
+        (folder / METRICS).write_bytes(b"")
         (folder / "tensorboard").mkdir(exist_ok=True)
         for old in (folder / "tensorboard").glob("events.out.tfevents.*"):
             old.unlink()
@@ -35,7 +35,7 @@ class Logs:
         self.add(*history)
 
     def add(self, *entries: Entry) -> None:
-        with (self._folder / _METRICS).open("a") as lines:
+        with (self._folder / METRICS).open("a") as lines:
             lines.writelines(json.dumps(entry) + "\n" for entry in entries)
         for entry in entries:
             values = [
@@ -54,7 +54,7 @@ class Logs:
 
 
 def read_history(folder: Path) -> list[Entry]:
-    return [json.loads(line) for line in (folder / _METRICS).read_bytes().splitlines()]
+    return [json.loads(line) for line in (folder / METRICS).read_bytes().splitlines()]
 
 
 def plot_losses(folder: Path, history: Sequence[Entry]) -> None:

@@ -1,4 +1,9 @@
-"""The training loop. It knows no model and no dataset: see `Objectives` and `Batches`."""
+"""The training loop, which knows no model and no dataset.
+
+To train another model, subclass `Objectives`: its `prepare` counts a batch's targets on the host,
+and its `forward` returns each objective's summed loss and correct count. Then call `fit` with a
+`Learner`, some `Batches` and a folder from `runs.open_run`.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -36,18 +41,20 @@ def fit(
     validate: Callable[[Learner], Metrics] | None = None,
     checkpoint_every: int | None = None,
     skip_steps: Sequence[range] = (),
-    count_steps: Callable[[], int] | None = None,
+    stage_ends: Callable[[], list[int]] | None = None,
 ) -> list[Entry]:
     """Train from the run's checkpoint, if it has one, to the last step, and return the history.
 
     Every process calls `validate`, before the first step and at each checkpoint. The first
     process calls `save` at the end, with a folder whose files then move to the run's root.
-    `count_steps` gives the run's length once it has resumed, if that may have changed.
+    `stage_ends` gives the steps at which the stages end, which a resume may have changed. The run
+    keeps its checkpoint from the end of each stage but the last.
     """
-    history = _resume(learner, batches, run, count_steps)
+    history = _resume(learner, batches, run, stage_ends)
     _require_ahead(skip_steps, history, learner)
     steps, is_main = learner.train.steps, learner.process.is_main_process
     checkpoint_every = checkpoint_every or min(max(steps // 10, 100), 1000)
+    ends = stage_ends() if stage_ends else [steps]
     report_every = min(max(steps // 30, 1), 100)
 
     with run.explaining_failures(), ExitStack() as stack:
@@ -67,6 +74,8 @@ def fit(
             record("validation", validate(learner))
         meter, stream = _Meter(learner), iter(batches)
         while learner.steps_done < steps:
+            if is_main and learner.steps_done in ends:
+                run.keep_checkpoint(f"after-stage-{ends.index(learner.steps_done) + 1}")
             if any(learner.steps_done in skipped for skipped in skip_steps):
                 next(stream)
                 learner.skip()
@@ -75,7 +84,7 @@ def fit(
                 meter.step(stream)
             if bars:
                 bars.advance(1)
-            is_due = learner.steps_done % checkpoint_every == 0 or learner.steps_done == steps
+            is_due = learner.steps_done % checkpoint_every == 0 or learner.steps_done in ends
             if meter.steps and (is_due or learner.steps_done % report_every == 0):
                 record("train", meter.report())
             if is_due:
@@ -94,7 +103,7 @@ def fit(
 
 
 def _resume(
-    learner: Learner, batches: Batches, run: Run, count_steps: Callable[[], int] | None
+    learner: Learner, batches: Batches, run: Run, stage_ends: Callable[[], list[int]] | None
 ) -> list[Entry]:
     has_one = torch.tensor(int(run.checkpoint.exists()), device=learner.device)
     if not (found := int(reduce(has_one, "sum"))):
@@ -103,8 +112,8 @@ def _resume(
         raise CorpusforgeError(f"only some processes see {run.checkpoint}: copy it to all machines")
     progress = load_checkpoint(run.checkpoint, learner)
     batches.load_state_dict(progress["batches"])
-    if count_steps:  # the warmup keeps the length that it began with
-        steps, begun = count_steps(), progress.get("schedule", learner.train.model_dump())
+    if stage_ends:  # the warmup keeps the length that it began with
+        steps, begun = stage_ends()[-1], progress.get("schedule", learner.train.model_dump())
         warmup = round(begun["warmup"] * begun["steps"]) / steps
         learner.train = learner.train.model_copy(update={"steps": steps, "warmup": warmup})
     if learner.process.is_main_process:

@@ -129,7 +129,7 @@ def train(
             (folder / _LOADER_STATE).write_text(json.dumps(batches.state_dict()))
 
         checks = validate if validation else None, checkpoint_every
-        return fit(learner, batches, run, save, *checks, skip_steps, lambda: len(batches.loader))
+        return fit(learner, batches, run, save, *checks, skip_steps, batches.stage_ends)
 
 
 def _describe_data(data: Data) -> dict[str, Any]:

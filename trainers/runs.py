@@ -19,6 +19,7 @@ from corpusforge.storage.lock import locked
 from corpusforge.storage.publish import local_output, require_empty, staged
 from corpusforge.trainers.checkpoints import flush_to_disk
 from corpusforge.trainers.learner import this_process
+from corpusforge.trainers.logs import METRICS
 
 AnyPath = str | os.PathLike[str]
 _REQUEST, _CONFIG, _WORKSPACE = "run.json", "config.json", ".training"
@@ -28,6 +29,8 @@ START_CHECKSUM = "checksum of the starting weights"
 
 
 class Run:
+    """The folder of a run, with its checkpoint and, in the end, its model."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.checkpoint = folder / "checkpoint" / "state.safetensors"
@@ -37,6 +40,13 @@ class Run:
         """Yield a folder whose files then move into the run's, with `marker` last."""
         folder = on_disk(self.folder)
         return staged(folder / _WORKSPACE / "model", folder, marker)
+
+    def keep_checkpoint(self, name: str) -> None:
+        """Copy the checkpoint into a subfolder, which is then a stopped run of its own."""
+        if not (self.folder / name / METRICS).exists():  # or someone has trained on in it
+            for path in self.checkpoint, self.folder / _REQUEST:
+                with on_disk(self.folder / name / path.relative_to(self.folder)).writing() as copy:
+                    flush_to_disk(Path(shutil.copyfile(path, copy)))
 
     def publish(self, save: Callable[[Path], None]) -> None:
         """Have `save` write the model aside, move it to the root, and drop the checkpoint."""

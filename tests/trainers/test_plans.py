@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 
 import pytest
 import torch
@@ -16,7 +17,13 @@ from corpusforge.trainers.learner import Learner
 from corpusforge.trainers.pretraining import train
 from tests.building import made_up_texts, write_jsonl
 from tests.trainers.support import dataset, narrow, tokenizer_for, train_briefly, two_stages
-from tests.trainers.test_runs_resume_exactly import interrupt, losses, train_until, weights
+from tests.trainers.test_runs_resume_exactly import (
+    CHECKPOINT,
+    interrupt,
+    losses,
+    train_until,
+    weights,
+)
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 BY_PLAN = {"steps": None}
@@ -112,6 +119,28 @@ def test_a_resume_with_an_added_source_and_stage_is_the_run_of_the_edited_plan(t
         train_briefly(plan, tmp_path / "edited", keys)
 
 
+def test_a_finished_run_goes_back_to_the_end_of_a_stage_and_on_with_another(tmp_path, learnt):
+    keys = BY_PLAN | {"decay": "wsd", "cooldown": 0.3, "warmup": 0}
+    other = two_stages("gpt2", weights={"short": 1, "long": 1}, tokens=900, batch_size=2)
+    train_briefly(other, tmp_path / "whole", keys)
+    rows = rows_of(learnt[3:])
+    train_briefly(two_stages("gpt2"), tmp_path / "first", keys)
+    [kept] = (tmp_path / "first").glob("after-stage-*")
+    shutil.copytree(kept, tmp_path / "branch")
+    learnt.clear()
+    train_briefly(other, tmp_path / "branch", keys)
+    assert rows_of(learnt) == rows
+    assert_same_runs(tmp_path / "branch", tmp_path / "whole")
+
+
+def test_a_resume_leaves_a_kept_stage_alone_once_it_has_been_trained_on(tmp_path):
+    stop_at(3, two_stages("gpt2"), tmp_path, BY_PLAN)
+    stop_at(5, two_stages("gpt2"), kept := tmp_path / "after-stage-1", BY_PLAN)
+    before = (kept / CHECKPOINT).read_bytes()
+    train_briefly(two_stages("gpt2"), tmp_path, BY_PLAN)
+    assert (kept / CHECKPOINT).read_bytes() == before
+
+
 def test_a_longer_plan_keeps_its_warmup_over_two_resumes(tmp_path):
     keys = BY_PLAN | {"decay": "wsd", "warmup": 0.5, "learning_rate": 0.003}
     stop_at(2, two_stages("gpt2"), tmp_path, keys)
@@ -134,7 +163,7 @@ def test_an_edit_of_the_past_or_of_the_model_is_refused_and_loses_nothing(tmp_pa
 
 def test_skipped_steps_leave_the_others_their_rows_however_often_the_run_resumes(tmp_path, learnt):
     plan, skip = two_stages("gpt2"), {"skip_steps": [range(2, 4)]}
-    stop_at(3, plan, tmp_path, BY_PLAN)
+    stop_at(2, plan, tmp_path, BY_PLAN)
     with pytest.raises(CorpusforgeError, match="step 2 has learnt from steps within 1:3"):
         train_briefly(plan, tmp_path, BY_PLAN, skip_steps=[range(1, 3)])
     del learnt[2:]
@@ -163,10 +192,9 @@ def test_runs_that_continue_each_other_read_on(keeps_state, tmp_path, learnt):
 
 
 def test_epochs_read_each_row_that_often(tmp_path, learnt):
-    train_briefly(
-        dataset("gpt2"), tmp_path, {"steps": None, "batch_size": 1}, epochs=2, checkpoint_every=999
-    )
-    once = rows_of(Data([dataset("gpt2")]).training(1, len(Loader(dataset("gpt2"), 1)), seed=0))
+    folder, keys = dataset("gpt2", documents=4, validation=0), {"steps": None, "batch_size": 1}
+    train_briefly(folder, tmp_path, keys, epochs=2, checkpoint_every=999)
+    once = rows_of(Data([folder]).training(1, len(Loader(folder, 1)), seed=0))
     assert sorted(rows_of(learnt)) == sorted(2 * once)
 
 

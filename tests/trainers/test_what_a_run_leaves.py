@@ -250,7 +250,7 @@ class TestSavedModels:
         ("bert", "--set config.depth=3", "BertConfig has no key depth"),
         ("bert", "--set config.hidden_size=100", "gives no valid model"),
         ("bert", "--weight 1 --weight 2", "one --weight for each"),
-        ("bert", "--temperature 2", "--temperature must be from 0"),
+        ("bert", "--temperature 2", "temperature is the power of each size"),
         ("bert", "--weight 1 --temperature 0.5", "not both"),
         ("bert", "--epochs 1 --steps 2", "--epochs or --steps, not both"),
         ("bert", "--epochs 0", "--epochs must be above 0"),
