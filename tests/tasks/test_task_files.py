@@ -69,6 +69,13 @@ def test_copa_is_the_same_as_xml_and_as_json_lines():
     assert questions("copa-dev.xml")["My body cast a shadow over the grass because", options, 0]
 
 
+@pytest.mark.parametrize(("labels", "answers"), [((7, 1, 2), [1, 0, 0]), ((0, 1, 2), [0, 1, 2])])
+def test_a_number_is_a_choice_s_text_unless_all_labels_are_places(labels, answers, written):
+    table = "question,choice1,choice2,choice3,label\n3+4,5,7,9,{}\n3-2,1,2,3,{}\n1+1,2.0,3,4,{}"
+    questions = read("choice", written("sums.csv", table.format(*labels)))
+    assert [question.answer for question in questions] == answers
+
+
 @given(st.lists(st.text('ab ,;"\t\n', max_size=8), min_size=1), st.sampled_from(",;\t"))
 def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, texts, delimiter):
     out = io.StringIO()

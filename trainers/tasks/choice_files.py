@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from corpusforge.errors import CorpusforgeError
 from corpusforge.sources.records.broken import Place
 from corpusforge.trainers.tasks.files import Reading, TaskFile, TaskRecord, read_records
-from corpusforge.trainers.tasks.labelled_files import read_label
+from corpusforge.trainers.tasks.labelled_files import as_label, read_label
 
 _CONNECTIVES = {"cause": "because", "effect": "so"}
 
@@ -26,7 +26,12 @@ def read_choices(file: TaskFile, reading: Reading) -> list[Question]:
         records = _copa_items(file)
     else:
         records = read_records(file, lambda names: "choice1" in names)
-    return [_question(record, reading) for record in records]
+    if records and "1" in records[0].fields:
+        raise records[0].error("no header: name the columns context, choice1, ... and label")
+    field = (reading.label_field or "label").casefold()
+    # The label 1 may be a place or an option's text. The other rows tell which.
+    by_text = any(read_label(r, field) not in map(str, range(len(_options(r)))) for r in records)
+    return [_question(r, reading, read_label(r, field), by_text) for r in records]
 
 
 def _copa_items(file: TaskFile) -> list[TaskRecord]:
@@ -47,18 +52,16 @@ def _copa_items(file: TaskFile) -> list[TaskRecord]:
     return records
 
 
-def _question(record: TaskRecord, reading: Reading) -> Question:
-    if "1" in record.fields:
-        raise record.error("no header: name the columns context, choice1, choice2, ... and label")
+def _question(record: TaskRecord, reading: Reading, label: str, by_text: bool) -> Question:
     options = _options(record)
-    label = read_label(record, (reading.label_field or "label").casefold())
+    texts = list(map(as_label, options))
     positions = [str(index) for index in range(len(options))]
-    if label not in positions and label not in options:
+    if label not in positions and label not in texts:
         raise record.error(
             f"the label is {label}: give the right choice's text, or its place from 0 to "
             f"{len(options) - 1}"
         )
-    answer = (positions if label in positions else options).index(label)
+    answer = (texts if by_text and label in texts else positions).index(label)
 
     asked = str(record.fields.get("question")).strip().casefold()
     if asked in _CONNECTIVES:  # COPA's parts make one sentence

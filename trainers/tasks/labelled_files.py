@@ -65,10 +65,14 @@ def read_labelled(file: TaskFile, reading: Reading) -> list[Labelled]:
 
 
 def read_label(record: TaskRecord, *names: str) -> str:
-    """Return a record's label as text. A spreadsheet's 1.0 is the label 1."""
-    label = unicodedata.normalize("NFC", record.text(*names).strip())
-    if not label:
+    if not (label := as_label(record.text(*names))):
         raise record.error("the label is empty: fill it in, or remove the row")
+    return label
+
+
+def as_label(text: str) -> str:
+    """Return the one spelling of a label. A spreadsheet's 1.0 is the label 1."""
+    label = unicodedata.normalize("NFC", text.strip())
     if is_number(label) and not (label.isascii() and label.isdigit()):  # a code keeps its zeros
         number = Decimal(label)
         return str(int(number)) if number == int(number) else label
