@@ -166,7 +166,7 @@ class Learner:
 
         A failure is handled inside the module, so that DDP sees one call on every process.
         """
-        torch._dynamo.config.cache_size_limit = _GRAPHS
+        torch._dynamo.config.recompile_limit = _GRAPHS
         if hasattr(config := torch._functorch.config, "force_non_lazy_backward_lowering"):
             config.force_non_lazy_backward_lowering = True  # or it could fail amid a backward pass
         eager = self.objectives.forward

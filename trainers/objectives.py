@@ -99,3 +99,8 @@ def decode(states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         bias = functional.pad(bias, (0, extra), value=-1e4)
         weight = functional.pad(weight, (0, 0, 0, extra))
     return functional.linear(states, weight, bias)
+
+
+def predict(states: Tensor, targets: Targets, weight: Tensor, bias: Tensor | None) -> Score:
+    """Score the states (N, H) at the targets' places against the whole vocabulary."""
+    return classify(decode(states.index_select(0, targets.places), weight, bias), targets.labels)

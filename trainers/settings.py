@@ -35,7 +35,7 @@ def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
 def resolve(recipe: Recipe, objective: str, is_tiny: bool, chosen: Mapping[str, Any]) -> Train:
     """Return the recipe's training settings with the `chosen` ones in their place.
 
-    A tiny model gets small batches and no dropout, which a CPU is slow to draw.
+    A tiny model gets batches of about 2,048 tokens and no dropout, which a CPU is slow to draw.
     """
     fields = recipe.train.model_dump()
     if is_tiny:

@@ -14,9 +14,11 @@ Model = Annotated[
 ]
 TextFields = Annotated[
     list[str] | None,
-    Option("--text-field", metavar="NAME", help="The column of the text. Twice for pairs."),
+    Option(
+        "--text-field", metavar="NAME", help="The text's column or its number; twice for pairs."
+    ),
 ]
-LabelField = Annotated[str | None, Option(metavar="NAME", help="The column of the label.")]
+LabelField = Annotated[str | None, Option(metavar="NAME", help="The label's column or its number.")]
 Labels = Annotated[
     list[str] | None,
     Option("--label", metavar="VALUE=NAME", help="Name a label of the file, as in 0=negative."),

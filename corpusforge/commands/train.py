@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import time
@@ -23,7 +24,7 @@ MicroBatch = Annotated[
 LearningRate = Annotated[
     float | None, Option(metavar="RATE", help="The peak rate. Default: suited to the model.")
 ]
-Seed = Annotated[int, Option(metavar="N", min=0, max=2**63 - 1)]
+Seed = Annotated[int, Option(metavar="N", min=0, max=2**63 - 1, help="Seeds every random choice.")]
 Precision = Annotated[Literal["bf16", "fp32"] | None, Option(help="Default: bf16 on a GPU.")]
 Compile = Annotated[
     bool | None, Option("--compile/--no-compile", help="Use torch.compile. Default: on a GPU.")
@@ -72,7 +73,7 @@ def train(
         Option("--set", metavar="KEY=VALUE", help="As in train.warmup=0.05 or config.n_layer=6."),
     ] = None,
     checkpoint_every: Annotated[
-        int | None, Option(metavar="N", min=1, help="Steps between validations and checkpoints.")
+        int | None, Option(metavar="N", min=1, help="Default: steps / 10, from 100 to 1,000.")
     ] = None,
     validation_batches: Annotated[
         int, Option(metavar="N", min=1, help="The most to score for each task of each DIR.")
@@ -142,8 +143,6 @@ def _parse_steps(text: str) -> range:
 
 
 def _print_result(history: list[dict[str, Any]], as_json: bool) -> None:
-    import json
-
     from corpusforge.report.terminal import print_rows
 
     last = next((entry for entry in reversed(history) if "loss" in entry), history[-1])

@@ -4,15 +4,7 @@ from typing import Any
 
 from corpusforge.trainers.models.blueprint import Blueprint, Pretraining
 from corpusforge.trainers.models.elmo_model import ElmoConfig, ElmoForPreTraining, WordOrder
-from corpusforge.trainers.objectives import (
-    Batch,
-    Inputs,
-    Output,
-    Prepared,
-    Targets,
-    classify,
-    decode,
-)
+from corpusforge.trainers.objectives import Batch, Inputs, Output, Prepared, Targets, predict
 
 SIZES: dict[str, dict[str, Any]] = {
     "tiny": {"hidden_size": 64, "cells": 128, "filters": [16, 16, 32, 64], "highways": 1},
@@ -22,6 +14,8 @@ SIZES: dict[str, dict[str, Any]] = {
 
 
 class Elmo(Pretraining):
+    """Trains both directions of ELMo through one softmax over its words."""
+
     compiles = False  # the compiler would unroll the LSTMs for every new set of lengths
     uses_every_parameter = True
 
@@ -39,9 +33,8 @@ class Elmo(Pretraining):
     def forward(self, inputs: Inputs) -> Output:
         elmo, softmax, scores = self.model.elmo, self.model.softmax, {}
         top = elmo.dropout(elmo.read(inputs["words"], inputs["word_order"])[-1])
-        for states, (name, (places, labels)) in zip(top, inputs["targets"].items(), strict=True):
-            logits = decode(states.index_select(0, places), softmax.weight, softmax.bias)
-            scores[name] = classify(logits, labels)
+        for states, (name, targets) in zip(top, inputs["targets"].items(), strict=True):
+            scores[name] = predict(states, targets, softmax.weight, softmax.bias)
         return Output(scores)
 
 

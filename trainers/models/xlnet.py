@@ -7,21 +7,15 @@ from transformers import XLNetConfig, XLNetLMHeadModel
 
 from corpusforge.errors import CorpusforgeError
 from corpusforge.trainers.models.blueprint import USUAL, Blueprint, Pretraining
-from corpusforge.trainers.objectives import (
-    Batch,
-    Inputs,
-    Output,
-    Prepared,
-    Targets,
-    classify,
-    decode,
-)
+from corpusforge.trainers.objectives import Batch, Inputs, Output, Prepared, Targets, predict
 
 PERMUTED = "permuted"
 _ARGUMENTS = ("input_ids", "token_type_ids", "perm_mask", "target_mapping")
 
 
 class XLNet(Pretraining):
+    """Trains XLNet on permuted targets. It remembers up to `memory_length` earlier states."""
+
     uses_every_parameter = True
 
     def __init__(self, model: Any, reuse_length: int, memory_length: int) -> None:
@@ -43,11 +37,10 @@ class XLNet(Pretraining):
         # Our memory is (B, layers, M, H), and the model's is a list of (M, B, H).
         mems = list(inputs["memory"].permute(1, 2, 0, 3)) if "memory" in inputs else None
         output = self.model.transformer(**inputs["arguments"], mems=mems, use_mems=self._has_memory)
-        places, labels = inputs["targets"]
         states, decoder = output.last_hidden_state.flatten(0, 1), self.model.lm_loss
-        logits = decode(states.index_select(0, places), decoder.weight, decoder.bias)
+        score = predict(states, inputs["targets"], decoder.weight, decoder.bias)
         memory = torch.stack(output.mems).permute(2, 0, 1, 3) if self._has_memory else None
-        return Output({PERMUTED: classify(logits, labels)}, memory)
+        return Output({PERMUTED: score}, memory)
 
 
 def build(blueprint: Blueprint) -> XLNet:

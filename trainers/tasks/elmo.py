@@ -143,7 +143,7 @@ class ElmoForTask(ElmoPreTrainedModel):
 
 
 class ElmoForTokenClassification(ElmoForTask):
-    pass
+    """Classifies each word from its own state."""
 
 
 class ElmoForSequenceClassification(ElmoForTask):

@@ -49,6 +49,8 @@ _MOST_CHECKPOINTS = 10
 
 @dataclass(frozen=True)
 class Schedule:
+    """Says how long and how fast to fine-tune. AdamW's other settings are those of `Train`."""
+
     epochs: float = 3
     batch_size: int = 32
     learning_rate: float | None = None  # by default one that suits the model

@@ -17,11 +17,15 @@ from corpusforge.trainers.tasks.saved_model import SavedModel
 
 
 class Continuation(NamedTuple):
+    """A prompt and what follows it, as one row of ids."""
+
     ids: Array
     scored: int  # how many of the last tokens
 
 
 class Likelihood(NamedTuple):
+    """What a model makes of a continuation."""
+
     log_probability: float
     tokens: int
     greedy: list[int]  # the likeliest token at each scored place
@@ -29,14 +33,14 @@ class Likelihood(NamedTuple):
 
 
 class CausalScorer:
+    """Scores continuations and whole texts with a causal model, in full precision."""
+
     def __init__(self, saved: SavedModel, max_length: int | None, device: Any) -> None:
         self.saved, self.max_length = saved, saved.max_length(max_length)
         self.tokenizer: Any = saved.tokenizer
         self._form, self._device = saved.form, device
         template = self._form.templates[1]
-        self._prefix = template.ids[
-            : template.slots[0]
-        ]  # some tokenizers start every text with a token
+        self._prefix = template.ids[: template.slots[0]]  # such as a start token
 
     def continuations(self, texts: Sequence[tuple[Place, str, str]]) -> list[Likelihood]:
         """Score each (place, prompt, continuation), with the last two tokenised as one text."""

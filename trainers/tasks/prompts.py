@@ -29,6 +29,8 @@ _NEUTRAL = "Answer:"
 
 @dataclass(frozen=True)
 class Prompting:
+    """Says how to ask a causal model. "calibrated" subtracts the score after a bare "Answer:"."""
+
     shots: int = 0
     template: str | None = None  # what precedes the answer, with {text} and {text_pair}
     scoring: Scoring = "mean"
@@ -36,6 +38,8 @@ class Prompting:
 
 
 class Problem(NamedTuple):
+    """An example of any task, as texts to fill the template and options to follow it."""
+
     place: Place
     texts: tuple[str, ...]
     options: Sequence[str]
@@ -43,7 +47,7 @@ class Problem(NamedTuple):
 
 
 def read_passages(file: TaskFile, reading: Reading) -> list[Problem]:
-    """LAMBADA: a passage on each line of a text file, or in each record. Its last word is asked."""
+    """Read LAMBADA's passages, one on each line or in each record. The last word is asked."""
     if file.format == "text":
         texts = [(place, line) for place, line in file.lines() if line.strip()]
     else:

@@ -46,6 +46,8 @@ _USUAL_LENGTH, _NO_LIMIT = 512, 10**9
 
 
 class SavedModel:
+    """Reads a model's config and tokenizer, and loads its weights only when asked."""
+
     def __init__(self, name: str) -> None:
         self.name, self.config = name, read_config(name)
         self.kind: str = self.config.model_type

@@ -19,8 +19,7 @@ from corpusforge.trainers.objectives import (
     Output,
     Prepared,
     Targets,
-    classify,
-    decode,
+    predict,
     runs_in_bf16,
 )
 from corpusforge.trainers.tasks.inference import logits_of
@@ -59,10 +58,8 @@ class Tuning(Objectives):
         output = self.model(**inputs["arguments"], **wanted)
         scores = {self._task.setup.task: self._task.score(logits_of(output), inputs["targets"])}
         if wanted:
-            places, labels = inputs[NEXT_TOKEN]
-            states = output.hidden_states[-1].flatten(0, 1).index_select(0, places)
-            logits = decode(states, self.model.get_input_embeddings().weight, None)
-            scores[NEXT_TOKEN] = classify(logits, labels)
+            states, words = output.hidden_states[-1], self.model.get_input_embeddings().weight
+            scores[NEXT_TOKEN] = predict(states.flatten(0, 1), inputs[NEXT_TOKEN], words, None)
         return Output(scores)
 
 
