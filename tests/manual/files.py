@@ -23,6 +23,18 @@ def _write_labelled(folder):
         _write_csv(folder / name, ["text", "label"], zip(texts, labels, strict=True))
 
 
+def _finetuning(folder):
+    words = {"good": ["fine", "bright", "lovely", "warm"], "bad": ["dull", "cold", "poor", "grim"]}
+    for name, nouns in ("train.csv", "film book play song tale show"), ("dev.csv", "novel opera"):
+        rows = [
+            (f"A {word} {noun}.", label)
+            for noun in nouns.split()
+            for label in words
+            for word in words[label]
+        ]
+        _write_csv(folder / name, ["text", "label"], rows)
+
+
 def _walkthrough(folder):
     _write_csv(folder / "articles.csv", ["id", "body"], enumerate(made_up_texts(100)))
     (folder / "terms.txt").write_text("Lake Tarn\nold stone bridge\n")
@@ -69,5 +81,6 @@ _FURTHER = {
     "docs/entities.md": _entities,
     "docs/inputs.md": _inputs,
     "docs/units.md": _entities,
+    "docs/finetuning.md": _finetuning,
     "docs/walkthrough.md": _walkthrough,
 }

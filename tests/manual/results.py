@@ -65,10 +65,10 @@ def _entities(folder):
 
 
 def _comparing(folder):
-    header, *rows = (line.split("\t") for line in (folder / "table.tsv").read_text().splitlines())
-    assert header == ["recipe", "rate", "loss", "word_loss", "phrase_loss", "entity_loss"]
-    assert len({(recipe, rate) for recipe, rate, *_ in rows}) == 4
-    losses = np.array([row[2:] for row in rows], float)
+    table = json.loads((folder / "table.json").read_bytes()).values()
+    assert len({results["masks"] for results in table}) == 1
+    names = "loss", "word_loss", "phrase_loss", "entity_loss"
+    losses = np.array([[results[name] for name in names] for results in table])
     assert len(np.unique(losses, axis=0)) == 4
     assert (losses < np.log(30522)).all()  # what guessing would give
     assert (losses[:, 1] > losses[:, 0] + 0.5).all()  # whole words are harder than single tokens
