@@ -173,12 +173,11 @@ class Sources:
 
         def read(run: list[tuple[int, Item]]) -> Iterator[InputSlice]:
             for number, item in run:
-                reader = (
-                    partial(readers[item.format], item)
-                    if isinstance(item, InputFile)
-                    else item.slices
-                )
-                yield from (replace(own, inputs=[number]) for own in reader(length))
+                if isinstance(item, InputFile):
+                    slices = readers[item.format](item, length)
+                else:
+                    slices = item.slices(length)
+                yield from (replace(own, inputs=[number]) for own in slices)
 
         # Small local files go together, so that each run is worth a thread's while.
         runs = group_by_size(

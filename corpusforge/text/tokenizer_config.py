@@ -51,9 +51,8 @@ def read_config(file: Path) -> dict[str, Any]:
         config |= read_object(folder / _TOKEN_MAP)
         added = read_object(folder / _ADDED_TOKENS).items()
         config["added_tokens_decoder"] = {str(index): {"content": token} for token, index in added}
-    files = {"default": folder / _TEMPLATE} | {
-        f.stem: f for f in sorted(folder.glob(_OTHER_TEMPLATES))
-    }
+    others = {path.stem: path for path in sorted(folder.glob(_OTHER_TEMPLATES))}
+    files = {"default": folder / _TEMPLATE} | others
     templates = [
         {"name": name, "template": decode_text(path.read_bytes())}
         for name, path in files.items()
@@ -154,9 +153,8 @@ def follow_config(
         case [str(), None] if adds_bos is False:
             followed["post_processor"] = None
         case [None, *_] if adds_bos and bos:
-            followed["post_processor"] = _with_bos(
-                bos, added[bos]["id"] if bos in added else ids[bos]
-            )
+            index = added[bos]["id"] if bos in added else ids[bos]
+            followed["post_processor"] = _with_bos(bos, index)
     return {key: value for key, value in followed.items() if value != spec[key]}
 
 

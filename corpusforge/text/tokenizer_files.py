@@ -51,12 +51,14 @@ def tokenizer_file(name: str) -> Path:
     folder = given if is_path else _download(name)
     if (folder / TOKENIZER).is_file():
         return folder / TOKENIZER
-    if not any(
-        file for pattern in (*_OLDER_FILES, TOKENIZER_CONFIG) for file in folder.glob(pattern)
-    ):
+    if not (_has_older_files(folder) or (folder / TOKENIZER_CONFIG).exists()):
         raise CorpusforgeError(f"no tokenizer at {given}: check --tokenizer")
     stamps = [(file.name, file.stat().st_mtime_ns) for file in folder.iterdir() if file.exists()]
     return Path(_converted(name, folder.resolve(), frozenset(stamps)).name, TOKENIZER)
+
+
+def _has_older_files(folder: Path) -> bool:
+    return any(file for pattern in _OLDER_FILES for file in folder.glob(pattern))
 
 
 def _fetch(folder: Location) -> Path:
@@ -70,26 +72,25 @@ def _fetch(folder: Location) -> Path:
             files[name] = (folder / name).read_bytes()
         if not files:
             raise CorpusforgeError(f"{folder} has no {TOKENIZER}: give --tokenizer a folder's URL")
-    return Path(_saved(tuple(files.items())).name, TOKENIZER)
+    return Path(saved_aside(tuple(files.items())).name, TOKENIZER)
 
 
 @cache
-def _saved(files: tuple[tuple[str, bytes], ...]) -> tempfile.TemporaryDirectory[str]:
+def saved_aside(files: tuple[tuple[str, bytes], ...]) -> tempfile.TemporaryDirectory[str]:
     """Return a temporary folder with these files, which lasts as long as the process."""
     folder = tempfile.TemporaryDirectory(prefix="corpusforge-")
     for name, content in files:
-        Path(folder.name, name).write_bytes(content)
+        (path := Path(folder.name, name)).parent.mkdir(exist_ok=True)
+        path.write_bytes(content)
     return folder
 
 
 def _download(name: str) -> Path:
     try:
         folder = download(name, TOKENIZER, "config.json", *CONFIG_FILES)
-        return (
-            folder
-            if (folder / TOKENIZER).exists()
-            else download(name, "config.json", *_OLDER_FILES)
-        )
+        if (folder / TOKENIZER).exists():
+            return folder
+        return download(name, "config.json", *_OLDER_FILES)
     except Exception as error:  # the Hub's errors share no base class
         raise CorpusforgeError(
             f"tokenizer {name} is no file here, and the Hugging Face Hub gave none of that name "
@@ -132,7 +133,7 @@ def _converted(name: str, folder: Path, version: object) -> tempfile.TemporaryDi
             f"tokenizer {name} has no {TOKENIZER}, and {kind} has no fast form to make one from: "
             "choose another --tokenizer, or use corpusforge.Collator, which needs none"
         )
-    if not any(file for pattern in _OLDER_FILES for file in folder.glob(pattern)):
+    if not _has_older_files(folder):
         raise CorpusforgeError(f"tokenizer {name} has a config but no vocabulary: copy it again")
     return target
 

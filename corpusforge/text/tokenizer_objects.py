@@ -3,15 +3,12 @@
 import json
 import os
 import re
-import tempfile
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import xxhash
-
 from corpusforge.errors import CorpusforgeError
 from corpusforge.text.tokenizer_config import TOKENIZER, TOKENIZER_CONFIG, kept_settings
+from corpusforge.text.tokenizer_files import saved_aside
 
 _SETTINGS = ("chat_template", "model_input_names", "model_max_length", "padding_side")
 
@@ -29,12 +26,8 @@ def tokenizer_name(tokenizer: Any) -> str:
     files = {TOKENIZER: backend.to_str(), TOKENIZER_CONFIG: json.dumps(config_of(tokenizer))}
     # The manifest shows the last part of the path.
     label = re.findall(r"\w[\w.-]*", f"tokenizer {getattr(tokenizer, 'name_or_path', '')}")[-1]
-    digest = xxhash.xxh3_128_hexdigest("".join(files.values()).encode())
-    folder = Path(_scratch(os.getpid()).name, digest, label)
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        (folder / name).write_text(text, "utf-8")
-    return str(folder)
+    inside = tuple((f"{label}/{name}", text.encode()) for name, text in files.items())
+    return str(Path(saved_aside(inside).name, label))
 
 
 def config_of(tokenizer: Any) -> dict[str, Any]:
@@ -45,8 +38,3 @@ def config_of(tokenizer: Any) -> dict[str, Any]:
     listed = list(map(str, getattr(tokenizer, "extra_special_tokens", None) or ()))
     named = getattr(tokenizer, "special_tokens_map", {})
     return kept_settings(config | {"additional_special_tokens": listed} | named)
-
-
-@cache
-def _scratch(process: int) -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="corpusforge-")

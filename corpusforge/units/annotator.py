@@ -27,7 +27,7 @@ from corpusforge.units.placing import join_words, leftmost_longest, mark_units, 
 from corpusforge.units.resources import read_list, require_package
 from corpusforge.units.spacy_pipeline import load_pipeline
 from corpusforge.units.tagger import Tagger
-from corpusforge.units.terms import load_terms
+from corpusforge.units.terms import Terms, load_terms
 
 _AS_WRITTEN = Folding()
 _MARKS = {"phrases": (PHRASE, IN_PHRASE), "entities": (ENTITY, IN_ENTITY)}
@@ -107,9 +107,11 @@ class Annotator:
 
     def load(self, tokenizer: Tokenizer) -> None:
         """Load now what the first text would otherwise wait for."""
-        segmenter, folding = self.segmenter(), Folding.of(tokenizer)
-        for listed in self._terms.values():
-            load_terms(listed, folding, segmenter)
+        self._term_lists(Folding.of(tokenizer))
+
+    def _term_lists(self, folding: Folding) -> dict[str, Terms]:
+        segmenter = self.segmenter()
+        return {kind: load_terms(text, folding, segmenter) for kind, text in self._terms.items()}
 
     def segmenter(self) -> Segmenter | None:
         if self._own_segmenter:
@@ -199,12 +201,8 @@ class Annotator:
             return {}
         barrier = SENTENCE if self._by_line else PARAGRAPH
         paragraphs = cut_at(texts, tokens.starts[places_with(marks, barrier)])
-        return {
-            kind: load_terms(listed, folding, self.segmenter()).find(
-                paragraphs, joined, pre_tokens
-            )[0]
-            for kind, listed in self._terms.items()
-        }
+        lists = self._term_lists(folding).items()
+        return {kind: terms.find(paragraphs, joined, pre_tokens)[0] for kind, terms in lists}
 
 
 def _functions_in(options: Text) -> dict[str, Function]:

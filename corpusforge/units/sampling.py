@@ -34,9 +34,8 @@ class Sample:
     def ranked(self) -> tuple[Array, Texts]:
         """Return the ranks in ascending order, and their passages."""
         self._keep_lowest()
-        return np.array(list(self._kept)), Texts.from_strings(
-            map(bytes.decode, self._kept.values())
-        )
+        passages = Texts.from_strings(map(bytes.decode, self._kept.values()))
+        return np.array(list(self._kept)), passages
 
     def _keep_lowest(self) -> None:
         kept = sorted(self._kept.items())

@@ -152,9 +152,8 @@ def open_dataset(item: Any, schema: RecordSchema) -> TableInput | SpooledInput:
         if (frame := frame[select(schema, list(frame), "the DataFrame")]).columns.has_duplicates:
             raise CorpusforgeError("the DataFrame has a needed column twice: keep one")
         with suppress(pa.ArrowException, UnicodeError):
-            return TableInput(
-                "DataFrame", pa.Table.from_pandas(frame, preserve_index=False), schema
-            )
+            table = pa.Table.from_pandas(frame, preserve_index=False)
+            return TableInput("DataFrame", table, schema)
         # A column mixes types, as spans with labels do.
         narrow = frame.select_dtypes(["float16", "float32"])
         frame = frame.assign(**narrow.astype(str).astype(float))  # as they print

@@ -90,9 +90,8 @@ class TextReader:
         kept, broken, gaps = list[bytes](), [], []
         for text in map(bytes, np.split(data, ends[1:])[:-1]):
             # The documents have the block's stray bytes in order, which gives their lines.
-            if own := [
-                next(offsets) for _ in UNDECODED.findall(text.decode(errors="surrogateescape"))
-            ]:
+            strays = UNDECODED.findall(text.decode(errors="surrogateescape"))
+            if own := [next(offsets) for _ in strays]:
                 broken.append(report(place(own[0]), problem, self._skips))
                 gaps.append(len(kept))
             else:
