@@ -16,7 +16,8 @@ from corpusforge.units.chinese import Segmenter
 from corpusforge.units.folding import Folding
 from corpusforge.units.passages import cut_at, cut_passages
 from corpusforge.units.placing import mark_units, split_words
-from corpusforge.units.terms import Terms, read_terms, terms_in
+from corpusforge.units.resources import read_list
+from corpusforge.units.terms import Terms, terms_in
 
 
 class TermFinder:
@@ -35,7 +36,7 @@ class TermFinder:
         segmenter: Segmenter | None,
     ) -> None:
         """`key` is the recipe's that names the file, and `slow` the tokenizer behind a stand-in."""
-        ids = _tokenised(terms_in(read_terms(path, key)), tokenizer, slow)
+        ids = _tokenised(terms_in(read_list(path, key)), tokenizer, slow)
         is_lost = holding(ids, ids.values == tokenizer.vocabulary.roles.get("unk", -1))
         spelt = zip(words.spell(*ids)[0].strings(), is_lost, strict=True)
         if not (terms := [term.strip() for term, lost in spelt if term.strip() and not lost]):

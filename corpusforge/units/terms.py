@@ -13,7 +13,7 @@ from corpusforge.text.records import Spans
 from corpusforge.units.chinese import Segmenter
 from corpusforge.units.folding import Folding
 from corpusforge.units.matching import TermList
-from corpusforge.units.resources import once, read_list
+from corpusforge.units.resources import once
 
 _TERM = re.compile(r"^[^\S\t\n]*(\S[^\t\n]*)", re.MULTILINE)
 
@@ -36,11 +36,6 @@ class Terms:
     ) -> tuple[Spans, Int64s]:
         """Return the matches in order, and their nodes in the trie."""
         return self.trie.find(texts, joined, pre_tokens, self._folding)
-
-
-def read_terms(path: str, setting: str) -> str:
-    """Return the text of a term list's file."""
-    return read_list(path, setting)
 
 
 @once
