@@ -11,11 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corpusforge.dedup.initial_split import PART_READER, InitialSplit
-from corpusforge.dedup.items import (
-    LOW,
-    BenchmarkItems,
-    ItemIndex,
-)
+from corpusforge.dedup.items import LOW, BenchmarkItems, ItemIndex
 from corpusforge.dedup.runs import find_runs
 from corpusforge.dedup.words import WordReader
 from corpusforge.jobs.runner import Job, WorkerPool

@@ -30,6 +30,7 @@ from corpusforge.kernels.arrays import (
     ranges,
 )
 from corpusforge.sources.plan import Sources, open_sources
+from corpusforge.sources.records.schema import listed
 from corpusforge.sources.settings import Input
 from corpusforge.store.identity import hash_ids
 from corpusforge.store.names import public_name, source_names
@@ -44,7 +45,6 @@ _PASSAGE = 50  # words. A longer item that its file repeats, as for each questio
 _STOCK_SHARE = 0.05  # of a file's items. So does a shorter one, unless it is repeated this much.
 _SLICE_BYTES = 1 << 20  # small, since each string becomes a Python object
 _BYTES_PER_ITEM = 64
-_NAMED = 5  # files
 LOW = 0xFFFFFFFF  # A pair of a document and a run, word or item is document << 32 | that.
 
 
@@ -177,9 +177,8 @@ class Benchmarks(NamedTuple):
                 f"--decontaminate would find nothing: {self.names[0]} has no text of {RUN} "
                 "words or more"
             )
-        skipped = list(map(public_name, self.sources.skipped))
-        listed = ", ".join(skipped[:_NAMED]) + (" and more" if skipped[_NAMED:] else "")
-        items.notes += [f"--decontaminate skipped {listed}."] if skipped else []
+        if skipped := list(map(public_name, self.sources.skipped)):
+            items.notes.append(f"--decontaminate skipped {listed(skipped)}.")
         return items
 
 

@@ -16,7 +16,7 @@ from corpusforge.engine.publish import make_manifest, renamed
 from corpusforge.engine.shards import NoUsableRowsError, write_shards
 from corpusforge.engine.takedown import take_down
 from corpusforge.engine.tokenise import tokenise
-from corpusforge.engine.verify import find_damage, wrong_keys
+from corpusforge.engine.verify import find_damage, manifest_faults
 from corpusforge.engine.workspace import Workspace, open_workspace, require_free
 from corpusforge.errors import CorpusforgeError
 from corpusforge.filters.filters import read_filters
@@ -107,7 +107,8 @@ def build(
     give_up(False)  # as an earlier build may just have done
     try:
         require_free(folder)
-        filters = read_filters(_listed(where), sample, exclude or (), loaded.seed)
+        lists = exclude if isinstance(exclude, Mapping) else _listed(exclude)
+        filters = read_filters(_listed(where), sample, lists, loaded.seed)
         texts, held_out, benchmarks = map(_listed, (inputs, validation_input, decontaminate))
         with cluster as machines:
             plan = plan_build(
@@ -157,7 +158,7 @@ def build_or_repair(
         if not overwrite:
             raise CorpusforgeError(plan.refusal(found, folder))
         found = None
-    if found and (was_edited or wrong_keys(folder, found) or _lacks_rows(found)):
+    if found and (was_edited or manifest_faults(folder, found)):
         _log.info("The manifest was edited, so it is made again.")
         found = None
     if found:
@@ -214,8 +215,3 @@ def _replace_files(files: Sequence[File], workspace: Workspace) -> None:
             "build all of it again with --overwrite"
         )
     workspace.move_in([file.path for file in files])
-
-
-def _lacks_rows(manifest: Manifest) -> bool:
-    counted = sum(counts.rows for tasks in manifest.counts.values() for counts in tasks.values())
-    return counted != sum(shard.rows for shard in manifest.shards)

@@ -1,6 +1,5 @@
 """The stage that chooses documents: each goes to training, goes to validation, or is removed."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -26,16 +25,8 @@ from corpusforge.storage.location import Location
 from corpusforge.store.corpus import PartView, count_splits
 from corpusforge.store.holdout import Holdout
 from corpusforge.store.identity import Identifier
-from corpusforge.store.manifest import (
-    Corpus,
-    InputCounts,
-    Part,
-    Reason,
-    Removal,
-    Split,
-    add_removals,
-)
-from corpusforge.store.verdicts import KEPT, REASONS, SAMPLE, DocumentStatus
+from corpusforge.store.manifest import Corpus, InputCounts, Part, Removal, Split, add_removals
+from corpusforge.store.verdicts import EXCLUDE, KEPT, REASONS, SAMPLE, DocumentStatus
 
 
 class ChosenDocuments(NamedTuple):
@@ -126,15 +117,13 @@ def choose_documents(
     update = {
         "parts": [own.part for own in results],
         "dedup": plan.dedup,
-        "input_counts": _count_removed(corpus.input_counts, results),
+        "input_counts": list(_count_removed(corpus.input_counts, results)),
         "removals": corpus.removals + add_removals([own.removals for own in results]),
     }
     if search:
         update["benchmarks"] = corpus.benchmarks + search.benchmarks
     corpus = corpus.model_copy(update=update)
-    is_held_for_good = holdout.has_exceptions or (
-        plan.inputs.has_built_folder and holdout.holds_any
-    )
+    is_held_for_good = plan.inputs.has_built_folder or holdout.has_exceptions
     held = corpus.total("held_out_tokens") if is_held_for_good else 0
     left = corpus.total("tokens") - corpus.total("removed_tokens") - held
     if not left and corpus.tokens_read > held:
@@ -186,8 +175,7 @@ class _ChosenPart(JobResult):
     """What became of one part's documents. The file is their verdicts, if the part needs any."""
 
     part: Part
-    removed: list[tuple[int, Reason, int, int]]  # an input, a reason, documents and their tokens
-    tokens: list[tuple[int, int]]  # an input, and its tokens in the part, removed ones included
+    counts: list[tuple[int, int, int, int]]  # an input, a reason or KEPT, documents and tokens
     removals: list[Removal]
 
 
@@ -218,20 +206,14 @@ class _ChooseInPart:
         kept, file = status.reason == KEPT, None
         if not (kept.all() and np.array_equal(status.held_out, self.holdout.holds(part))):
             file = status.write(self.folder, initial.part.path.replace("part-", "verdicts-"))
-        removed, tokens, lengths = [], [], np.diff(part.offsets)
+        counts, lengths = [], np.diff(part.offsets)
         for number, own in _by_input(self.inputs, initial):
-            tokens.append((number, int(lengths[own].sum())))
-            for code in np.unique(status.reason[own][~kept[own]]).tolist():
-                sizes = lengths[own][status.reason[own] == code]
-                removed.append((number, REASONS[code], len(sizes), int(sizes.sum())))
+            for reason in np.flatnonzero(np.bincount(status.reason[own])).tolist():
+                sizes = lengths[own][status.reason[own] == reason]
+                counts.append((number, reason, len(sizes), int(sizes.sum())))
         splits = count_splits(part, status.held_out, kept)
-        return _ChosenPart(
-            file=file,
-            part=initial.part.model_copy(update=splits | {"verdicts": file}),
-            removed=removed,
-            tokens=tokens,
-            removals=removals,
-        )
+        entry = initial.part.model_copy(update=splits | {"verdicts": file})
+        return _ChosenPart(file=file, part=entry, counts=counts, removals=removals)
 
 
 def _read(
@@ -244,19 +226,12 @@ def _read(
     return part, status
 
 
-def _count_removed(inputs: list[InputCounts], results: list[_ChosenPart]) -> list[InputCounts]:
-    """Return the inputs with the documents and tokens that each reason took from them."""
-    documents, tokens = ([Counter[Reason]() for _ in inputs] for _ in range(2))
-    for own, counts in zip(tokens, inputs, strict=True):
-        own["exclude"] = counts.tokens  # takedowns erased all that no part still has
-    for result in results:
-        for number, size in result.tokens:
-            tokens[number]["exclude"] -= size
-        for number, reason, count, size in result.removed:
-            documents[number][reason] += count
-            tokens[number][reason] += size
-    removed = (
-        {reason: (counts[reason], sizes[reason]) for reason in REASONS.values() if counts[reason]}
-        for counts, sizes in zip(documents, tokens, strict=True)
-    )
-    return [own.model_copy(update={"removed": next(removed)}) for own in inputs]
+def _count_removed(inputs: list[InputCounts], results: list[_ChosenPart]) -> Iterator[InputCounts]:
+    """Yield the inputs with the documents and tokens that each reason took from them."""
+    totals = np.zeros((len(inputs), len(REASONS) + 1, 2), np.int64)
+    for number, reason, documents, tokens in (row for own in results for row in own.counts):
+        totals[number, reason] += documents, tokens
+    for own, total in zip(inputs, totals, strict=True):
+        total[EXCLUDE, 1] = own.tokens - total[:, 1].sum()  # erased tokens are in no part
+        removed = {name: tuple(total[n].tolist()) for n, name in REASONS.items() if total[n, 0]}
+        yield own.model_copy(update={"removed": removed})

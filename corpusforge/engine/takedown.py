@@ -20,7 +20,7 @@ from corpusforge.filters.columns import field_column
 from corpusforge.filters.exclude import Exclusion
 from corpusforge.jobs.results import JobResult
 from corpusforge.jobs.runner import Job, JobRunner
-from corpusforge.kernels.arrays import Bools, Int64s, Lists, UInt64s, distinct, offsets_of
+from corpusforge.kernels.arrays import Int64s, Lists, UInt64s, distinct, offsets_of
 from corpusforge.kernels.gathering import gather
 from corpusforge.storage.location import Location
 from corpusforge.store.corpus import ERASED, PartView, view_buffer
@@ -87,7 +87,7 @@ class _Takedown:
         part = view_buffer((self.folder / initial.part.path).read_buffer())
         identities, found = initial.identities(part, self.identifier), []
         for exclusion in self.exclusions:
-            is_listed, places = self._listed(exclusion, part)
+            is_listed, places = exclusion.find(_column(exclusion, part))
             found.append((identities[is_listed & (np.diff(part.offsets) > 0)], places))
         return [*found, (identities[part.hashes == ERASED], np.empty(0, np.int64))]
 
@@ -98,9 +98,9 @@ class _Takedown:
         identities, lengths = initial.identities(part, self.identifier), np.diff(part.offsets)
         goes = np.zeros(len(lengths), np.bool_)
         for exclusion, listed in zip(self.exclusions, self.identities, strict=False):
-            is_copy = np.isin(identities, listed) & (lengths > 0)
-            new = ~goes & (is_copy | self._listed(exclusion, part)[0])
-            missing = self._column(exclusion, part).null_count - int((part.hashes == ERASED).sum())
+            field, is_copy = _column(exclusion, part), np.isin(identities, listed) & (lengths > 0)
+            new = ~goes & (is_copy | exclusion.find(field)[0])
+            missing = field.null_count - int((part.hashes == ERASED).sum())
             removals.append(part.removal(str(exclusion), new, missing))
             goes |= new
         new = ~goes & np.isin(identities, self.identities[-1]) & (lengths > 0)
@@ -120,9 +120,6 @@ class _Takedown:
         update = dict(file) | {"tokens": len(cast(Lists, columns["ids"]).values)}
         return _ErasedPart(file=initial.part.model_copy(update=update), removals=removals)
 
-    def _listed(self, exclusion: Exclusion, part: PartView) -> tuple[Bools, Int64s]:
-        return exclusion.find(self._column(exclusion, part))
 
-    @staticmethod
-    def _column(exclusion: Exclusion, part: PartView) -> pa.Array:
-        return field_column(part.fields.get(exclusion.field), len(part.hashes))
+def _column(exclusion: Exclusion, part: PartView) -> pa.Array:
+    return field_column(part.fields.get(exclusion.field), len(part.hashes))

@@ -13,9 +13,9 @@ from corpusforge.jobs.runner import Job, Progress, Silence, WorkerPool
 from corpusforge.storage.location import Location, locate, on_disk
 from corpusforge.storage.urls import redact
 from corpusforge.store.files import File
-from corpusforge.store.invariants import Rules, manifest_problems
+from corpusforge.store.invariants import Rules
 from corpusforge.store.manifest import MANIFEST, Manifest, read_manifest
-from corpusforge.store.subfolders import flat_path
+from corpusforge.store.subfolders import flat_path, paths_in
 
 
 def verify(
@@ -28,14 +28,30 @@ def verify(
     try:
         manifest = read_manifest(place)
         problems = [*find_damage(pool, place, manifest.files, Rules.of(manifest)).items()]
-        others = manifest_problems(place, manifest)
+        in_splits = set(paths_in(place, ["train", "validation"]))
     except OSError as error:
         raise CorpusforgeError(f"cannot verify {place}: {redact(str(error))}") from None
-    problems += [(MANIFEST, f"has a wrong key for {path}") for path in wrong_keys(place, manifest)]
-    return [f"{place / path} {why}" for path, why in problems + others]
+    problems += [(MANIFEST, fault) for fault in manifest_faults(place, manifest)]
+    # A plain reader would take these for shards.
+    strays = sorted(
+        p for p in in_splits - {s.path for s in manifest.shards} if p.endswith(".arrow")
+    )
+    problems += [(path, "is not part of the dataset: move it away") for path in strays]
+    return [f"{place / path} {why}" for path, why in problems]
 
 
-def wrong_keys(folder: Location, manifest: Manifest) -> list[str]:
+def manifest_faults(folder: Location, manifest: Manifest) -> list[str]:
+    """Return where the list of shards disagrees with the rest of the manifest."""
+    faults = [f"has a wrong key for {path}" for path in _wrong_keys(folder, manifest)]
+    for split, tasks in manifest.counts.items():
+        for task, counts in tasks.items():
+            rows = sum(s.rows for s in manifest.shards if (s.split, s.task) == (split, task))
+            if counts.rows != rows:
+                faults.append(f"counts {counts.rows:,} {split} rows, but its shards {rows:,}")
+    return faults
+
+
+def _wrong_keys(folder: Location, manifest: Manifest) -> list[str]:
     """Return the shards whose random keys do not follow from the rest of the manifest."""
     recipe, keys = manifest.recipe, dict[str, int]()
     for split, task in {(shard.split, shard.task) for shard in manifest.shards}:

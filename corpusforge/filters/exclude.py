@@ -53,15 +53,13 @@ def _as_keys(values: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(pc.utf8_trim_whitespace(values), r"^(-?\d+)\.0$", r"\1")
 
 
-def read_exclusions(given: Mapping[str, Any] | Sequence[str] | str) -> Iterator[Exclusion]:
+def read_exclusions(given: Mapping[str, Any] | Sequence[str]) -> Iterator[Exclusion]:
     """Read each "FIELD=FILE", or a mapping from fields to files or to the values themselves."""
-    if isinstance(given, Mapping):
-        pairs = list(given.items())
-    else:
-        pairs = [
-            str(own).partition("=")[::2]
-            for own in (given if isinstance(given, list | tuple) else [given])
-        ]
+    pairs = (
+        given.items()
+        if isinstance(given, Mapping)
+        else (str(own).partition("=")[::2] for own in given)
+    )
     for field, source in pairs:
         is_file = isinstance(source, str | os.PathLike)
         if not field or not (source if is_file else isinstance(source, Iterable)):

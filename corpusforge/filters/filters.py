@@ -68,7 +68,7 @@ class Filters:
 def read_filters(
     where: Sequence[str],
     sample: float | str | Sequence[float] | None,
-    exclude: Mapping[str, Any] | Sequence[str] | str,
+    exclude: Mapping[str, Any] | Sequence[str],
     seed: int,
 ) -> Filters:
     """Return the filters that these options ask for."""

@@ -1,6 +1,5 @@
 """What holds for every row and document of a sound dataset. Each check names what it found."""
 
-from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -12,10 +11,8 @@ import pyarrow as pa
 from corpusforge.kernels.arrays import Bools, Columns, Lists
 from corpusforge.objectives import schema
 from corpusforge.objectives.schema import holding, token_faults
-from corpusforge.storage.location import Location
 from corpusforge.store.files import File, view_batch
-from corpusforge.store.manifest import MANIFEST, Manifest, Part, Shard
-from corpusforge.store.subfolders import paths_in
+from corpusforge.store.manifest import Manifest, Part, Shard
 
 
 def row_rules(manifest: Manifest, task: str, selectable: Bools) -> schema.RowValidator:
@@ -77,22 +74,6 @@ class Rules:
         outside = "an id outside the vocabulary", holding(ids, ids.values >= self.tokens)
         faults = chain([outside], token_faults(ids, _lists(columns, "marks")))
         return next((fault for fault in faults if fault[1].any()), None)
-
-
-def manifest_problems(folder: Location, manifest: Manifest) -> list[tuple[str, str]]:
-    """Return paths and their faults: wrong sums, and strays that a plain reader would take in."""
-    rows = Counter[tuple[str, str]]()
-    for shard in manifest.shards:
-        rows[shard.split, shard.task] += shard.rows
-    problems = [
-        (MANIFEST, f"counts {counts.rows:,} {split} rows, but its shards {rows[split, task]:,}")
-        for split, tasks in manifest.counts.items()
-        for task, counts in tasks.items()
-        if counts.rows != rows[split, task]
-    ]
-    unlisted = set(paths_in(folder, ["train", "validation"])) - {s.path for s in manifest.shards}
-    strays = sorted(path for path in unlisted if path.endswith(".arrow"))
-    return problems + [(path, "is not part of the dataset: move it away") for path in strays]
 
 
 def _lists(columns: Columns, name: str) -> Lists:

@@ -1,7 +1,7 @@
 """Refusing a mixture in which one folder trains on what another holds out."""
 
 import shlex
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,11 +38,7 @@ def require_no_leak(folders: Mapping[str, tuple[Manifest, Location]]) -> None:
     _require_comparable(members)
     if len({own.split for own in members}) == 1:
         members = [own for own in members if not own.is_earlier]
-    for (holder, trainer), count in _count_leaks(members).most_common(1):
-        raise CorpusforgeError(
-            f"{trainer} trains on {count:,} of the documents that {holder} holds out for "
-            f"validation: {_ADVICE}"
-        )
+    _require_disjoint(members)
 
 
 def _require_comparable(members: list["_Member"]) -> None:
@@ -59,30 +55,30 @@ def _require_comparable(members: list["_Member"]) -> None:
             )
 
 
-def _count_leaks(members: list["_Member"]) -> Counter[tuple[str, str]]:
-    """Return how many identities each folder holds out that each other trains on.
+def _require_disjoint(members: list["_Member"]) -> None:
+    """Refuse a folder that trains on an identity which another holds out.
 
     Folders that were split by one rule hold out only identities below all that they train on, and
     then no file is read.
     """
-    floor, leaks = min((own.bounds[1] for own in members), default=0), Counter[tuple[str, str]]()
-    holders = [m for m in members if m.holds_out and m.bounds[0] >= floor]
+    floor = min((own.bounds[1] for own in members), default=0)
+    holders = [own for own in members if own.holds_out and own.bounds[0] >= floor]
     found = [own.held_out() for own in holders]
     if not any(map(len, found)):
-        return leaks
+        return
     order = np.argsort(held := np.concatenate(found))
     held, owners = held[order], np.repeat(np.arange(len(found)), list(map(len, found)))[order]
-    for trainer in members:
-        if holders != [trainer]:
-            hits = [np.empty(0, np.int64)]
-            for run in trainer.trained(int(held[-1])):
-                hits.append(ranges(held.searchsorted(run), held.searchsorted(run, "right")))
-            counts = np.bincount(owners[distinct(np.concatenate(hits))]).tolist()
-            pairs = zip(holders, counts, strict=False)
-            leaks += Counter(
-                {(own.name, trainer.name): n for own, n in pairs if own is not trainer}
-            )
-    return leaks
+    for trainer in (own for own in members if holders != [own]):
+        hits = [np.empty(0, np.int64)]
+        for run in trainer.trained(int(held[-1])):
+            hits.append(ranges(held.searchsorted(run), held.searchsorted(run, "right")))
+        counts = np.bincount(owners[distinct(np.concatenate(hits))]).tolist()
+        for holder, count in zip(holders, counts, strict=False):
+            if count and holder is not trainer:
+                raise CorpusforgeError(
+                    f"{trainer.name} trains on {count:,} of the documents that {holder.name} "
+                    f"holds out for validation: {_ADVICE}"
+                )
 
 
 @dataclass(eq=False)

@@ -211,4 +211,4 @@ def test_python_objects_and_skipped_files(tmp_path, out):
     with pytest.raises(corpusforge.CorpusforgeError, match=r"skips no broken record.*a.jsonl"):
         build(texts, out, settings={"input.broken_records": "skip"}, **options)
     write_jsonl(folder / "a.jsonl", items)
-    assert "--decontaminate skipped b.xml." in build(texts, out, **options).notes
+    assert '--decontaminate skipped "b.xml".' in build(texts, out, **options).notes

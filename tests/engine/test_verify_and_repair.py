@@ -53,6 +53,8 @@ def test_a_folder_on_a_web_server_is_verified_and_built_from(source, out, tmp_pa
     with serving(files) as server:
         url = f"http://{server.host}/data"
         assert verify(url) == [] == verify(out.as_uri())
+        once = sum(len(data) for path, data in files.items() if not path.endswith("README.md"))
+        assert server.downloaded == once
         build(url, tmp_path / "again")
         assert shard_bytes(tmp_path / "again") == shard_bytes(out)
 

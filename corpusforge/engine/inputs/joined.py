@@ -193,10 +193,9 @@ def join_corpora(corpora: Sequence[Corpus]) -> Corpus:
 
 
 def _built_folder(item: Any) -> Location | None:
-    if not isinstance(item, str | os.PathLike):
-        return None
-    place = locate(item)
-    return place if _is_built(place) else None
+    """Return the location of an input if it is a built folder."""
+    place = locate(item) if isinstance(item, str | os.PathLike) else None
+    return place if place and _is_built(place) else None
 
 
 def _is_built(place: Location) -> bool:
