@@ -79,7 +79,8 @@ def mark_starts(data: Bytes, chunk: TokenChunk, starts: Starts, kinds: Kinds) ->
     cuts, words, table, _, marks, offsets, _ = chunk
     edges, pre_tokens = np.empty_like(starts.positions), np.empty_like(starts.positions)
     count = pre_token = start = 0
-    for position in starts.positions:
+    for index, position in enumerate(starts.positions):
+        prefetch(data, starts.positions[min(index + 16, len(edges) - 1)] - 1)
         edges[count] = edge = position - (data[position - 1] == 0x20)
         if edge >= cuts[-1]:
             break

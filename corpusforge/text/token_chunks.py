@@ -147,9 +147,7 @@ def _copy_into(words: Int32s, table: WordTokens, ids: Array, marks: Bytes, offse
     offsets[0] = token = lost = 0
     for pre_token in range(len(words)):
         prefetch(digests, COPY_BYTES * words[np.uint64(min(pre_token + _AHEAD, len(words) - 1))])
-        word = np.uint32(
-            words[pre_token]
-        )  # an unsigned index spares numba's check for a negative one
+        word = np.uint32(words[pre_token])  # unsigned, which spares numba's check for a negative
         count = int(np.int64(digests[word, _COUNT]))
         if count != _IN_ROWS:
             copy_ahead(digests, COPY_BYTES * np.int64(word), ids, min(token, last))

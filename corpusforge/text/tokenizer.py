@@ -80,9 +80,10 @@ class Tokenizer:
     @cached_property
     def _library(self) -> tokenizers.Tokenizer:
         """The library's own tokenizer, which is slow to make and which most builds never need."""
-        plain = _hide_specials(self.spec, self.vocabulary.specials)
+        with without_collection():
+            plain = json.dumps(_hide_specials(self.spec, self.vocabulary.specials))
         try:
-            library = tokenizers.Tokenizer.from_str(json.dumps(plain))
+            library = tokenizers.Tokenizer.from_str(plain)
         except Exception as error:  # of the merges, which it has not seen before
             raise CorpusforgeError(f"{self.name} is {why_unreadable(self.file, error)}") from None
         library.encode_special_tokens = True
