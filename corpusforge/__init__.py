@@ -3,32 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from corpusforge.errors import CorpusforgeError
-from corpusforge.version import __version__
+from corpusforge.errors import CorpusforgeError as CorpusforgeError
+from corpusforge.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from corpusforge.api.build import build
-    from corpusforge.api.inspect import inspect
-    from corpusforge.batches.attention import use_varlen_attention
-    from corpusforge.batches.tensors import weighted_loss
-    from corpusforge.collating.collator import Collator
-    from corpusforge.reading.loader import Loader
-    from corpusforge.reading.loading import load
-    from corpusforge.reading.tracing import removed, trace
-
-__all__ = [
-    "Collator",
-    "CorpusforgeError",
-    "Loader",
-    "__version__",
-    "build",
-    "inspect",
-    "load",
-    "removed",
-    "trace",
-    "use_varlen_attention",
-    "weighted_loss",
-]
+    from corpusforge.api.build import build as build
+    from corpusforge.api.inspect import inspect as inspect
+    from corpusforge.batches.attention import use_varlen_attention as use_varlen_attention
+    from corpusforge.batches.tensors import weighted_loss as weighted_loss
+    from corpusforge.collating.collator import Collator as Collator
+    from corpusforge.reading.loader import Loader as Loader
+    from corpusforge.reading.loading import load as load
+    from corpusforge.reading.tracing import removed as removed
+    from corpusforge.reading.tracing import trace as trace
 
 # Imported on first use, so that `--help` does not wait for numba and pyarrow.
 _HOMES = {
@@ -42,6 +29,7 @@ _HOMES = {
     "weighted_loss": "corpusforge.batches.tensors",
     "use_varlen_attention": "corpusforge.batches.attention",
 }
+__all__ = ["CorpusforgeError", "__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -49,14 +49,12 @@ class Batch(UserDict[str, Any]):
         """
         # A copy to the CPU that does not block could be read before it has arrived.
         non_blocking = non_blocking and str(device) != "cpu"
-        return self.map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
-
-    def map(self, function: Callable[[Any], Any]) -> Self:
-        """Return a copy with this function applied to each array or tensor."""
-        return replace(self, data=map_arrays(dict(self), function))
+        data = map_arrays(self.data, lambda tensor: tensor.to(device, non_blocking=non_blocking))
+        return replace(self, data=data)
 
 
 def is_label(name: str) -> bool:
+    """Return whether the entry of this name holds targets."""
     return name.endswith(("label", "labels"))
 
 

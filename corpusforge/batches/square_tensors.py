@@ -1,5 +1,6 @@
 """A square mask as a tensor that has no values until it is moved or used."""
 
+from multiprocessing.reduction import ForkingPickler
 from typing import Any, Self
 
 import torch
@@ -32,6 +33,11 @@ class SquareTensor(Tensor):
         return tensor
 
     def __reduce_ex__(self, protocol: Any) -> Any:
+        """Save and copy the plain tensor, which `torch.load` takes without this class."""
+        return self._on_cpu().__reduce_ex__(protocol)
+
+    def _for_another_process(self) -> Any:
+        """Return what a `DataLoader`'s worker sends: no square, unless it may have been edited."""
         if self._dense is None:
             return type(self), (self._square, self.dtype)
         return Tensor.detach, (self._dense,)
@@ -42,15 +48,15 @@ class SquareTensor(Tensor):
         kwargs, own = kwargs or {}, args[0] if args else None
         name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
         with torch._C.DisableTorchFunctionSubclass():
-            if name in _NEED_NO_VALUES:
-                return func(*args, **kwargs)
             if isinstance(own, cls) and own._dense is None:
+                if name in _NEED_NO_VALUES:
+                    return func(*args, **kwargs)
                 if name == "pin_memory":
                     return own
                 if name in ("to", "cuda"):
-                    like = func(torch.empty(0, dtype=own.dtype), *args[1:], **kwargs)
+                    like = func(own._empty(), *args[1:], **kwargs)
                     if like.dtype.is_floating_point and not like.is_cpu:
-                        return own._made_like(like)
+                        return own._made_like(like, kwargs.get("non_blocking", False))
             return cls.__torch_dispatch__(func, types, args, kwargs)
 
     @classmethod
@@ -61,12 +67,16 @@ class SquareTensor(Tensor):
     def _on_cpu(self) -> Tensor:
         if self._dense is None:
             with torch.inference_mode(False):  # it may be trained on later
-                self._dense = self._made_like(torch.empty(0, dtype=self.dtype, device=_CPU))
+                self._dense = self._made_like(self._empty())
         return self._dense
 
-    def _made_like(self, like: Tensor) -> Tensor:
-        square = self._square
-        inputs = (torch.from_numpy(own).to(like.device, non_blocking=True) for own in square.inputs)
-        return torch.where(
-            square.rule(*inputs), like.new_full((), square.value), like.new_zeros(())
-        )
+    def _empty(self) -> Tensor:
+        return torch.empty([0] * self.ndim, dtype=self.dtype, device=_CPU)
+
+    def _made_like(self, like: Tensor, non_blocking: bool = False) -> Tensor:
+        inputs = map(torch.from_numpy, self._square.inputs)
+        is_set = self._square.rule(*(t.to(like.device, non_blocking=non_blocking) for t in inputs))
+        return torch.where(is_set, like.new_full((), self._square.value), like.new_zeros(()))
+
+
+ForkingPickler.register(SquareTensor, SquareTensor._for_another_process)

@@ -43,13 +43,14 @@ class _Guarded(Tensor):
     @_disable_dynamo  # compiled graphs take only plain tensors
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with torch._C.DisableTorchFunctionSubclass():
-            result = cls.call(func, list(args), dict(kwargs or {}))
+            result = func(*args, **cls.checked(func.__name__, kwargs or {}))
             if func.__name__ in _KEEP_VALUES and isinstance(args[0], cls):
                 return result.as_subclass(cls)
             return result
 
     @staticmethod
-    def call(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def checked(operation: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Return the keyword arguments that this operation runs with, or refuse it."""
         raise NotImplementedError
 
     def new_empty(self, *args: Any, **kwargs: Any) -> Any:  # `deepcopy` wants the same class
@@ -60,37 +61,39 @@ class GeneratorLabels(_Guarded):
     """Labels that refuse to become floats, which ELECTRA's discriminator would then train on."""
 
     @staticmethod
-    def call(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if func.__name__ == "float":
+    def checked(operation: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+        if operation == "float":
             raise CorpusforgeError(NOT_FOR_A_DISCRIMINATOR)
-        return func(*args, **kwargs)
+        return kwargs
 
 
 class FillerLabels(_Guarded):
     """The labels of a batch that has no target. Their loss is 0, where a mean would be NaN."""
 
     @staticmethod
-    def call(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if func.__name__ == "cross_entropy" and kwargs["reduction"] == "mean":
-            kwargs["reduction"] = "sum"
-        return func(*args, **kwargs)
+    def checked(operation: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+        is_mean = operation == "cross_entropy" and kwargs["reduction"] == "mean"
+        return kwargs | {"reduction": "sum"} if is_mean else kwargs
 
 
 class WeightedLabels(_Guarded):
     """Labels of masked diffusion, which refuse a loss that would weigh all targets the same."""
 
     @staticmethod
-    def call(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if func.__name__ == "cross_entropy" and kwargs["reduction"] != "none":
+    def checked(operation: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+        if operation == "cross_entropy" and kwargs["reduction"] != "none":
             raise CorpusforgeError(
                 "these labels have loss_weights, which the model's own loss ignores: give Trainer "
                 "data.callback, or keep labels from the model and call corpusforge.weighted_loss"
             )
-        return func(*args, **kwargs)
+        return kwargs
 
 
 def weighted_loss(logits: Tensor, labels: Tensor, loss_weights: Tensor) -> Tensor:
-    """Return the loss of a batch of masked diffusion, with each target weighted."""
+    """Return the loss of a batch of masked diffusion, with each target weighted.
+
+    A batch's `loss_weights` are 1 / (the row's `noise_rate` × the sum of the `text_tokens`).
+    """
     labels, is_target = labels.as_subclass(Tensor), labels != IGNORED
     losses = cross_entropy(logits[is_target].float(), labels[is_target], reduction="none")
     return (losses * loss_weights[is_target]).sum()

@@ -19,16 +19,13 @@ def export(
         bool, Option("--unmasked", help="Write the true tokens, for a trainer that masks them.")
     ] = False,
     shuffle: Annotated[bool, Option(help="Shuffle the documents, or keep their order.")] = True,
-    seed: Annotated[int, Option(metavar="N", min=0, help="Of the order.")] = 0,
+    seed: Annotated[int, Option(metavar="N", min=0, help="The seed of the shuffle.")] = 0,
     tokenizer_name: Annotated[
         str | None,
         Option(metavar="NAME", help="What nanotron loads. Exports that it blends need the same."),
     ] = None,
     batch_size: Annotated[
-        int | None,
-        Option(
-            metavar="N", min=1, help="For a plan's stages that have none. By default, the recipe's."
-        ),
+        int | None, Option(metavar="N", min=1, help="For a plan's stages. Default: the recipe's.")
     ] = None,
     plugin: options.Plugins = None,
 ) -> None:

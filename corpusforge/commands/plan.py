@@ -17,9 +17,9 @@ def plan(
     as_json: options.Json = False,
 ) -> None:
     """Show the tokens, share and epochs of each source in each stage of a plan."""
-    from corpusforge.reading.periods import lay_out
     from corpusforge.reading.plan import open_plan
     from corpusforge.reading.plan_file import is_plan
+    from corpusforge.reading.sampler import PlanSampler
 
     if not is_plan(file):
         raise CorpusforgeError(f"{file} is no plan: give a .yaml file of sources and stages")
@@ -34,13 +34,11 @@ def plan(
         }
         return {"tokens": round(total), "sources": sources}
 
-    stages = [
-        {"rate": stage.rate, "batch_size": stage.batch_size or batch_size, "steps": None}
-        | amounts(tokens)
-        for stage, tokens in zip(opened.stages, opened.tokens, strict=True)
-    ]
-    for stage, period in zip(stages, lay_out(opened, batch_size or 1), strict=True):
-        stage["steps"] = stage["batch_size"] and period.stop - period.first
+    stages, laid_out = [], PlanSampler(opened, batch_size or 1).stages
+    for stage, (steps, _), tokens in zip(opened.stages, laid_out, opened.tokens, strict=True):
+        size = stage.batch_size or batch_size
+        facts = {"rate": stage.rate, "batch_size": size, "steps": size and len(steps)}
+        stages.append(facts | amounts(tokens))
     report: dict[str, Any] = amounts(opened.tokens.sum(axis=0)) | {"stages": stages}
     for name, data, max_epochs in opened.sources:
         report["sources"][name] |= {

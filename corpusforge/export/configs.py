@@ -9,17 +9,19 @@ from typing import NamedTuple
 
 from corpusforge.export.flat import LAYOUTS
 from corpusforge.export.writer import OF_SAMPLES, Format
+from corpusforge.report.wording import counted
 
 CONFIG = "trainer-config.txt"
 
-# Each has a line for training, and one for validation. Paths are relative to the stage's folder.
+# Each has a line for training, and most have one for validation.
+# Paths are relative to the stage's folder.
 _OPTIONS = {
     "megatron": (
         "--train-data-path {train} --seq-length {length} --global-batch-size {batch} "
         "--train-iters {steps}",
         "--valid-data-path {validation}",
     ),
-    "nanogpt": ("--dataset={folder} --block_size={length} --max_iters={steps}", ""),
+    "nanogpt": ("--dataset={folder} --block_size={length} --max_iters={steps}",),
     "llmc": ("-i {train} -t {length} -d {batch_tokens} -x {steps}", "-j {validation}"),
 }
 _PYTHON = {
@@ -37,7 +39,6 @@ _PYTHON = {
     "parquet": (
         "data = load_dataset({folder})\narguments = dict(max_steps={steps}, "
         'train_sampling_strategy="sequential")',
-        "",
     ),
 }
 _PATHS = {
@@ -64,38 +65,30 @@ class WrittenStage(NamedTuple):
 
 
 def config_for(format: Format, output: Path, stages: Sequence[WrittenStage]) -> str:
+    """Return the text of the file `CONFIG`."""
     lines = _nanotron(output, stages) if format == "datatrove" else _others(format, output, stages)
     return "\n".join(lines) + "\n"
 
 
 def _others(format: Format, output: Path, stages: Sequence[WrittenStage]) -> Iterator[str]:
-    training, validation = (_OPTIONS | _PYTHON)[format]
-    quote = shlex.quote if format in _OPTIONS else _as_string
+    """Yield a comment for each stage, and then its command-line options or its lines of Python."""
+    templates = (_OPTIONS | _PYTHON)[format]
+    quote, between = (shlex.quote, " ") if format in _OPTIONS else (_as_string, "\n")
     for stage in stages:
         paths = [*_PATHS.get(format, ("train", "validation")), ""]
         train, held_out, folder = (quote(str(output / stage.folder / path)) for path in paths)
-        steps, unit = stage.steps(format), "samples" if format in OF_SAMPLES else "rows"
-        yield f"# {stage.folder}: {steps:,} steps of {stage.batch_size:,} {unit}"
-        parts = [training, validation * stage.has_validation]
-        yield (
-            (" " if format in _OPTIONS else "\n")
-            .join(filter(None, parts))
-            .format(
-                train=train,
-                validation=held_out,
-                folder=folder,
-                length=stage.length,
-                batch=stage.batch_size,
-                batch_tokens=stage.batch_size * stage.length,
-                steps=steps,
-            )
-        )
+        steps, batch, length = stage.steps(format), stage.batch_size, stage.length
+        unit = "sample" if format in OF_SAMPLES else "row"
+        yield f"# {stage.folder}: {counted(steps, 'step')} of {counted(batch, unit)}"
+        places = {"train": train, "validation": held_out, "folder": folder}
+        sizes = {"length": length, "batch": batch, "batch_tokens": batch * length, "steps": steps}
+        yield between.join(templates[: 1 + stage.has_validation]).format(**places, **sizes)
 
 
 def _nanotron(output: Path, stages: Sequence[WrittenStage]) -> Iterator[str]:
     """Yield a config for each run. nanotron needs a new one for another length or batch size."""
     for (length, batch_size), run in groupby(stages, lambda own: (own.length, own.batch_size)):
-        yield f"---  # a run with a global batch of {batch_size:,} rows\ndata_stages:"
+        yield f"---  # a run with a global batch of {counted(batch_size, 'row')}\ndata_stages:"
         done = 0
         for stage in run:
             folder = _as_string(str(output / stage.folder / "train"))

@@ -14,11 +14,11 @@ from corpusforge.export.notes import notes_on
 from corpusforge.export.samples import stored_rows, tasks_of
 from corpusforge.export.shuffling import set_aside, take_back
 from corpusforge.export.stages import write_stages
-from corpusforge.export.vocabulary import ExportedIds, require_one_frame
+from corpusforge.export.vocabulary import ExportedIds
 from corpusforge.export.writer import OF_SAMPLES, Format, Writer
 from corpusforge.kernels.arrays import Columns
 from corpusforge.reading.checks import require_choice, require_counts
-from corpusforge.reading.folders import Folder, widest_folder
+from corpusforge.reading.folders import Folder, require_one_frame, widest_folder
 from corpusforge.reading.plan import Plan, open_plan
 from corpusforge.reading.plan_file import is_plan
 from corpusforge.storage.location import Place, on_disk
@@ -29,6 +29,8 @@ from corpusforge.store.tokenizers import files_for_model
 
 
 class Exported(NamedTuple):
+    """Says what an export wrote."""
+
     counts: dict[str, int]  # samples, Megatron's documents or a flat format's tokens, by path
     notes: list[str]  # what the export does not carry
 
@@ -54,10 +56,19 @@ def export(
     target, (plan, folders) = local_output(output), _open(sources, plugins)
     if batch_size and not plan:
         raise CorpusforgeError("only a plan has batches: leave --batch-size out")
+    if tokenizer_name and format != "datatrove":
+        raise CorpusforgeError(f"{format}'s files name no tokenizer: leave --tokenizer-name out")
     for folder in folders:
         _require_fit(folder, format)
-    vocabulary = _vocabulary(folders, format, target, tokenizer_name)
-    require_no_leak({folder.name: (folder.manifest, folder.location) for folder in folders})
+    vocabulary = ExportedIds(widest_folder(folders), target, tokenizer_name)
+    for folder in folders:
+        require_one_frame(folder, vocabulary.folder)
+    if tokenizer_name:
+        vocabulary.require_name_fits()
+    if plan:
+        plan.require_mixable()
+    else:
+        require_no_leak({folder.name: (folder.manifest, folder.location) for folder in folders})
     with _staged(target, vocabulary.folder) as root:
         writer = Writer(format, root, vocabulary, seed if shuffle else None, unmasked)
         if plan:
@@ -82,6 +93,7 @@ def _open(sources: Any, plugins: Sequence[type]) -> tuple[Plan | None, list[Fold
 
 
 def _write_folders(writer: Writer, folders: list[Folder]) -> None:
+    """Write the training split of all these folders as one, and then their validation split."""
     if writer.format in OF_SAMPLES:
         for split in "train", "validation":
             writer.write_samples(split, tasks_of(folders, split), stored_rows)
@@ -100,20 +112,8 @@ def _write_folders(writer: Writer, folders: list[Folder]) -> None:
     writer.write_documents("validation", take_back(held_out))
 
 
-def _vocabulary(
-    folders: list[Folder], format: Format, output: Path, name: str | None
-) -> ExportedIds:
-    """Return the vocabulary of these folders, or refuse them if they do not share one."""
-    vocabulary = ExportedIds(widest_folder(folders), output, name)
-    require_one_frame(folders, vocabulary.folder)
-    if name and format != "datatrove":
-        raise CorpusforgeError(f"{format}'s files name no tokenizer: leave --tokenizer-name out")
-    if name:
-        vocabulary.require_name_fits()
-    return vocabulary
-
-
 def _require_fit(folder: Folder, format: Format) -> None:
+    """Refuse a folder whose objective needs something that the format cannot hold."""
     objective, specs = contents_of(folder).objective, folder.manifest.recipe.specs.values()
     if format in OF_SAMPLES:
         folder.manifest.require_rows(folder.name)

@@ -13,8 +13,9 @@ from corpusforge.export.samples import CHUNK_TOKENS, ReadRows, stored_rows, task
 from corpusforge.export.writer import OF_SAMPLES, Writer
 from corpusforge.kernels.arrays import Columns
 from corpusforge.reading.dataset import Dataset
+from corpusforge.reading.mixed_rows import PART
 from corpusforge.reading.plan import Plan
-from corpusforge.reading.sampler import PART, PlanSampler
+from corpusforge.reading.sampler import PlanSampler
 
 
 def write_stages(writer: Writer, plan: Plan, batch_size: int | None) -> list[WrittenStage]:

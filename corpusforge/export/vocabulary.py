@@ -1,7 +1,6 @@
 """What the ids of an export mean, which all of its folders must agree on."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,15 +70,4 @@ class ExportedIds:
             raise CorpusforgeError(
                 f"--tokenizer-name {name} is not the tokenizer of {self.folder.name} ({why}): "
                 "name the folder of the export that has the most tokens"
-            )
-
-
-def require_one_frame(folders: Sequence[Folder], widest: Folder) -> None:
-    frame = widest.manifest.frame
-    for folder in folders:
-        if (own := folder.manifest.frame) != frame:
-            raise CorpusforgeError(
-                f"{folder.name} and {widest.name} have different start or end tokens "
-                f"({folder.tokenizer.spell_frame(own)}; {widest.tokenizer.spell_frame(frame)}): "
-                "build one again from its folder, with the other's recipe and text.special_tokens"
             )

@@ -43,15 +43,15 @@ def open_split(
     folder: str | os.PathLike[str],
     split: str = "train",
     *,
-    task: str | None = None,
-    rate: Schedule | None = None,
-    options: BatchOptions = BatchOptions(),  # noqa: B008
-    plugins: Sequence[type] = (),
     cache: str | os.PathLike[str] | None = None,
     cache_bytes: int = CACHE_BYTES,
+    **options: Any,
 ) -> "Dataset":
-    """Open one split of a built folder or its URL, and warn if it lacks a plug-in."""
-    data = Dataset(Folder(folder, cache, cache_bytes), split, task, rate, options, plugins)
+    """Open one split of a built folder or its URL, and warn if it lacks a plug-in.
+
+    `options` are those of `Dataset`.
+    """
+    data = Dataset(Folder(folder, cache, cache_bytes), split, **options)
     if data.missing_plugin:
         logging.getLogger("corpusforge").warning(data.missing_plugin)
     return data
@@ -162,7 +162,7 @@ class Dataset(IndexedRows):
         self.progress.set_stage(stage)
 
     def set_step(self, step: int) -> None:
-        """Mask at the rate that `rate` gives for this step."""
+        """Mask at the rate that `rate` gives for this step. Batches read ahead keep their masks."""
         self.progress.set_step(step)
 
     def rows(self, indices: Indices, epoch: int | Array | None = None) -> Columns:
@@ -219,6 +219,7 @@ class Dataset(IndexedRows):
         )
 
     def lengths(self, indices: Indices) -> Int64s:
+        """Return how many tokens each of these rows has."""
         return self._stored.lengths(np.asarray(indices, np.int64))
 
     def batch(self, indices: Indices, epoch: int | Array | None = None) -> Batch:
@@ -226,7 +227,10 @@ class Dataset(IndexedRows):
         return self.batcher(self.rows(indices, epoch))
 
     def collate(self, examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        """Return a batch of torch tensors, for `DataLoader` and `Trainer`."""
+        """Return a batch of torch tensors, for `DataLoader` and `Trainer`.
+
+        `data[i]` maps a row's columns to arrays, and they may be edited before they come here.
+        """
         from corpusforge.batches.tensors import tensor_maker
 
         # Trainer has one collator for training and validation, so each example knows its dataset.
@@ -264,6 +268,7 @@ class Dataset(IndexedRows):
         return as_columns(examples, self._stored.take(np.zeros(1, np.int64)), self.manifest)
 
     def batcher_with(self, **changes: Any) -> Batcher:
+        """Return a batcher for these rows, with some of the dataset's options replaced."""
         options = replace(self.options, **changes)
         return Batcher(self._contents, options.model or family_traits(self.recipe.model), options)
 
@@ -297,6 +302,7 @@ class Dataset(IndexedRows):
         return Dataset(self.files, split, None, self.rate, self.options, self._plugins)
 
     def require_rate(self, rate: Schedule | None) -> None:
+        """Refuse a masking rate that these rows cannot be given."""
         if rate is None:
             return
         if not (self._corruption and self._corruption.uses_select):

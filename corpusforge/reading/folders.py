@@ -189,3 +189,23 @@ def widest_folder(folders: Sequence[Folder]) -> Folder:
                 "with the same --tokenizer"
             )
     return widest
+
+
+def frame_difference(one: Folder, other: Folder) -> str | None:
+    """Return how two folders differ in the tokens around a document, or None if they do not."""
+    ours, theirs = one.manifest.frame, other.manifest.frame
+    if (ours.opening, ours.closing) == (theirs.opening, theirs.closing):
+        return None
+    return (
+        f"{one.name} and {other.name} have different frames, with different start or end tokens "
+        f"({one.tokenizer.spell_frame(ours)}; {other.tokenizer.spell_frame(theirs)})"
+    )
+
+
+def require_one_frame(one: Folder, other: Folder) -> None:
+    """Refuse two folders that differ in the tokens around a document."""
+    if problem := frame_difference(one, other):
+        raise CorpusforgeError(
+            f"{problem}: build one again from its folder, with the other's recipe and "
+            "text.special_tokens"
+        )

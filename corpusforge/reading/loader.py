@@ -15,8 +15,9 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array
 from corpusforge.objectives.schema import IGNORED
 from corpusforge.reading.checks import require_choice, require_counts
+from corpusforge.reading.mixed_rows import PART, ROW
 from corpusforge.reading.plan import SLACK, Part, Plan, Sources, open_plan
-from corpusforge.reading.sampler import PART, ROW, PlanSampler, Position, StageSteps, Step
+from corpusforge.reading.sampler import PlanSampler, Position, StageSteps, Step
 from corpusforge.reading.state import places_after, resumed, saved_state
 from corpusforge.reading.tracing import TracedRow, tracer
 from corpusforge.reading.training_progress import Schedule
@@ -38,7 +39,30 @@ class Loader:
     """Batches of `batch_size` rows in all, of which each rank gets its part.
 
     A loop reads on to the end of the epoch or, given a plan, `steps` or `epochs`, of the whole
-    run. A loop over the validation split reads every row once. docs/reading.md has the options.
+    run. A training loop that is broken off goes on from there. A loop over the validation split
+    starts afresh and reads every row once. A rank left without a row gets a filler of loss 0.
+
+    - `sources` is a folder, a dataset from `load`, a list or mapping of those, or a plan.
+    - `model`, `split`, `batching`, `rate` and `plugins` are as for `load`.
+    - `seed` and `shuffle` give the order: shards are shuffled, and then the rows within each four.
+      Masks follow the recipe's seed.
+    - `drop_last` leaves out an epoch's last, partial batch. It is the default for training.
+    - `rank` and `world_size` are by default torch.distributed's, or `RANK` and `WORLD_SIZE`.
+    - `machines` has each machine read its own part of the shards, and at most six more.
+    - `temperature` mixes a list by `size ** temperature`. A mixture's epoch has as many rows as its
+      sources hold together, and validation ignores weights.
+    - `stage` chooses the entry of the recipe's `select.stages` or `select.phases`, as a number or
+      a function of the step. By default they divide the run.
+    - `after` is the last state of an earlier run, whose sources this one goes on through.
+    - `compact` leaves out square masks, for a model that keeps sequences apart by `position_ids`.
+      XLNet then gets `ranks` (B, T) and `target_positions` (B, P), both filled with -1, in place of
+      `perm_mask` and `target_mapping`.
+    - `workers` is the number of threads, each two batches ahead. With 0, the caller does the work.
+
+    A batch is a `UserDict` with `to(device)`, `step`, `task` and `resets_memory`. For each row it
+    has `sources` (its entry in `usage()`), `indices`, `epochs`, `positions` (its place in the run,
+    or -1 for a filler) and `starts` (its place in `input_ids.flatten()`). So packed rows are pooled
+    by `hidden.flatten(0, 1)[batch.starts]`.
     """
 
     def __init__(

@@ -34,7 +34,22 @@ def load(
 ) -> Dataset | PlanDataset:
     """Open one split of a built folder or its URL, of a plan, or of a list or mapping of folders.
 
-    `batch_size` and `seed` give the order of a plan's rows. docs/reading.md has the options.
+    - `model` is a model, its config, folder or Hub name, or a family such as "llama". It decides
+      position ids, token types, the window of local attention, the name of a pair's label and the
+      dtype of masks. Without it, `Trainer`'s model or else the recipe's decides.
+    - `task` chooses one task of a recipe that has several.
+    - `rate` replaces the recipe's masking rate and cap. It is a number or a function of the step.
+    - `batching` lays the rows out. "packed" adds `position_ids` and a block mask (B, 1, T, T),
+      0 where a token may look and -inf elsewhere. "flat" has no mask, and adds `position_ids`,
+      `cu_seq_lens_q`, `cu_seq_lens_k`, `max_length_q` and `max_length_k`.
+    - `isolate_documents` keeps the documents of a row from attending to each other.
+    - `local_attention` is ModernBERT's window, where no config gives it. The default is 128.
+    - `plugins` lists the class of a plug-in corruption, which epochs after the first need.
+    - `cache` and `cache_bytes` say where shards from a URL are kept. The cache must hold eight
+      shards of each source, and for `Trainer`'s shuffle the whole split.
+    - `batch_size` and `seed` give the order of a plan's rows.
+
+    A missing or damaged file, or a newer format, raises `CorpusforgeError`.
     """
     require_choice("batching", batching, ("padded", "packed", "flat"))
     require_counts(2, local_attention=local_attention)

@@ -5,7 +5,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from corpusforge.errors import CorpusforgeError
+from corpusforge.kernels.arrays import Array, Int64s
 from corpusforge.reading.plan import SLACK, Plan, Weights
 from corpusforge.reading.training_progress import Schedule
 
@@ -44,43 +47,62 @@ def constant(schedule: Schedule | None) -> float | str | None:
     return None if schedule is None else float(schedule)
 
 
-def lay_out(plan: Plan, batch_size: int | None, by_epoch: bool = False) -> list[Period]:
-    """Return a period for each stage, of as many whole batches as its tokens fill."""
+def lay_out(
+    plan: Plan, batch_size: int | None, by_epoch: bool, kinds: Int64s, machines: int
+) -> list[Period]:
+    """Return a period for each stage, of as many whole batches as its tokens and caps fill.
+
+    Parts can share a batch if they have the same number in `kinds`.
+    """
     periods: list[Period] = []
-    items: list[dict[int, float]] = []  # that each stage is due of each part
-    run_length = plan.parts[0].run_length
+    caps = np.array([(plan.sources[p.source].max_epochs or np.inf) * p.size for p in plan.parts])
+    caps, limits = np.floor(caps * SLACK / machines) * machines, np.zeros(len(caps))
     for number, (tokens, by_source, temperature, rate, own_size) in enumerate(plan.stages):
-        if not (size := own_size or batch_size):
+        if not (size := int(own_size or batch_size or 0)):
             lacks = f", since stage {number + 1} of the plan has none" if tokens else ""
             raise CorpusforgeError(f"give batch_size{lacks}")
         weights = {
             n: by_source[p.source] for n, p in enumerate(plan.parts) if p.source in by_source
         }
         first = int(periods[-1].stop) if periods else 0
-        period = Period(
-            number, first, math.inf, int(size), weights, {}, by_epoch, temperature, rate
-        )
+        period = Period(number, first, math.inf, size, weights, {}, by_epoch, temperature, rate)
         if by_epoch:
             period = period._replace(weights=dict.fromkeys(weights, 1), temperature=None)
         elif tokens:
-            per_token = _items_per_token(plan, weights)
-            each = size / math.fsum(per_token.values())
-            batches = max(int(tokens / each * SLACK), 1)
-            period = period._replace(stop=first + batches * run_length)
-            items.append({part: share * each * batches for part, share in per_token.items()})
+            parts, per_token = list(weights), _items_per_token(plan, weights)
+            batches = max(int(tokens * per_token.sum() / size * SLACK), 1)
+            quotas = _quotas(per_token / per_token.sum() * batches, kinds[parts], size, machines)
+            quotas = np.minimum(quotas, caps[parts] - limits[parts])
+            limits[parts] += quotas
+            rooms = np.where(np.isinf(caps[parts]), np.inf, quotas)
+            batches = int(min(batches, np.floor(np.bincount(kinds[parts], rooms) / size).sum()))
+            if not batches:
+                raise CorpusforgeError(
+                    f"max_epochs leaves stage {number + 1} less than one batch of {size:,} rows: "
+                    "lower batch_size, or raise a max_epochs"
+                )
+            period = period._replace(
+                stop=first + batches * plan.parts[0].run_length,
+                limits={part: int(limits[part]) for part in parts if caps[part] < np.inf},
+            )
         periods.append(period)
-    for number, period in enumerate(periods):
-        for part in period.weights:
-            if epochs := plan.sources[plan.parts[part].source].max_epochs:
-                later = sum(due.get(part, 0) for due in items[number + 1 :])
-                period.limits[part] = int(epochs * plan.parts[part].size * SLACK - later)
     return periods
 
 
-def _items_per_token(plan: Plan, weights: Mapping[int, Any]) -> dict[int, float]:
+def _quotas(batches: Array, kinds: Int64s, batch_size: int, machines: int) -> Array:
+    """Return the most items that each part needs to give, if it is due so many batches.
+
+    Each kind's batches are rounded up, and then each part's items, to as many for every machine.
+    """
+    of_kind = np.bincount(kinds, batches)[kinds]
+    items = batches / of_kind * np.ceil(of_kind / SLACK) * batch_size
+    return np.asarray(np.ceil(items / machines / SLACK) * machines)
+
+
+def _items_per_token(plan: Plan, weights: Mapping[int, Any]) -> Array:
     """Return the items that each part gives for one token of a mixture by these weights."""
     total = math.fsum({plan.parts[part].source: w for part, w in weights.items()}.values())
-    return {part: w / total * plan.parts[part].items_per_token for part, w in weights.items()}
+    return np.array([w / total * plan.parts[part].items_per_token for part, w in weights.items()])
 
 
 def stored_periods(
@@ -175,7 +197,7 @@ def _require_same(plan: Plan, past: Period, planned: Period, is_running: bool) -
 def _tokens_until(plan: Plan, period: Period, step: int) -> int:
     """Return the fewest tokens with which a stage that begins as this period reaches a step."""
     items = (step - period.first) // plan.parts[0].run_length * period.batch_size
-    return math.ceil(items / math.fsum(_items_per_token(plan, period.weights).values()))
+    return math.ceil(items / _items_per_token(plan, period.weights).sum())
 
 
 def _are_alike(old: Mapping[int, Any], new: Mapping[int, Any]) -> bool:

@@ -7,7 +7,7 @@ import logging
 import math
 import os
 from collections.abc import Collection, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, starmap
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import Array
 from corpusforge.kernels.randomness import derive_key
 from corpusforge.reading.dataset import Dataset, open_split
-from corpusforge.reading.folders import widest_folder
+from corpusforge.reading.folders import Folder, frame_difference, require_one_frame, widest_folder
 from corpusforge.reading.plan_file import WrittenPlan, is_plan, read_plan
 from corpusforge.reading.training_progress import Schedule
 from corpusforge.storage.threads import work_ahead
@@ -84,11 +84,12 @@ class Plan:
         self.epochs = self.tokens.sum(axis=0) / self._sizes
 
     def require_mixable(self, has_begun: bool = False) -> None:
-        """Refuse leaks and clashing frames. A run that has begun is only warned, to let it end."""
+        """Refuse sources that clash or leak. A run that has begun is only warned, to let it end."""
         if not (self.trains and self.sources[1:]):
             return
         datasets = [source.data for source in self.sources]
         try:
+            _require_no_clash(self.parts)
             _require_one_frame(datasets)
             require_no_leak({data.name: (data.manifest, data.files.location) for data in datasets})
         except CorpusforgeError as error:
@@ -126,6 +127,7 @@ class Plan:
 
 
 def _budget(tokens: float) -> str:
+    """Return the advice for a stage that has room for only so many tokens."""
     if tokens < 1:
         return "leave more of it for that stage"
     return f"give that stage at most {int(round(tokens, 3))} tokens"
@@ -183,12 +185,14 @@ def _open(places: Collection[Any], split: str, options: Mapping[str, Any]) -> li
 
 
 def _by_size(sources: Sequence[Source], numbers: Sequence[int], power: float) -> Weights:
+    """Return weights for these sources: each one's tokens, raised to this power."""
     return {number: sources[number].data.tokens ** power for number in numbers}
 
 
 def _of_folders(
     folders: Any, split: str, temperature: float | None, options: Mapping[str, Any]
 ) -> Plan:
+    """Open a folder, or a list or mapping of folders, as one stage without an end."""
     if temperature is not None and isinstance(folders, Mapping):
         raise CorpusforgeError(
             "give weights or a temperature, not both: name the sources in a list"
@@ -210,6 +214,7 @@ def _of_folders(
 
 
 def _of_written(written: WrittenPlan, split: str, options: Mapping[str, Any]) -> Plan:
+    """Open the sources of a plan that a user wrote, and number them in its stages."""
     datasets = _open([own.folder for own in written.sources.values()], "train", options)
     caps = [own.max_epochs for own in written.sources.values()]
     sources = list(map(Source, written.sources, datasets, caps))
@@ -232,36 +237,43 @@ def _of_written(written: WrittenPlan, split: str, options: Mapping[str, Any]) ->
 
 
 def _require_alike(first: Part, other: Part) -> None:
-    def traits(part: Part) -> dict[str, object]:
-        checksums = {file.path: file.xxh3_128 for file in part.data.manifest.side_files}
-        return {
-            "word vocabularies: build one dataset from all the text": checksums.get(WORDS),
-            "run lengths: build both with the same rows.run_length": part.run_length,
-            "splits: give each split a loader of its own": part.data.split,
-        }
+    """Refuse two parts that no loader can read together, even for validation."""
+    pair = f"{first.name} and {other.name} have different"
+    files = (file for part in (first, other) for file in part.data.manifest.side_files)
+    words = [file.xxh3_128 for file in files if file.path == WORDS]
+    if words[:1] != words[1:]:
+        raise CorpusforgeError(f"{pair} word vocabularies: build one dataset from all the text")
+    if first.run_length != other.run_length:
+        raise CorpusforgeError(f"{pair} run lengths: build both with the same rows.run_length")
+    if first.data.split != other.data.split:
+        raise CorpusforgeError(f"{pair} splits: give each split a loader of its own")
 
-    theirs = traits(other)
-    for trait, value in traits(first).items():
-        if theirs[trait] != value:
-            raise CorpusforgeError(f"{first.name} and {other.name} have different {trait}")
+
+def _require_no_clash(parts: Sequence[Part]) -> None:
+    """Refuse a task whose labels have two meanings, and a folder or its copy under two names."""
+    by_kind: dict[tuple[str, str], Part] = {}
+    by_shards: dict[tuple[str, ...], Part] = {}
+    for part in parts:
+        manifest, task = part.data.manifest, part.task
+        first = by_kind.setdefault((task, manifest.recipe.all_tasks[task].rows.kind), part)
+        if first.data.manifest.classes.get(task) != manifest.classes.get(task):
+            raise CorpusforgeError(
+                f"{first.name} and {part.name} have different classes, so one label would have "
+                "two meanings: build one folder from both"
+            )
+        first = by_shards.setdefault((task, *(own.xxh3_128 for own in manifest.shards)), part)
+        if first is not part:
+            raise CorpusforgeError(
+                f"{first.name} and {part.name} have the same rows, which would be read twice in "
+                "the same order: give that folder once, with the sum of the weights"
+            )
 
 
 def _require_one_frame(datasets: Sequence[Dataset]) -> None:
     """Refuse two frames under one objective, and point out those of different objectives."""
-    frames: dict[tuple[Any, ...], Dataset] = {}
+    firsts: dict[str, Folder] = {}
     for data in datasets:
-        frame = data.manifest.frame
-        frames.setdefault((frame.opening, frame.closing, data.batcher.contents.objective), data)
-    for (ours, one), (theirs, other) in combinations(frames.items(), 2):
-        if ours[:2] != theirs[:2]:
-            spelt = [data.files.tokenizer.spell_frame(data.manifest.frame) for data in (one, other)]
-            problem = (
-                f"{one.name} and {other.name} have different frames, the start and end tokens of "
-                f"a document ({'; '.join(spelt)})"
-            )
-            if ours[2] == theirs[2]:
-                raise CorpusforgeError(
-                    f"{problem}: build one again from its folder, with the other's recipe and "
-                    "text.special_tokens"
-                )
-            logging.getLogger("corpusforge").warning(problem)
+        first = firsts.setdefault(data.batcher.contents.objective, data.files)
+        require_one_frame(first, data.files)
+    for problem in filter(None, starmap(frame_difference, combinations(firsts.values(), 2))):
+        logging.getLogger("corpusforge").warning(problem)

@@ -15,15 +15,13 @@ from corpusforge.kernels.arrays import Columns, Int64s, offsets_of
 from corpusforge.kernels.randomness import generator, permutation
 from corpusforge.reading.checks import require_counts
 from corpusforge.reading.dataset import Dataset
-from corpusforge.reading.mixed_rows import EPOCH, PART, ROW, MixedRows, Picks
+from corpusforge.reading.mixed_rows import PART, MixedRows, Picks
 from corpusforge.reading.mixing import EpochMixer, WeightedMixer
 from corpusforge.reading.order import SHARDS_IN_USE
 from corpusforge.reading.periods import Period, lay_out
 from corpusforge.reading.plan import Plan
 from corpusforge.reading.streams import RowStream, StreamPlace, recount
 from corpusforge.reading.training_progress import Schedule, value_at
-
-__all__ = ["EPOCH", "PART", "ROW", "PlanSampler", "Position", "StageSteps", "Step"]
 
 BUCKET_BATCHES = 32  # how many batches are sorted by length together
 _MOST_BATCHES = 1024  # that are worked out together
@@ -90,12 +88,12 @@ class PlanSampler:
         self.rows.require_vocabulary(model)
         self.batchers = [pool.batcher_with(**chosen) for pool in self.rows.pools]
         shapes = [batcher.shape for batcher in self.batchers]
-        self._kinds = np.array([shapes.index(shape) for shape in shapes])[self.rows.pool_of]
+        self.kinds = np.array([shapes.index(shape) for shape in shapes])[self.rows.pool_of]
         for pool in self.rows.pools:
             pool.require_rate(rate)
         self.seed, self.shuffle, self.machines = int(seed), shuffle, int(machines)
         self.begin_after(earlier)
-        self.set_periods(lay_out(plan, batch_size, self.may_go_by_epoch))
+        self.set_periods(lay_out(plan, batch_size, self.may_go_by_epoch, self.kinds, self.machines))
         if steps and steps > len(self):
             raise CorpusforgeError(
                 f"the plan has {len(self):,} steps, not {steps:,}: leave steps out, or give a "
@@ -143,7 +141,7 @@ class PlanSampler:
     @property
     def takes_turns(self) -> bool:
         """Whether the run reads rows that cannot share a batch."""
-        return len({self._kinds[part] for period in self.periods for part in period.weights}) > 1
+        return len({self.kinds[part] for period in self.periods for part in period.weights}) > 1
 
     def period_at(self, step: int) -> Period:
         return self.periods[self._index_at(step)]
@@ -244,7 +242,7 @@ class PlanSampler:
         def block_of(step: Step) -> tuple[Any, ...]:
             masks = [self.masks_at(step.number, pool) for pool in self.rows.pools]
             block = (step.number - steps.start) * batch_size // rows
-            return block, self._kinds[step.picks[0, PART]], masks
+            return block, self.kinds[step.picks[0, PART]], masks
 
         for _, block in groupby(self.steps(self.seek(steps.start), steps.stop), block_of):
             numbers, picks, afters = zip(*block, strict=True)
@@ -302,10 +300,9 @@ class PlanSampler:
         if period.by_epoch:
             return EpochMixer(parts, period.batch_size, self.drops_last)
         limits = [origin[part] + period.limits.get(part, np.inf) for part in period.weights]
-        kinds = self._kinds[list(period.weights)].tolist()
-        own_kinds = np.array(
-            [kinds.index(kind) for kind in kinds]
-        )  # whatever other parts there are
+        kinds = self.kinds[list(period.weights)].tolist()
+        # Numbered afresh, so that a source added for a later stage does not change this one.
+        own_kinds = np.array([kinds.index(kind) for kind in kinds])
         weights = list(period.weights.values())
         return WeightedMixer(parts, weights, limits, own_kinds, period.batch_size, self.machines)
 
@@ -330,7 +327,7 @@ class PlanSampler:
 
     def _bucket(self, draws: list[Picks], first: int) -> list[Picks]:
         """Return the same rows in batches of the same kinds and sizes, each of similar lengths."""
-        kinds = self._kinds[[draw[0, PART] for draw in draws]]
+        kinds = self.kinds[[draw[0, PART] for draw in draws]]
         shuffled, dealt = permutation(generator(self.seed, "buckets", first), len(draws)), {}
         for kind in np.unique(kinds):
             members = shuffled[kinds[shuffled] == kind]

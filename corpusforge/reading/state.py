@@ -47,7 +47,8 @@ def resumed(sampler: PlanSampler, state: State) -> tuple[PlanSampler, Position]:
     past, step = stored_periods(state, numbers, sampler.periods[-1].weights), int(state["step"])
     sampler.begin_after({name: StreamPlace(*own) for name, own in state["earlier"].items()})
     sampler.plan = plan = with_past_shares(sampler.plan, past)
-    planned = lay_out(plan, sampler.batch_size, sampler.may_go_by_epoch and past[-1].by_epoch)
+    by_epoch = sampler.may_go_by_epoch and past[-1].by_epoch
+    planned = lay_out(plan, sampler.batch_size, by_epoch, sampler.kinds, sampler.machines)
     # A chunk that has begun is finished as it was drawn, so any change comes after it.
     sampler.set_periods(past)
     chunk = sampler.chunk_of(step)

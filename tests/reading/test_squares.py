@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from torch.utils.data import DataLoader
 from transformers import BertConfig, BertForMaskedLM
 
 import corpusforge
+from corpusforge.batches.batch import map_arrays
 from corpusforge.batches.square_tensors import SquareTensor
 from corpusforge.batches.squares import block_mask, permutation_masks
 from tests.building import built
@@ -52,8 +54,8 @@ def first_batch(recipe, **options):
 @pytest.mark.parametrize("recipe", ["modernbert", "diffusion", "xlnet"])
 def test_no_square_is_made_on_the_host_for_another_device(recipe):
     batch, squares = first_batch(recipe), []
-    batch.map(lambda own: squares.append(own) if own.ndim > 2 else None)
-    moved = pickle.loads(pickle.dumps(batch)).to("meta")
+    map_arrays(batch.data, lambda own: squares.append(own) if own.ndim > 2 else None)
+    moved = pickle.loads(ForkingPickler.dumps(batch)).to("meta")
     batch.to("meta")
 
     assert squares and all(own._dense is None for own in squares)
@@ -68,7 +70,7 @@ def test_no_square_is_made_on_the_host_for_another_device(recipe):
     assert moved["input_ids"].is_meta
 
 
-def test_a_square_tensor_behaves_as_its_values():
+def test_a_square_tensor_behaves_as_its_values(tmp_path):
     values = first_batch("mntp", tensors="numpy")["attention_mask"]
     assert type(values) is np.ndarray and values.dtype == np.float32
     uses = [
@@ -79,12 +81,15 @@ def test_a_square_tensor_behaves_as_its_values():
         lambda mask: mask.data,
         lambda mask: pickle.loads(pickle.dumps(mask)),
         copy.deepcopy,
+        lambda mask: torch.save(mask, tmp_path / "mask.pt") or torch.load(tmp_path / "mask.pt"),
     ]
     for use in uses:
         assert np.array_equal(use(first_batch("mntp")["attention_mask"]), values)
     mask = first_batch("mntp")["attention_mask"]
     mask[0] = 7
-    assert (pickle.loads(pickle.dumps(mask)).to("cpu")[0] == 7).all()
+    assert (pickle.loads(ForkingPickler.dumps(mask))[0] == 7).all()
+    mask.squeeze_(1).requires_grad_()
+    assert mask.shape == values[:, 0].shape and mask.requires_grad
 
 
 def test_a_compiled_model_takes_the_batches_of_worker_processes():
