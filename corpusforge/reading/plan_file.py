@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from corpusforge.errors import CorpusforgeError
 from corpusforge.recipes.files import explain, parse_yaml
 from corpusforge.section import Count, Section, Share
+from corpusforge.storage.decoding import decode_text
 from corpusforge.storage.location import locate
 from corpusforge.storage.urls import redact
 
@@ -105,7 +106,7 @@ def read_plan(plan: str | os.PathLike[str] | Mapping[str, Any]) -> WrittenPlan:
                 raise CorpusforgeError(f"{origin} is not there")
             written = place.read_bytes()
         try:
-            fields = parse_yaml(written.decode("utf-8-sig"), origin, _TextLoader, _MOST_VALUES)
+            fields = parse_yaml(decode_text(written), origin, _TextLoader, _MOST_VALUES)
         except UnicodeError:
             raise CorpusforgeError(f"{origin} is not UTF-8 text") from None
     if not isinstance(fields, dict):
