@@ -197,7 +197,7 @@ def _require_same(plan: Plan, past: Period, planned: Period, is_running: bool) -
 def _tokens_until(plan: Plan, period: Period, step: int) -> int:
     """Return the fewest tokens with which a stage that begins as this period reaches a step."""
     items = (step - period.first) // plan.parts[0].run_length * period.batch_size
-    return math.ceil(items / _items_per_token(plan, period.weights).sum())
+    return math.ceil(items / math.fsum(_items_per_token(plan, period.weights)))
 
 
 def _are_alike(old: Mapping[int, Any], new: Mapping[int, Any]) -> bool:

@@ -1,8 +1,11 @@
 """Small plans over three folders, and what a loader reads of them."""
 
+import json
+from itertools import islice
+
 from corpusforge import load
 from tests.building import built
-from tests.reading.support import many_shards, with_shards
+from tests.reading.support import loader, many_shards, with_shards
 
 
 def folders():
@@ -34,3 +37,15 @@ def picks_of(batches):
         [(names[s], int(i), int(e)) for s, i, e in zip(b.sources, b.indices, b.epochs, strict=True)]
         for b in batches
     ]
+
+
+def state_at(step, sources, batch_size=4, **options):
+    batches = loader(sources, batch_size, **options)
+    assert len(list(islice(batches, step))) == step
+    return json.loads(json.dumps(batches.state_dict()))
+
+
+def resumed(state, sources, batch_size=4, **options):
+    batches = loader(sources, batch_size, **options)
+    batches.load_state_dict(state)
+    return batches

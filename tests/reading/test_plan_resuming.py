@@ -10,24 +10,12 @@ from corpusforge import CorpusforgeError
 from corpusforge.reading.plan import open_plan
 from corpusforge.reading.sampler import PlanSampler
 from tests.building import ROOT
-from tests.reading.plans import folders, picks_of, plan_of, stage, three_stages
+from tests.reading.plans import folders, picks_of, plan_of, resumed, stage, state_at, three_stages
 from tests.reading.support import loader, many_shards
 
 
 def traced(batches, step):
     return [(name, row) for name, row, _ in batches.trace(step)]
-
-
-def state_at(step, sources, batch_size=4, **options):
-    batches = loader(sources, batch_size, **options)
-    assert len(list(islice(batches, step))) == step
-    return json.loads(json.dumps(batches.state_dict()))
-
-
-def resumed(state, sources, batch_size=4, **options):
-    batches = loader(sources, batch_size, **options)
-    batches.load_state_dict(state)
-    return batches
 
 
 @pytest.mark.parametrize("options", [{}, {"batching": "bucketed"}, {"batching": "packed"}])

@@ -5,9 +5,9 @@ from torch.utils.data import DataLoader
 
 from corpusforge import CorpusforgeError, load
 from tests.building import built
+from tests.reading.plans import plan_of, resumed, stage, state_at
 from tests.reading.recording import through_trainer
 from tests.reading.support import global_batches, loader, rows_in, with_shards
-from tests.reading.test_plans import plan_of, resumed, stage, state_at
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # advice on workers and GPUs
 KEYS = "input_ids", "position_ids", "attention_mask"
