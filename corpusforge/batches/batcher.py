@@ -108,7 +108,7 @@ class Batcher:
             batch["loss_weights"] = loss_weights(rows, batch["text_tokens"], placement)
         if self._steers:
             self._keep_apart(batch, placement, features.sequences)
-        if not ("cu_seq_lens_q" in batch or "attention_mask" in batch):
+        if not ((self._steers and self._has_bounds) or "attention_mask" in batch):
             ones = np.ones(len(batch.starts), np.uint8)
             batch["attention_mask"] = placement.place(row_runs(features.offsets, ones), 0)
         return batch
@@ -121,9 +121,11 @@ class Batcher:
         if self._has_bounds:
             if not placement.is_flat:  # each place of padding is a sequence of its own
                 sequences = np.append(np.flatnonzero(positions == first), positions.size)
-            bounds, longest = sequences.astype(np.int32), int(np.diff(sequences).max())
-            batch.update(cu_seq_lens_q=bounds, cu_seq_lens_k=bounds)
-            batch.update(max_length_q=longest, max_length_k=longest)
+            # These two go by the positions, and DataParallel would cut the bounds apart.
+            if placement.is_flat or model.attention not in ("sdpa", "eager"):
+                bounds, longest = sequences.astype(np.int32), int(np.diff(sequences).max())
+                batch.update(cu_seq_lens_q=bounds, cu_seq_lens_k=bounds)
+                batch.update(max_length_q=longest, max_length_k=longest)
             if is_causal or self._looks_ahead:  # with a cache, no model looks for sequences
                 batch["use_cache"] = False
             if self._looks_ahead:

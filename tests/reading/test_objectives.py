@@ -52,7 +52,8 @@ def test_whole_documents_do_not_see_each_other_though_there_is_no_mask(family):
     data, model = load(folder_of("llama")), model_of(family)
     batch = several_documents(data, model)
     assert len(batch["input_ids"]) == 3 and "attention_mask" not in batch
-    together, bounds = states(model, batch), batch["cu_seq_lens_q"].tolist()
+    together = states(model, batch)
+    bounds = several_documents(data, family)["cu_seq_lens_q"].tolist()  # for any attention
     for place, ids in documents_in(data, batch):
         alone = states(model, {"input_ids": ids})
         torch.testing.assert_close(together[place], alone, atol=1e-3, rtol=0)

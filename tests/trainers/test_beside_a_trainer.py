@@ -59,10 +59,13 @@ def test_the_callback_refuses_data_parallel_for_any_attention_that_reads_bounds(
         first_loss(tmp_path, model, data, devices=2)
 
 
-@pytest.mark.parametrize("recipe", ["roberta"])
+@pytest.mark.parametrize("recipe", ["roberta", "diffusion", "llama"])
 def test_padded_batches_have_the_same_loss_under_data_parallel(recipe, tmp_path):
     def loss_on(devices):
-        model = tiny_model("bert", transformers.AutoModelForMaskedLM, **NO_DROPOUT)
+        if recipe == "llama":
+            model = tiny_model("llama", transformers.AutoModelForCausalLM)
+        else:
+            model = tiny_model("bert", transformers.AutoModelForMaskedLM, **NO_DROPOUT)
         data = corpusforge.load(dataset(recipe), model=model, batching="padded")
         return first_loss(tmp_path, model, data, devices)
 
