@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
@@ -12,7 +13,7 @@ from typing import Any, TypeVar, cast
 import numba
 import xxhash
 from numba.core import compiler, event
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
@@ -22,6 +23,7 @@ from corpusforge import simd
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_CHECKSUM_BYTES = 16
 
 
 class _Compiling(event.Listener):  # type: ignore[misc]
@@ -58,12 +60,49 @@ event.register("numba:compile", _Compiling())
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]
-    """Loads a kernel without first importing all that numba needs only to compile one."""
+    """Keeps a kernel's machine code on disk. What cannot be read or written is compiled again."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _KernelFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
+        rtsys.initialize(context)  # numba would import all that it needs only to compile
+        with suppress(OSError):
             return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            self._save_overload(signature, compiled)
+
+
+class _KernelFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """Has a file with a checksum for each key, which is a signature and a kind of processor.
+
+    numba numbers its files in an index. Two processes that compile at once may take one number for
+    different keys, and every later process would then run the wrong code.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        content = self._dump((key, data))
+        with self._open_for_write(self._path(key)) as file:
+            file.writelines([self._checksum(content), content])
+
+    def load(self, key: Any) -> Any:
+        with self._path(key).open("rb") as file:
+            checksum, content = file.read(_CHECKSUM_BYTES), file.read()
+        if checksum != self._checksum(content):
+            return None
+        own_key, data = pickle.loads(content)
+        return data if own_key == key else None
+
+    def _path(self, key: Any) -> Path:
+        return Path(self._data_path(self._data_name(xxhash.xxh32_intdigest(repr(key).encode()))))
+
+    def _checksum(self, content: bytes) -> bytes:
+        """Return a digest that also changes with numba's version and the kernel's source file."""
+        return xxhash.xxh3_128_digest(repr((self._version, self._source_stamp)).encode() + content)
 
 
 class _KernelCode(JITCodeLibrary):  # type: ignore[misc]
@@ -116,11 +155,8 @@ def inline(function: Function) -> Function:
 
     @cache
     def compiled(kinds: tuple[Any, ...]) -> Any:
-        flags, typing, target = (
-            compiler.Flags(),
-            cpu_target.typing_context,
-            cpu_target.target_context,
-        )
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        flags = compiler.Flags()
         # Without numba's runtime there is no reference counting, which would dominate a tight loop.
         flags.nrt, flags.forceinline, flags.error_model = False, True, _OPTIONS["error_model"]
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True

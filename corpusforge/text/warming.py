@@ -23,7 +23,9 @@ from corpusforge.text.token_chunks import TokenChunk, WordTokens, write_words
 @contextmanager
 def compiling_ahead(dtype: type[np.generic], spare_cores: int) -> Iterator[None]:
     """Compile in other processes for as long as the block runs, if the kernels are not cached."""
-    helpers = min(spare_cores, len(REHEARSALS)) if awaits_caching(find_sentences) else 0
+    has_python = sys.executable and not hasattr(sys, "frozen")  # a frozen program would run itself
+    is_useful = has_python and awaits_caching(find_sentences)
+    helpers = min(spare_cores, len(REHEARSALS)) if is_useful else 0
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     silent = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
     with ExitStack() as stack:
