@@ -26,7 +26,7 @@ _CHECKSUM_BYTES = 16
 
 def cached_tables(make: Callable[[], Tables], *key: object) -> Tables:
     """Return what `make` gives. It may depend only on this release and the `repr` of `key`."""
-    name = xxhash.xxh3_128_hexdigest(repr((_release(), key)).encode())
+    name = xxhash.xxh3_128_hexdigest(repr((_release(), key)).encode()) + ".corpusforge"
     with suppress(OSError, RuntimeError, ValueError):  # RuntimeError: the user has no home
         return _read(cache_folder() / "tables" / name)
     tables = make()
@@ -64,7 +64,7 @@ def _write(path: Path, tables: Tables) -> None:
     # No lock is needed: all writers write the same bytes, and half a file fails its checksum.
     with path.open("wb") as file:
         file.writelines([_checksum(path, content.getbuffer()), content.getbuffer()])
-    room = _MOST_BYTES
-    for other in sorted(path.parent.iterdir(), key=lambda other: -other.stat().st_mtime_ns):
+    room, ours = _MOST_BYTES, path.parent.glob("*" + path.suffix)  # the user may have files there
+    for other in sorted(ours, key=lambda other: -other.stat().st_mtime_ns):
         if (room := room - max(other.stat().st_size, _LEAST_COUNTED)) < 0:
             other.unlink()

@@ -52,8 +52,13 @@ def test_a_folder_that_cannot_be_written_does_no_harm(folder):
 
 def test_the_files_used_longest_ago_make_room(folder, monkeypatch):
     monkeypatch.setattr(tables, "_MOST_BYTES", 3 * tables._LEAST_COUNTED)
+    folder.mkdir()
+    (folder / "results.csv").write_text("the user's own, in a folder that has the same name")
+
     assert all(map(is_made, range(10)))
-    assert len(list(folder.iterdir())) == 3
+
+    assert (folder / "results.csv").exists()
+    assert len(list(folder.iterdir())) == 1 + 3
 
 
 @pytest.mark.parametrize("name", [GPT2, GPT, ALBERT])
