@@ -2,6 +2,7 @@
 
 import gc
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
@@ -212,7 +213,10 @@ def _read(content: bytes, config: Mapping[str, Any]) -> tuple[str, dict[str, Any
     """
     source = decode_text(content, "replace")
     merges, halves, spec = [], [], json.loads(source)
-    if isinstance(model := spec.get("model"), dict) and model.get("merges"):
+    model = spec["model"] if isinstance(spec.get("model"), dict) else {}
+    if isinstance(model.get("vocab"), dict):
+        _require_distinct_ids(model["vocab"])
+    if model.get("merges"):
         merges, model["merges"] = model["merges"], []
         if isinstance(merges[0], str):
             merges = [line.split(" ") for line in merges if not line.startswith("#version")]
@@ -237,6 +241,14 @@ def _read(content: bytes, config: Mapping[str, Any]) -> tuple[str, dict[str, Any
         )
         source = f'"merges":{written}'.join(source.rsplit('"merges":[]', 1))
     return source, spec
+
+
+def _require_distinct_ids(ids: dict[str, int]) -> None:
+    """Refuse two tokens with one id, of which the library would keep either one, at random."""
+    if len(set(ids.values())) < len(ids):
+        [(shared, _)] = Counter(ids.values()).most_common(1)
+        first, second, *_ = (token for token in ids if ids[token] == shared)
+        raise ValueError(f"the tokens {first!r} and {second!r} both have the id {shared}")
 
 
 def tables_of(file: bytes, make: Callable[[], Tables], *key: object) -> Tables:

@@ -1,5 +1,6 @@
 """Whatever a tokenizer's file combines, the kernels give the library's ids."""
 
+import json
 import random
 from itertools import product
 
@@ -9,6 +10,7 @@ from tokenizers import Regex, models
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 
+from corpusforge.errors import CorpusforgeError
 from corpusforge.text import checking
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
@@ -67,6 +69,25 @@ def test_a_file_that_lists_every_pair_of_a_token_in_any_order(seed):
     library.pre_tokenizer = pre.ByteLevel(add_prefix_space=False)
 
     assert_right(library, words + ["".join(rng.choices(words, k=3)) for _ in range(500)])
+
+
+@pytest.mark.parametrize(("prefix", "suffix"), [("##", ""), ("", "</w>"), ("##", "</w>")])
+def test_a_word_that_is_a_token_stays_one_whatever_its_symbols_would_be(prefix, suffix):
+    symbols = {start + c + end for start in ("", prefix) for c in "abc" for end in ("", suffix)}
+    ids = {piece: index for index, piece in enumerate([*sorted(symbols), "ab", "ca"])}
+    affixes = {"continuing_subword_prefix": prefix, "end_of_word_suffix": suffix}
+    model = models.BPE(ids, [("a", prefix + "b")], ignore_merges=True, **affixes)
+    library = tokenizers.Tokenizer(model)
+    library.pre_tokenizer = pre.ByteLevel(add_prefix_space=False)
+
+    assert_right(library, ["".join(word) for word in product(["", *"abc"], repeat=3)])
+
+
+def test_two_tokens_with_one_id_are_refused():
+    spec = json.loads(tokenizers.Tokenizer(models.BPE()).to_str())
+    spec["model"]["vocab"] = {"a": 0, "b": 1, "c": 1}
+    with pytest.raises(CorpusforgeError, match="'b' and 'c' both have the id 1"):
+        Tokenizer("made up", json.dumps(spec))
 
 
 def by_character(normalizers=(), splitter=None, **options):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corpusforge.jit import kernel
-from corpusforge.kernels.arrays import Bools, Bytes, Int32s, Int64s, Lists, distinct, offsets_of
+from corpusforge.kernels.arrays import Bools, Bytes, Int32s, Int64s, Lists, offsets_of
 from corpusforge.simd import LANES
 from corpusforge.storage.tables import Tables
 from corpusforge.text.buffers import PADDING, Texts, Tokens
@@ -68,7 +68,7 @@ class Bpe:
         if self.spellings and not has_bytes:
             self.neighbours = tables["lefts"], tables["rights"]
         self._whole: tuple[KeySet, Int32s] | None = None
-        self.unmerged: list[bytes] = []  # the tokens that only `ignore_merges` gives
+        self.unmerged: list[bytes] = []  # the tokens that only `ignore_merges` may give
         if model["ignore_merges"]:  # merging makes any other token just as well
             whole = pieces.take(tables["unmerged"])
             self.unmerged = [Lists(*whole).at(n).tobytes() for n in range(len(whole.offsets) - 1)]
@@ -118,13 +118,12 @@ def _make_tables(model: dict[str, Any], specials: frozenset[str], has_bytes: boo
         texts, tables["ids"] = _read_bytes(codes, offsets, numbers)
         tables["is_spelt"] = _has_every_byte(by_byte != MISSING)
         firsts, last_rights = _merge_alone(merges, by_byte, texts)
-        tables["unmerged"] = np.flatnonzero(firsts != tables["ids"])
+        is_made = (firsts == tables["ids"]) & is_plain  # an affix gives a word other symbols
+        tables["unmerged"] = np.flatnonzero(~is_made)
         # Within a token, merging goes as it would alone, so only one pair ever makes it. Files
         # from tiktoken list every other pair too, and half the table is faster in the cache.
-        named = numbers[numbers != MISSING]
-        if is_plain and MISSING not in by_byte and len(distinct(named)) == len(named):
+        if is_plain and MISSING not in by_byte:
             right_of = np.full(numbers.max() + 1, MISSING)
-            is_made = firsts == tables["ids"]
             right_of[firsts[is_made]] = last_rights[is_made]
             lefts = np.where(right_of[results] == pairs[1::2], pairs[::2], MISSING)
             tables["merges"] = build_merges(lefts, pairs[1::2], results).table
