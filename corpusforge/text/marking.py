@@ -52,7 +52,7 @@ def mark_words(texts: Texts, tokens: Tokens, token_offsets: Int64s, kinds: Kinds
 
 @inline
 def _has_edge(data: Bytes, text_start: int, position: int, last: int, kinds: Kinds) -> bool:
-    """Whether a word starts anywhere from `position` to `last`, inclusive.
+    """Return whether a word starts anywhere from `position` to `last`, inclusive.
 
     A word is a run of letters, or any other single character; a space before it is part of it.
     """
@@ -74,7 +74,7 @@ def _has_edge(data: Bytes, text_start: int, position: int, last: int, kinds: Kin
 def mark_starts(data: Bytes, chunk: TokenChunk, starts: Starts, kinds: Kinds) -> int:
     """Add each start's marks to its first token, unless a token straddles it and so joins both.
 
-    Says how many of the starts have their first token in this chunk.
+    Return how many of the starts have their first token in this chunk.
     """
     cuts, words, table, _, marks, offsets, _ = chunk
     edges, pre_tokens = np.empty_like(starts.positions), np.empty_like(starts.positions)
@@ -86,18 +86,16 @@ def mark_starts(data: Bytes, chunk: TokenChunk, starts: Starts, kinds: Kinds) ->
             break
         prefetch(cuts, pre_token + 4 * _STRIDE)
         prefetch(cuts, pre_token + 4 * _STRIDE + 16)
-        pre_tokens[count] = pre_token = _piece_at(cuts, pre_token, edge)
+        pre_tokens[count] = pre_token = _pre_token_at(cuts, pre_token, edge)
         count += 1
     for index in range(count):
-        further, next_piece = (
-            pre_tokens[min(index + 16, count - 1)],
-            pre_tokens[min(index + 8, count - 1)],
-        )
+        nearer = pre_tokens[min(index + 8, count - 1)]
+        further = pre_tokens[min(index + 16, count - 1)]
         prefetch(words, further)
         prefetch(offsets, further)
         prefetch(cuts, further)
-        prefetch(table.outlines, table.outlines.shape[1] * words[next_piece])
-        prefetch(marks, offsets[next_piece])
+        prefetch(table.outlines, table.outlines.shape[1] * words[nearer])
+        prefetch(marks, offsets[nearer])
         edge, pre_token = edges[index], pre_tokens[index]
         token = offsets[pre_token]
         while token < len(marks):
@@ -116,7 +114,7 @@ def mark_starts(data: Bytes, chunk: TokenChunk, starts: Starts, kinds: Kinds) ->
 
 
 @inline
-def _piece_at(cuts: Int32s, pre_token: int, position: int) -> int:
+def _pre_token_at(cuts: Int32s, pre_token: int, position: int) -> int:
     """Return the last pre-token from this one on that starts at or before `position`."""
     passed, limit = _STRIDE, np.int32(position)
     while passed == _STRIDE and pre_token + _STRIDE < len(cuts):

@@ -43,9 +43,8 @@ class JsonColumns:
         tape[0] = 0
         self._paths, self._parents, self._starts, self._stops, *texts = tape[:count].T.copy()
         self._text_starts, self._text_sizes = texts[0], texts[1] - texts[0]
-        self._firsts = np.append(
-            np.uint8(_NULL), self._data[self._starts[1:]]
-        )  # which tell the types
+        # A value's first byte tells its type.
+        self._firsts = np.append(np.uint8(_NULL), self._data[self._starts[1:]])
         self._records = np.flatnonzero(self._paths == 0)[1:]
 
     def count_before(self, ends: Int64s) -> Int64s:
