@@ -64,6 +64,12 @@ def ways_to_split(
             "Each folder was cleared of its own benchmarks only: give --decontaminate "
             "again to search all the text."
         )
+    searched = [own.searched for own in tokenised.corpus.removals if own.listed is not None]
+    if searched and max(searched) < corpora[0].total("documents") and not plan.filters.exclusions:
+        notes.append(
+            "Only exact copies of earlier takedowns were erased from the other inputs: give "
+            "--exclude again if their records may be on its list."
+        )
     way = partial(ChosenDocuments, runner.folder, corpora[0], pairs)
     if not holdout.holds_any:
         return [way(holdout, ["train"], notes)]

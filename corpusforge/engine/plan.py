@@ -179,7 +179,9 @@ def plan_build(
         for field in {own.field for own in filters.exclusions} - set(folder.corpus.fields):
             raise CorpusforgeError(
                 f"{folder.folder} did not keep the field {field}, so --exclude cannot tell which "
-                f"of its documents are listed: build it again with --keep-field {field}"
+                f"of its documents are listed: build it again with --keep-field {field}. If its "
+                f"records have no {field}, build the other inputs with --exclude first, and then "
+                "join the folders without it"
             )
     frame = inputs.recipe.frame(inputs.tokenizer)
     recipe, tokenizer = inputs.recipe.bound_to(inputs.tokenizer)

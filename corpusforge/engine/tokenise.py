@@ -59,7 +59,9 @@ def _tokenise_with(tokenizer: Tokenizer, plan: BuildPlan, runner: JobRunner) -> 
             why = " (a built folder has only the fields that it kept, by their whole names)"
             raise CorpusforgeError(
                 f"no record has a field {name}: correct that name in --keep-field, --where or "
-                "--exclude" + (why if plan.inputs.has_built_folder else "")
+                "--exclude"
+                + (why if plan.inputs.has_built_folder else "")
+                + (f". If it is text, write '{name}'" if plan.filters.conditions else "")
             )
     pairs = {t: own.tokenise(tokenizer, share, runner)[0] for t, own in plan.pair_inputs.items()}
     return Tokenised(join_corpora(corpora), list(corpora), pairs, items)

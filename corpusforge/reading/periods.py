@@ -183,6 +183,8 @@ def _require_same(plan: Plan, past: Period, planned: Period, is_running: bool) -
         change = "other weights"
     else:
         return
+    if planned.stage != past.stage:
+        change += f" (the plan now has stage {planned.stage + 1} there)"
     advice = "resume with the same settings"
     if plan.has_end:
         advice = f"the past cannot change, so keep stage {past.stage + 1} as it was"

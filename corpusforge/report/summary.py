@@ -19,7 +19,8 @@ def summarise(manifest: Manifest) -> list[Line]:
     for corpus in manifest.pair_corpora.values():
         lines += _describe_input(corpus, recipe.tokenizer)
     if manifest.holdout.holds_any:
-        held = manifest.corpus.total("held_out_tokens") / manifest.corpus.total("tokens")
+        kept = manifest.corpus.total("tokens") - manifest.corpus.total("removed_tokens")
+        held = manifest.corpus.total("held_out_tokens") / max(kept, 1)
         why = (
             "as the inputs say"
             if manifest.holdout.has_exceptions

@@ -15,6 +15,7 @@ import corpusforge
 from corpusforge import CorpusforgeError
 from corpusforge.engine.verify import verify
 from corpusforge.report.summary import summarise
+from corpusforge.report.wording import percent
 from tests.building import shard_bytes, write_jsonl
 from tests.dedup.support import build, in_rows, unlike_texts
 
@@ -130,7 +131,7 @@ def test_raw_files_of_any_format_give_the_shards_of_their_folder(corpus, files, 
     ("options", "words"),
     [
         ({"where": "scor > 1"}, "no record has a field scor"),
-        ({"where": "lang == en"}, "no record has a field en"),
+        ({"where": "lang == en"}, "no record has a field en.*write 'en'"),
         ({"where": "lang = 'en'"}, "cannot read --where"),
         ({"where": "__import__('pathlib').Path('ran').touch()"}, "is not a field"),
         ({"where": "score + 1 > 2"}, "is not a field"),
@@ -146,13 +147,32 @@ def test_raw_files_of_any_format_give_the_shards_of_their_folder(corpus, files, 
         ({"exclude": {"id": 1}}, "takes a field and a list"),
         ({"exclude": "url"}, "takes a field and a list"),
         ({"exclude": "url=absent.txt"}, "there is no file"),
-        ({"exclude": {"uri": ["x"]}}, "did not keep the field uri"),
+        ({"exclude": {"uri": ["x"]}}, "did not keep the field uri.*If its records have no uri"),
     ],
 )
 def test_a_mistake_is_refused(corpus, out, options, words):
     with pytest.raises(CorpusforgeError, match=words):
         choose(corpus, out, **options)
     assert not (out / "manifest.json").exists() and not Path("ran").exists()
+
+
+def test_the_share_that_is_held_out_is_of_the_documents_that_stay(corpus, out):
+    manifest = corpusforge.build("corpus", corpus, out, where="source == 'books.jsonl'", workers=1)
+    lines = dict(summarise(manifest))
+    train, held = (int(lines[key].split()[0].replace(",", "")) for key in ("Train", "Validation"))
+    assert lines["Held out"].startswith(percent(held / (train + held)))
+
+
+def test_a_note_says_when_new_text_was_not_held_against_a_list_of_takedowns(files, tmp_path):
+    def is_noted(name, inputs, **options):
+        manifest = corpusforge.build("corpus", inputs, tmp_path / name, workers=1, **options)
+        return any("give --exclude again" in note for note in manifest.notes)
+
+    exclude = {"url": [RECORDS[0]["url"], RECORDS[200]["url"]]}
+    assert not is_noted("old", files[0], tokenizer=GPT2, exclude=exclude)
+    assert is_noted("grown", [tmp_path / "old", files[1]])
+    assert not is_noted("cleared", tmp_path / "grown", exclude=exclude)
+    assert not is_noted("later", tmp_path / "cleared")
 
 
 def test_samples_nest_and_part_the_training_text_and_share_validation(corpus, tmp_path):

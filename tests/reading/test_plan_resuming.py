@@ -92,6 +92,12 @@ def test_another_past_is_refused_and_leaves_the_loader_as_it_was(first, names, m
     assert batches.state_dict() == before
 
 
+def test_the_refusal_says_when_a_later_stage_has_moved_into_the_past():
+    shortened = plan_of(stage(600, a=1, b=1), stage(6000, c=1))
+    with pytest.raises(CorpusforgeError, match="the plan now has stage 2 there"):
+        resumed(state_at(5, plan_of(FIRST)), shortened)
+
+
 def test_the_refusal_says_where_to_end_the_stage_so_that_new_weights_begin_at_once():
     state = state_at(5, plan_of(FIRST))
     with pytest.raises(CorpusforgeError, match=r"at least \d+ tokens") as error:
