@@ -107,8 +107,7 @@ class Sources:
         phrases += [_counted(count, name) for name, count in objects.items()]
         phrases += self.notes
         if self.options.encoding != "utf-8" and formats.keys() - {"Parquet", "Arrow"}:
-            but = " unless in UTF-8" if any(file.encoding == "utf-8" for file in files) else ""
-            phrases.append(f"decoded as {self.options.encoding}{but}")
+            phrases.append(f"decoded as {self.options.encoding}")
         if "text" in formats:
             phrases.append(f"a document per {self.options.documents}")
         phrases += [f"a document per {unit}" for name, unit in _UNITS.items() if name in formats]

@@ -35,7 +35,9 @@ _DECODERS: dict[str, Callable[[], Any]] = {
 }
 _DAMAGE: tuple[Any, ...] = zstd.ZstdError, igzip_lib.IsalError
 BYTE_ORDER_MARK = "\ufeff".encode()
-NAME_THE_ENCODING = "save it as UTF-8, or name its encoding with --encoding, such as cp1252 or gbk"
+NAME_THE_ENCODING = (
+    "save it as UTF-8, or name the encoding of all inputs with --encoding, such as cp1252 or gbk"
+)
 
 
 @contextmanager

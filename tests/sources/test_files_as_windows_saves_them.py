@@ -1,4 +1,3 @@
-import gzip
 import zipfile
 
 import pytest
@@ -32,23 +31,6 @@ def test_a_byte_order_mark_declares_the_encoding_of_its_own_file(tmp_path, name,
     assert read(tmp_path) == [TEXT] * 4
     write(tmp_path / name, content.encode("cp1252"))
     assert read(tmp_path, encoding="cp1252") == [TEXT] * 5
-
-
-@pytest.mark.parametrize(("encoding", "own"), [("cp1252", TEXT), ("gbk", "模型")])
-def test_an_encoding_that_is_given_for_one_file_does_not_garble_utf8_beside_it(
-    tmp_path, encoding, own
-):
-    late = "Plain words. " * 2000 + TEXT * 2
-    write(tmp_path / "a.txt", own.encode(encoding))
-    write(tmp_path / "b.txt", late)
-    (tmp_path / "c.txt.gz").write_bytes(gzip.compress(late.encode()))
-    assert read(tmp_path, encoding=encoding) == [own, late, late]
-
-
-@pytest.mark.parametrize(("encoding", "text"), [("gbk", "茅帽"), ("cp1252", "éñ")])
-def test_a_little_utf8_may_be_gbk_by_chance_but_is_not_cp1252(tmp_path, encoding, text):
-    write(tmp_path / "a.txt", "éñ")
-    assert read(tmp_path, encoding=encoding) == [text]
 
 
 @pytest.mark.parametrize("format", ["auto", "text"])

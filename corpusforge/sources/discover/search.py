@@ -23,7 +23,6 @@ from corpusforge.sources.discover.signatures import (
     TABS,
     Signature,
     read_head,
-    true_encoding,
 )
 from corpusforge.sources.discover.skipped import ARCHIVE, require_most_read, several_kinds
 from corpusforge.sources.discover.splits import held_out, is_all_splits, require_one_corpus
@@ -200,7 +199,7 @@ def _identify(
             return signature
     if is_stray and ("\0" in head.text or "\ufffd" in head.text):
         return BINARY
-    return InputFile(location, name, format, head.compression, true_encoding(location, head))
+    return InputFile(location, name, format, head.compression, head.encoding)
 
 
 def _is_sheet(text: str, options: Input) -> bool:

@@ -1,6 +1,5 @@
 """What the first bytes of a file say that it is, whatever its name."""
 
-import codecs
 import re
 from collections import Counter
 from typing import Literal, NamedTuple
@@ -11,8 +10,6 @@ from corpusforge.storage.decoding import encoding_of
 from corpusforge.storage.listing import ListedFile
 
 HEAD_BYTES = 8000  # as much as git looks at, to tell text from binary files
-_ENCODING_BYTES = 4 << 20  # that are searched for signs of UTF-8, since much text begins in ASCII
-_UTF8_SIGNS = 6  # continuation bytes. A word or two of GBK can be valid UTF-8 by chance.
 
 # A compressor, an archive and a table have a reader. "no text" is refused, and so is "markup"
 # unless the user says that it is text. "records" are refused where prose is expected.
@@ -167,26 +164,10 @@ def read_head(location: ListedFile, encoding: str = "utf-8", unpacks: bool = Tru
     return FileHead(text, compression, _as_text(text.encode(errors="replace")), encoding)
 
 
-def true_encoding(location: ListedFile, head: FileHead) -> str:
-    """Return the encoding of a file's head, unless the file is plainly UTF-8.
-
-    One --encoding serves all inputs, and most encodings would garble UTF-8 without an error.
-    """
-    if head.encoding == "utf-8":
-        return head.encoding
-    data = _first_bytes(location, head.compression, _ENCODING_BYTES)
-    try:
-        text, size = codecs.utf_8_decode(data, "strict", len(data) < _ENCODING_BYTES)
-    except UnicodeDecodeError:
-        return head.encoding
-    is_single_byte = len(data.decode(head.encoding, "replace")) == len(data)
-    return "utf-8" if size - len(text) >= (1 if is_single_byte else _UTF8_SIGNS) else head.encoding
-
-
-def _first_bytes(location: ListedFile, compression: str | None, size: int = HEAD_BYTES) -> bytes:
-    fetched = max(size, HEAD_BYTES * (16 if compression else 1))
+def _first_bytes(location: ListedFile, compression: str | None) -> bytes:
+    fetched = HEAD_BYTES * (16 if compression else 1)
     with unpacked(location, compression, fetched // CHUNKS_PER_REQUEST) as (stream, _):
-        return stream.read(size)
+        return stream.read(HEAD_BYTES)
 
 
 def _as_text(data: bytes) -> Signature | None:
