@@ -12,7 +12,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.recipes.recipe import Recipe, Train
 
 _BASE_WIDTH, _TINY_WIDTH = 768, 128
-_HIGHEST_RATE, _CONTINUING_RATE = 2e-3, 5e-5
+_HIGHEST_RATE, _CONTINUING_RATE, _HIGHEST_CONTINUING_RATE = 2e-3, 5e-5, 1e-4
 _TINY_TOKENS = {"causal": 1024, "words": 4096}  # in a step; by default 2,048
 _CPU_TOKENS, _TOKENS_PER_GIB, _USUAL_IDS = 2048, 512, 2**16  # in a micro-batch of a base model
 
@@ -53,10 +53,15 @@ def resolve(recipe: Recipe, objective: str, is_tiny: bool, chosen: Mapping[str, 
 
 
 def suited_rate(base_rate: float, width: int, continues: bool) -> float:
-    """Return the recipe's learning rate, scaled by the width, and lower for a trained model."""
+    """Return the recipe's learning rate, scaled by the width, and lower for a trained model.
+
+    A narrow model that is trained already cannot take the full scale: at 8e-4, one epoch of
+    Wikipedia raises BERT-tiny's validation loss from 3.57 to 3.83.
+    """
+    highest = _HIGHEST_CONTINUING_RATE if continues else _HIGHEST_RATE
     rate = min(base_rate, _CONTINUING_RATE) if continues else base_rate
     scale = 16 if width <= _TINY_WIDTH else _BASE_WIDTH / width
-    return float(f"{min(rate * scale, max(rate, _HIGHEST_RATE)):.2g}")
+    return float(f"{min(rate * scale, max(rate, highest)):.2g}")
 
 
 def device_memory(device: torch.device) -> int:

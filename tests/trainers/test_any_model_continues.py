@@ -13,6 +13,7 @@ from corpusforge.recipes.files import load_recipe
 from corpusforge.trainers.data import Data
 from corpusforge.trainers.learner import Execution, Learner
 from corpusforge.trainers.pretraining import Design
+from corpusforge.trainers.settings import suited_rate
 from corpusforge.trainers.tasks.finetuning import Schedule, finetune
 from tests.tasks.support import files
 from tests.trainers.support import (
@@ -175,3 +176,8 @@ def test_uniform_logits_give_diffusion_the_loss_of_guessing():
     learner = Learner(design.build(), design.blueprint.train, Execution(5))
     guess = math.log(learner.objectives.model.config.vocab_size)
     assert learner.measure(data.training(16, 4, seed=0))["loss"] == pytest.approx(guess, rel=0.05)
+
+
+@pytest.mark.parametrize(("width", "rate"), [(128, 1e-4), (256, 1e-4), (768, 5e-5), (1536, 2.5e-5)])
+def test_a_narrow_trained_model_gets_no_rate_that_undoes_its_training(width, rate):
+    assert suited_rate(1e-4, width, continues=True) == rate
