@@ -28,7 +28,7 @@ from corpusforge.trainers.loop import fit
 from corpusforge.trainers.models import released
 from corpusforge.trainers.models.blueprint import Blueprint, Pretraining
 from corpusforge.trainers.models.builders import BUILDERS
-from corpusforge.trainers.runs import START_CHECKSUM, AnyPath, open_run, read_request
+from corpusforge.trainers.runs import START_CHECKSUM, AnyPath, model_name, open_run, read_request
 from corpusforge.trainers.settings import (
     device_memory,
     micro_batch_for,
@@ -183,7 +183,7 @@ class Design:
             raise CorpusforgeError("--generator is for continuing an electra model with --from")
         widest.require_vocabulary(generator)
         chosen, overrides = split_settings(settings)
-        name = os.fspath(start) if start else None
+        name = model_name(start) if start else None
         max_length = max(d.recipe.max_length for d in data.datasets)
         config = read_config(name) if name else None
         objective = data.model_objective

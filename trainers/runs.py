@@ -95,6 +95,16 @@ def open_run(output: AnyPath, request: Mapping[str, Any]) -> Iterator[Run]:
         yield Run(folder)
 
 
+def model_name(model: AnyPath) -> str:
+    """Return a model's folder or name, and refuse a model that is only in memory."""
+    if not isinstance(model, str | os.PathLike):
+        raise CorpusforgeError(
+            f"give a model's folder or its name on the Hub, not a {type(model).__name__}: save it "
+            "and its tokenizer with save_pretrained"
+        )
+    return os.fspath(model)
+
+
 def read_request(folder: Path) -> dict[str, Any] | None:
     try:
         return dict(json.loads((folder / _REQUEST).read_bytes())["corpusforge"])

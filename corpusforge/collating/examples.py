@@ -29,15 +29,18 @@ class Examples:
     def __init__(self, given: Any, pad: int | None, shared_pad: int | None = None) -> None:
         self.columns = _columns(given)
         if "input_ids" not in self.columns:
+            others = f", only {', '.join(self.columns)}" if self.columns else ""
+            raise CorpusforgeError(f"the examples have no input_ids{others}: tokenise them first")
+        if "target_positions" in self.columns:
             raise CorpusforgeError(
-                f"the examples have no input_ids, only {', '.join(self.columns) or 'nothing'}: "
-                "tokenise them first"
+                "the rows of a built folder are masked already: in place of a Collator, give the "
+                "`collate` and `callback` of the dataset that `load` returned"
             )
         lists = _flatten(self.columns["input_ids"])
         if lists is None or lists.values.ndim > 1 or lists.values.dtype.kind == "f":
             raise CorpusforgeError(
                 "a batch needs one or more examples, each with input_ids as a flat list of whole "
-                "numbers"
+                "numbers, as tokenizer(text) gives without return_tensors"
             )
         # Corruptions write to these, and Arrow's memory is the caller's.
         ids = lists.values.astype(np.uint32, copy=_is_arrow(self.columns["input_ids"]))

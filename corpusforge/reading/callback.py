@@ -5,7 +5,7 @@ from inspect import signature
 from typing import Any
 
 import torch
-from transformers import TrainerCallback
+from transformers import TrainerCallback, default_data_collator
 from transformers.loss.loss_utils import LOSS_MAPPING, ForCausalLMLoss
 
 from corpusforge.batches.models import stock_model_in
@@ -24,6 +24,7 @@ class ProgressCallback(TrainerCallback):
         self._data, self._progress, self._collated = data, data.progress, 0
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        _refuse_stock_collator(given.get("train_dataloader"))
         attach_to_model(self._data, given["model"], args)
 
     on_init_end = on_train_begin  # for an evaluation that comes first
@@ -95,6 +96,17 @@ class PlanCallback(TrainerCallback):
             state.stateful_callbacks[_PLAN_STATE] = saved | {_ROWS: rows}
 
     on_epoch_end = on_step_end
+
+
+def _refuse_stock_collator(loader: Any) -> None:
+    """Refuse a collator of `transformers`, which would lose a row's labels or mask it again."""
+    collate = getattr(loader, "collate_fn", None)
+    collate = getattr(collate, "data_collator", collate)  # inside Trainer's remover of columns
+    if getattr(collate, "__module__", None) == default_data_collator.__module__:
+        raise CorpusforgeError(
+            "only the dataset's own collator can batch the rows of a built folder: give Trainer "
+            "data_collator=data.collate"
+        )
 
 
 def _rows_of_step(args: Any) -> int:

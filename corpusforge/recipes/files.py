@@ -97,6 +97,11 @@ def read_keys(source: RecipeSource) -> tuple[str, dict[str, Any]]:
     """Return what to call a recipe in messages, and its keys as they are written."""
     if isinstance(source, Mapping):
         return "dict", _unshared(dict(source))
+    if not isinstance(source, str | os.PathLike):
+        raise CorpusforgeError(
+            f"a recipe is a name, a YAML file or a dict, not a {type(source).__name__}: check the "
+            "order of the arguments"
+        )
     name = os.fspath(source)
     if not isinstance(written := parse_yaml(recipe_text(name), f"recipe {name}"), dict):
         raise CorpusforgeError(f"recipe {name} has no keys; `corpusforge recipes bert` prints one")

@@ -306,6 +306,12 @@ class Manifest(Record):
         select = {"long_units": "skipped"} | recipe["select"] if is_used else None
         return fields | {"recipe": recipe | {"select": select}}
 
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        """Show only the totals, since a notebook prints what `build` returns."""
+        totals = [(count, self.corpus.total(count)) for count in ("documents", "tokens")]
+        rows = {split: sum(c.rows for c in own.values()) for split, own in self.counts.items()}
+        return [("tokenizer", self.recipe.tokenizer), *totals, ("rows", rows)]
+
     @property
     def files(self) -> list[File]:
         corpora = [self.corpus, *self.pair_corpora.values()]

@@ -12,7 +12,7 @@ import corpusforge
 from corpusforge import Collator, CorpusforgeError
 from corpusforge.marks import SENTENCE
 from corpusforge.plugins import Corruption, Lists
-from tests.building import BPE, UNIGRAM, WORDPIECE, made_up_texts
+from tests.building import BPE, UNIGRAM, WORDPIECE, built, made_up_texts
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -253,6 +253,7 @@ def test_rows_with_nothing_to_mask_have_no_target():
     ("recipe", "examples", "message"),
     [
         ("roberta", [{"text": "The tide rose."}], "tokenise them first"),
+        ("roberta", [{}], "no input_ids: tokenise"),  # as after Trainer has removed the text
         ("roberta", ["The tide rose."], "flat list of whole numbers"),
         ("roberta", [], "one or more examples"),
         ("roberta", [[[101, 5]]], "flat list of whole numbers"),
@@ -268,6 +269,16 @@ def test_rows_with_nothing_to_mask_have_no_target():
 def test_mistakes_are_named(recipe, examples, message):
     with pytest.raises(CorpusforgeError, match=message):
         collator_of(recipe)(examples)
+
+
+def test_the_rows_of_a_folder_are_not_masked_twice():
+    with pytest.raises(CorpusforgeError, match="masked already"):
+        collator_of()([corpusforge.load(built("bert"))[0]])
+
+
+def test_swapped_arguments_are_named():
+    with pytest.raises(CorpusforgeError, match="order of the arguments"):
+        Collator("bert-wwm", tokenizer_of())
 
 
 def test_a_token_added_later_is_a_word_of_its_own():

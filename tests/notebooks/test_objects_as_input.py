@@ -151,6 +151,13 @@ def tags_of(html):
     return tags
 
 
+def test_a_notebook_shows_a_build_as_its_totals(tmp_path):
+    shown = repr(corpusforge.build("gpt2", TEXTS, tmp_path, **OPTIONS))
+    assert f"documents={len(TEXTS)}, " in shown
+    assert f"'train': {len(corpusforge.load(tmp_path))}" in shown
+    assert len(shown) < 300
+
+
 def test_a_notebook_draws_the_report_and_text_stays_text(tmp_path):
     markup = "\"></iframe></script><img src=x> &lt;b&gt; '"
     folder = Path(tmp_path, "<img src=y>")

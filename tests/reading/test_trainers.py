@@ -342,3 +342,18 @@ def test_a_batch_keeps_its_attributes_when_lightning_or_fsdp_casts_it():
         assert cast["attention_mask"]["full_attention"].dtype == torch.float16
         assert cast.keys() == batch.keys()
         assert cast.step == 0 and cast.indices.tolist() == batch.indices.tolist()
+
+
+@pytest.mark.parametrize("masks_again", [False, True])
+def test_a_stock_collator_is_refused(masks_again, tmp_path):
+    data = load(built("bert", max_length=32))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(data.recipe.tokenizer)
+    trainer = transformers.Trainer(
+        tiny("bert", data, auto=transformers.AutoModelForMaskedLM),
+        arguments(tmp_path, max_steps=1),
+        transformers.DataCollatorForLanguageModeling(tokenizer) if masks_again else None,
+        train_dataset=data,
+        callbacks=[data.callback],
+    )
+    with pytest.raises(CorpusforgeError, match=r"data_collator=data\.collate"):
+        trainer.train()

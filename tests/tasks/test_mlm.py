@@ -43,7 +43,8 @@ def stored(rows, with_types=False):
 
 def test_a_released_model_scores_as_in_a_plain_loop():
     folder = built("bert", "en-wiki", 30, max_length=64)
-    results, predictions = evaluate("mlm", RELEASED, folder, limit=24)
+    results, predictions = outcome = evaluate("mlm", RELEASED, folder, limit=24)
+    assert repr(outcome) == f"Outcome(results={results}, predictions=<48 of them>)"
     rows = shard_rows(folder, "validation")[:24]
     model = AutoModelForMaskedLM.from_pretrained(RELEASED)
     assert (results["loss"], results["accuracy"]) == plain_scores(model, stored(rows, True))
@@ -118,6 +119,7 @@ def test_any_architecture_is_scored_with_no_tokenizer_beside_it(kind, recipe, tm
     [
         (lambda: pretrained("gpt2"), lambda: dataset("bert"), {}, "cannot fill the masks"),
         (lambda: pretrained("electra"), lambda: dataset("bert"), {}, "the generator"),
+        (lambda: tiny_model("bert"), lambda: built("bert"), {}, "save_pretrained"),
         (lambda: RELEASED, lambda: built("roberta"), {}, "different vocabularies"),
         (lambda: RELEASED, lambda: built("bert", max_length=600), {}, "has 512 positions"),
         (lambda: RELEASED, lambda: dataset("gpt2"), {}, "has no masked rows"),

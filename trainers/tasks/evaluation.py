@@ -10,7 +10,7 @@ from corpusforge.report.terminal import say
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
 from corpusforge.trainers.learner import this_process
-from corpusforge.trainers.runs import AnyPath
+from corpusforge.trainers.runs import AnyPath, model_name
 from corpusforge.trainers.tasks.catalogue import read_examples, row_length, task_named
 from corpusforge.trainers.tasks.files import Reading, is_number
 from corpusforge.trainers.tasks.inference import judge
@@ -51,9 +51,9 @@ def evaluate(
                 "the folder decides the rows and masks of mlm: give it only --model, --data, "
                 "--limit, -o and --json"
             )
-        return score_masked(os.fspath(model), os.fspath(data), limit, device)
+        return score_masked(model_name(model), os.fspath(data), limit, device)
     examples = _read(task, data, reading)
-    chosen, saved = examples[:limit], SavedModel(os.fspath(model))
+    chosen, saved = examples[:limit], SavedModel(model_name(model))
     if task in _NEED_LANGUAGE_MODEL and not saved.is_language_model:
         raise CorpusforgeError(
             f"{task} needs a causal language model, and {saved.name} is a "

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import lru_cache
@@ -26,7 +25,7 @@ from corpusforge.trainers.learner import (
 from corpusforge.trainers.loop import fit
 from corpusforge.trainers.models.albert import unshared_weights
 from corpusforge.trainers.models.released import weights_checksum
-from corpusforge.trainers.runs import START_CHECKSUM, AnyPath, open_run
+from corpusforge.trainers.runs import START_CHECKSUM, AnyPath, model_name, open_run
 from corpusforge.trainers.settings import micro_batch_for, suited_rate
 from corpusforge.trainers.tasks.catalogue import (
     as_json_lines,
@@ -84,7 +83,7 @@ def finetune(
     """
     kind, schedule, process = task_named(task), schedule or Schedule(), this_process()
     examples, held_out = (read_examples(kind.read, p, reading or Reading()) for p in (train, dev))
-    saved = SavedModel(os.fspath(model))
+    saved = SavedModel(model_name(model))
     lm_weight = _adapt(saved, lm_weight, join)
     if both_orders is None and not saved.is_causal:
         both_orders = False

@@ -16,6 +16,10 @@ class Outcome(NamedTuple):
     results: Results
     predictions: list[dict[str, Any]]  # one for each example, in the order of the file
 
+    def __repr__(self) -> str:
+        """Show the results, and not the predictions, which would fill a notebook."""
+        return f"Outcome(results={self.results}, predictions=<{len(self.predictions):,} of them>)"
+
 
 def hit_metrics(hits: Sequence[bool]) -> Results:
     return {"accuracy": sum(hits) / len(hits), "correct": int(sum(hits))}
