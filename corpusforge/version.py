@@ -1,3 +1,3 @@
 """The release. A manifest records it, since another one may give other shards."""
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
