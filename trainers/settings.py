@@ -52,16 +52,21 @@ def resolve(recipe: Recipe, objective: str, is_tiny: bool, chosen: Mapping[str, 
         ) from None
 
 
-def suited_rate(base_rate: float, width: int, continues: bool) -> float:
-    """Return the recipe's learning rate, scaled by the width, and lower for a trained model.
-
-    A narrow model that is trained already cannot take the full scale: at 8e-4, one epoch of
-    Wikipedia raises BERT-tiny's validation loss from 3.57 to 3.83.
-    """
-    highest = _HIGHEST_CONTINUING_RATE if continues else _HIGHEST_RATE
-    rate = min(base_rate, _CONTINUING_RATE) if continues else base_rate
+def scaled_rate(base_rate: float, width: int, highest: float = _HIGHEST_RATE) -> float:
+    """Return a base model's learning rate scaled by the width, which raises it up to `highest`."""
     scale = 16 if width <= _TINY_WIDTH else _BASE_WIDTH / width
-    return float(f"{min(rate * scale, max(rate, highest)):.2g}")
+    return float(f"{min(base_rate * scale, max(base_rate, highest)):.2g}")
+
+
+def suited_rate(base_rate: float, width: int, continues: bool) -> float:
+    """Return the learning rate for pretraining, which is lower for a trained model.
+
+    A narrow one cannot take the full scale: at 8e-4, one epoch of Wikipedia raises BERT-tiny's
+    validation loss from 3.57 to 3.83.
+    """
+    if continues:
+        return scaled_rate(min(base_rate, _CONTINUING_RATE), width, _HIGHEST_CONTINUING_RATE)
+    return scaled_rate(base_rate, width)
 
 
 def device_memory(device: torch.device) -> int:

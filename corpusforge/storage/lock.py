@@ -41,7 +41,7 @@ def _file_lock(folder: Path, refusal: Exception) -> Iterator[IsHeld]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         (lock := FileLock(folder / _LOCK)).acquire(timeout=0)
-    except Timeout:
+    except (Timeout, FileNotFoundError):  # a writer that is just ending removes the folder
         raise refusal from None
     try:
         yield lambda: True

@@ -139,10 +139,9 @@ class Annotator:
         if segmenter := self.segmenter():
             joined = segmenter.joined(cut_passages(texts, self._by_line))
             join_words(tokens, joined, marks)
-        given = {kind: records.spans[field] for kind, field in self._fields.items()}
         found = {
             kind: leftmost_longest(texts.data, spans, kinds)
-            for kind, spans in (given | self._analyse(texts)).items()
+            for kind, spans in (self._given(records) | self._analyse(texts)).items()
         }
         if self._tagger:
             found |= self._tagger.find(cut_passages(texts, self._by_line))
@@ -170,6 +169,14 @@ class Annotator:
                 f"a worker's {self._differing[0]} and the build's differ: give every machine the "
                 "same term lists, dictionary and analysers, and leave them unchanged while it runs"
             )
+
+    def _given(self, records: Records) -> dict[str, Spans]:
+        for kind, field in self._fields.items():
+            if field not in records.spans:
+                raise CorpusforgeError(
+                    f"the input has no spans in a field {field}: add them, or change text.{kind}"
+                )
+        return {kind: records.spans[field] for kind, field in self._fields.items()}
 
     def _analyse(self, texts: Texts) -> dict[str, Spans]:
         found = {k: find_spans(f, texts) for k, f in self._functions.items() if k in _MARKS}

@@ -57,7 +57,7 @@ def test_documents_keep_their_side_under_different_rules(files, tmp_path, out):
     assert in_rows(out) - set(range(150, 200)) == set(range(50)) - held | shifted(in_rows(b), 50)
     assert manifest.corpus.verdicts
 
-    build(out, again := tmp_path / "again", "gpt3", validation=None)
+    build(out, again := tmp_path / "again", "gpt3", validation=None, seed=1)
     assert (in_rows(again), removals(again)) == (in_rows(out), removals(out))
     assert in_rows(again, "validation") == in_rows(out, "validation")
     next(iter(corpusforge.Loader([out, again], 2, tensors="numpy")))

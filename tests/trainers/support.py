@@ -186,8 +186,9 @@ def train_briefly(folders, run, keys=None, **options):
 
 def two_stages(recipe, **second):
     """Three steps of 8 short rows and three of 4 long ones, if the rows are full."""
+    long = dataset(recipe, max_length=48, seed=1)  # or ELMo's sentences would give the same rows
     return {
-        "sources": {"short": str(dataset(recipe)), "long": str(dataset(recipe, max_length=48))},
+        "sources": {"short": str(dataset(recipe)), "long": str(long)},
         "stages": [
             {"tokens": 800, "weights": {"short": 1}},
             {"tokens": 600, "weights": {"long": 1}, "batch_size": 4} | second,

@@ -26,7 +26,7 @@ from corpusforge.trainers.loop import fit
 from corpusforge.trainers.models.albert import unshared_weights
 from corpusforge.trainers.models.released import weights_checksum
 from corpusforge.trainers.runs import START_CHECKSUM, AnyPath, model_name, open_run
-from corpusforge.trainers.settings import micro_batch_for, suited_rate
+from corpusforge.trainers.settings import micro_batch_for, scaled_rate
 from corpusforge.trainers.tasks.catalogue import (
     as_json_lines,
     read_examples,
@@ -180,7 +180,7 @@ def _settings(schedule: Schedule, model: SavedModel, items: int) -> Train:
     rate = schedule.learning_rate
     if rate is None:
         width = model.config.hidden_size
-        rate = _ELMO_RATE if model.is_elmo else suited_rate(_BASE_RATE, width, continues=True)
+        rate = _ELMO_RATE if model.is_elmo else scaled_rate(_BASE_RATE, width)
     for option, value in ("--learning-rate", rate), ("--epochs", schedule.epochs):
         if not 0 < value < math.inf:
             raise CorpusforgeError(f"{option} is {value:g}: give a number above 0")
