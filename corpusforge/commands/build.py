@@ -10,6 +10,7 @@ from typing import Annotated, Literal, NoReturn
 from typer import Argument, Option
 
 from corpusforge.commands import options
+from corpusforge.garbage import RARELY
 
 
 def build(
@@ -79,7 +80,7 @@ def build(
     """Build a dataset from text and built folders. Run it again to finish a stopped build."""
     started = time.perf_counter()
     # Searching the libraries' objects for cycles, now and at exit, is a quarter of a small build.
-    gc.set_threshold(200_000)
+    gc.set_threshold(RARELY)
     atexit.register(gc.freeze)
     from corpusforge.report.terminal import print_rows, progress_bars, say
 

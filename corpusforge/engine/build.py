@@ -20,6 +20,7 @@ from corpusforge.engine.verify import find_damage, manifest_faults
 from corpusforge.engine.workspace import Workspace, open_workspace, require_free
 from corpusforge.errors import CorpusforgeError
 from corpusforge.filters.filters import read_filters
+from corpusforge.garbage import rare_collection
 from corpusforge.jobs.executors import count_workers
 from corpusforge.jobs.memory import Budget, parse_size, process_memory
 from corpusforge.jobs.runner import JobRunner, Progress, Silence, WorkerPool, open_executor
@@ -110,7 +111,7 @@ def build(
         lists = exclude if isinstance(exclude, Mapping) else _listed(exclude)
         filters = read_filters(_listed(where), sample, lists, loaded.seed)
         texts, held_out, benchmarks = map(_listed, (inputs, validation_input, decontaminate))
-        with cluster as machines:
+        with rare_collection(), cluster as machines:
             plan = plan_build(
                 loaded,
                 settings,

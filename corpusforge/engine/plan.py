@@ -96,14 +96,14 @@ class BuildPlan:
     def require_outside(self) -> None:
         """Refuse an output folder that holds any of the input."""
         folder = self.output
-        inside: list[Location | Path] = []
+        inside: list[Location | str] = []
         if not folder.path:
             inside += [url for url in self.places if f"{url}/".startswith(f"{folder}/")]
         elif folder.exists():
             inputs = *self.inputs.members, *self.pair_inputs.values()
-            paths: list[Path] = [path for own in inputs for path in own.paths]
+            paths = [path for own in inputs for path in own.paths]
             paths += self.benchmarks.sources.paths if self.benchmarks else []
-            inside += [path for path in paths if self.is_in_output(str(path))]
+            inside += [path for path in paths if self.is_in_output(path)]
         if inside:
             raise CorpusforgeError(
                 f"the input {inside[0]} is in the output folder: give -o another folder"

@@ -51,7 +51,7 @@ def _named_as_planned(
 
     def named(own: Corpus, planned: Corpus) -> Corpus:
         counts = [
-            old.model_copy(update={"source": new.source})
+            old if old.source == new.source else old.model_copy(update={"source": new.source})
             for old, new in zip(own.input_counts, planned.input_counts, strict=True)
         ]
         # A rerun finds its own folder among the input, and must still write the same manifest.

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 from corpusforge.errors import CorpusforgeError
@@ -67,11 +66,11 @@ class Sources:
     first: int = 0  # the number of the first input, in a file group
 
     @property
-    def paths(self) -> list[Path]:
+    def paths(self) -> list[str]:
         """Return the files on this machine."""
         places = dict.fromkeys(file.location.stored for file in self._files)
         local = [place for place in places if not place.url or place.url.startswith("file://")]
-        return [Path(place.label.removeprefix("file://")) for place in local]
+        return [place.label.removeprefix("file://") for place in local]
 
     @property
     def size(self) -> int:

@@ -14,13 +14,14 @@ import numpy as np
 import tokenizers
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.garbage import without_collection
 from corpusforge.kernels.arrays import Bytes, Int64s
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
 from corpusforge.text.steps.bpe import Bpe
 from corpusforge.text.steps.pipeline import read_pipeline
 from corpusforge.text.steps.word_buffer import MISSING
-from corpusforge.text.tokenizer import Tokenizer, without_collection
+from corpusforge.text.tokenizer import Tokenizer
 
 Probe = tuple[str, list[int]]  # an excerpt, and the ids that the encoder gave it
 Model = dict[str, Any]

@@ -1,10 +1,8 @@
 """The `tokenizers` library, set up so that any text is plain text. It defines the right ids."""
 
-import gc
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain, count
 from typing import Any
@@ -14,6 +12,7 @@ import tokenizers
 import xxhash
 
 from corpusforge.errors import CorpusforgeError
+from corpusforge.garbage import without_collection
 from corpusforge.kernels.arrays import Ids, Int64s
 from corpusforge.storage.decoding import decode_text
 from corpusforge.storage.tables import Tables, cached_tables
@@ -281,18 +280,6 @@ def _unpack(tables: Tables) -> tuple[bytes, dict[str, Any]]:
         model["vocab"] = dict(zip(strings, tables["ids"].tolist(), strict=False))
         model["merges"] = np.array(strings, object)[tables["halves"]].tolist()
     return tables["file"].tobytes(), spec
-
-
-@contextmanager
-def without_collection() -> Iterator[None]:
-    """Pause the garbage collector, which would walk half a million new lists again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _ids_in(spec: dict[str, Any]) -> dict[str, int]:

@@ -124,7 +124,7 @@ def test_an_archive_is_read_like_a_folder(tmp_path, kind):
         read(f"{protocol}://data/a.csv::{path}") == read(f"{protocol}://*/*.csv::{path}") == TEXTS
     )
     sources = open_sources([path], Input())
-    assert list(map(str, sources.paths)) == [path]
+    assert sources.paths == [path]
     assert sources.skipped[0] == f"{protocol}://README.md::{path}" and len(sources.skipped) == 3
     assert sources.fingerprints() == open_sources([tmp_path / "set"], Input()).fingerprints()
     assert (len(sources.file_groups(1)) == 1) == (

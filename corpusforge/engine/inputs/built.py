@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -68,8 +67,8 @@ class BuiltInput:
         return self.manifest.holdout
 
     @property
-    def paths(self) -> list[Path]:
-        return [self.folder.path] if self.folder.path else []
+    def paths(self) -> list[str]:
+        return [str(self.folder.path)] if self.folder.path else []
 
     @property
     def fingerprint(self) -> str:

@@ -1,6 +1,7 @@
 """Text as input: each slice of it is tokenised, and becomes one part of the corpus."""
 
 import logging
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, islice
 from math import ceil
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -78,11 +78,11 @@ class RawInput:
     annotator: Annotator
     length: int  # of a slice, in bytes of text
     needs: Resources
-    versions: dict[Path, tuple[int, int, int] | None]  # of local files, before their checksums
+    versions: dict[str, tuple[int, int, int] | None]  # of local files, before their checksums
     corpus: Corpus  # without parts
 
     @property
-    def paths(self) -> list[Path]:
+    def paths(self) -> list[str]:
         return list(self.versions)
 
     @property
@@ -253,9 +253,9 @@ def _count_by_input(inputs: list[InputCounts], results: list[_TokenisedSlice]) -
     ]
 
 
-def _version(path: Path) -> tuple[int, int, int] | None:
+def _version(path: str) -> tuple[int, int, int] | None:
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116 (a Path would cost more than the call)
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
