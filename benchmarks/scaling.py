@@ -26,8 +26,8 @@ from corpusforge.jobs.executors import count_workers
 from corpusforge.recipes.files import load_recipe
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
+from corpusforge.store.corpus_record import Corpus, Part
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.manifest import Corpus, Part
 
 CASES = ["sizes", "words", "line", "files", "workers", "plan"]
 MB = 10**6

@@ -17,8 +17,8 @@ from corpusforge.dedup.words import WordReader
 from corpusforge.jobs.runner import Job, WorkerPool
 from corpusforge.kernels.arrays import Bytes, Int64s, UInt64s, distinct, offsets_of
 from corpusforge.store.corpus import PartView
+from corpusforge.store.corpus_record import Benchmark
 from corpusforge.store.identity import hash_ids
-from corpusforge.store.manifest import Benchmark
 from corpusforge.store.verdicts import BENCHMARK, DocumentStatus
 
 MOST_DOCUMENTS = 10  # a run that more different documents have is no excerpt, as for GPT-3

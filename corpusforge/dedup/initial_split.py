@@ -9,10 +9,10 @@ from corpusforge.jobs.memory import MB, Resources
 from corpusforge.kernels.arrays import UInt64s
 from corpusforge.storage.location import Location
 from corpusforge.store.corpus import ERASED, PartView, view_buffer
+from corpusforge.store.corpus_record import Part, Removal
 from corpusforge.store.files import File
 from corpusforge.store.holdout import Holdout
 from corpusforge.store.identity import Identifier
-from corpusforge.store.manifest import Part, Removal
 from corpusforge.store.verdicts import BENCHMARK, EXCLUDE, DocumentStatus
 
 PART_READER = Resources(100 * MB)  # what a job needs beside the `memory` of its part

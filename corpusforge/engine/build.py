@@ -29,8 +29,9 @@ from corpusforge.recipes.for_model import settings_for
 from corpusforge.storage.location import locate_output
 from corpusforge.storage.retry import give_up
 from corpusforge.storage.urls import redact
+from corpusforge.store.corpus_record import Part
 from corpusforge.store.files import File
-from corpusforge.store.manifest import Manifest, Part, read_manifest_to_replace
+from corpusforge.store.manifest import Manifest, read_manifest_to_replace
 from corpusforge.store.subfolders import flat, flat_path
 from corpusforge.text.warming import compiling_ahead
 

@@ -23,9 +23,9 @@ from corpusforge.kernels.arrays import Int64s, offsets_of
 from corpusforge.kernels.randomness import derive_key
 from corpusforge.storage.location import Location
 from corpusforge.store.corpus import PartView, count_splits
-from corpusforge.store.holdout import Holdout
+from corpusforge.store.corpus_record import Corpus, InputCounts, Part, Removal, add_removals
+from corpusforge.store.holdout import Holdout, Split
 from corpusforge.store.identity import Identifier
-from corpusforge.store.manifest import Corpus, InputCounts, Part, Removal, Split, add_removals
 from corpusforge.store.verdicts import EXCLUDE, KEPT, REASONS, SAMPLE, DocumentStatus
 
 

@@ -14,8 +14,8 @@ from corpusforge.jobs.runner import Job, JobRunner
 from corpusforge.kernels.arrays import Array, UInt64s
 from corpusforge.storage.location import Location
 from corpusforge.store.corpus import count_splits_by
+from corpusforge.store.corpus_record import Corpus, Part
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.manifest import Corpus, Part
 from corpusforge.store.ranges import PartIndex, open_part
 
 Result = TypeVar("Result")

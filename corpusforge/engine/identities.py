@@ -13,10 +13,11 @@ from corpusforge.kernels.grouping import group_by_size
 from corpusforge.kernels.randomness import derive_key
 from corpusforge.storage.location import Location
 from corpusforge.store.corpus import view_buffer
+from corpusforge.store.corpus_record import COUNTED_EXACTLY, Part
 from corpusforge.store.holdout import Holdout
 from corpusforge.store.identity import Identifier
 from corpusforge.store.identity_files import write_identities
-from corpusforge.store.manifest import COUNTED_EXACTLY, IdentityFile, Part
+from corpusforge.store.manifest import IdentityFile
 from corpusforge.store.ranges import PartIndex, open_part
 from corpusforge.store.verdicts import DocumentStatus
 

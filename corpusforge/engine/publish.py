@@ -3,7 +3,8 @@
 from corpusforge.engine.choose import ChosenDocuments
 from corpusforge.engine.plan import BuildPlan
 from corpusforge.engine.shards import WrittenShards
-from corpusforge.store.manifest import Corpus, IdentityFile, Manifest
+from corpusforge.store.corpus_record import Corpus
+from corpusforge.store.manifest import IdentityFile, Manifest
 from corpusforge.store.names import without_paths
 from corpusforge.store.subfolders import with_subfolders
 from corpusforge.version import __version__

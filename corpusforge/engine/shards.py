@@ -23,7 +23,8 @@ from corpusforge.kernels.randomness import derive_key, generator
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.storage.location import Location
 from corpusforge.store.files import File, write_arrow, write_bytes
-from corpusforge.store.manifest import Counts, Shard, Split
+from corpusforge.store.holdout import Split
+from corpusforge.store.manifest import Counts, Shard
 
 _WANTED_SHARDS = 64  # enough to keep many workers busy, before shards begin to grow
 _MOST_WINDOWS = 16

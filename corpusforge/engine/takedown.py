@@ -24,9 +24,9 @@ from corpusforge.kernels.arrays import Int64s, Lists, UInt64s, distinct, offsets
 from corpusforge.kernels.gathering import gather
 from corpusforge.storage.location import Location
 from corpusforge.store.corpus import ERASED, PartView, view_buffer
+from corpusforge.store.corpus_record import Part, Removal, add_removals
 from corpusforge.store.files import view_arrow, write_arrow
 from corpusforge.store.identity import Identifier
-from corpusforge.store.manifest import Part, Removal, add_removals
 
 _log = logging.getLogger(__name__)
 

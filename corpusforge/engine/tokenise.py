@@ -12,8 +12,8 @@ from corpusforge.engine.inputs.raw import trusted_tokenizer
 from corpusforge.engine.plan import BuildPlan
 from corpusforge.errors import CorpusforgeError
 from corpusforge.jobs.runner import JobRunner
+from corpusforge.store.corpus_record import Corpus
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.manifest import Corpus
 from corpusforge.text.tokenizer import Tokenizer
 
 

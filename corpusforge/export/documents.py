@@ -17,7 +17,7 @@ from corpusforge.objectives.corruption import restore
 from corpusforge.reading.folders import Folder
 from corpusforge.storage.threads import work_ahead
 from corpusforge.store.corpus import PartView, view_part
-from corpusforge.store.manifest import Part
+from corpusforge.store.corpus_record import Part
 from corpusforge.text.frames import Frame
 
 _THREADS, _THREADS_AT_A_URL = 3, 12  # that fetch, check and frame while one writes

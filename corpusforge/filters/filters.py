@@ -15,7 +15,7 @@ from corpusforge.filters.where import Condition, Name, parse_condition
 from corpusforge.kernels.arrays import Int64s, to_arrow
 from corpusforge.sources.records.schema import listed
 from corpusforge.store.corpus import PartView
-from corpusforge.store.manifest import Corpus, Removal
+from corpusforge.store.corpus_record import Corpus, Removal
 from corpusforge.store.verdicts import KEPT, WHERE, DocumentStatus
 
 _SOURCE, _TOKENS = Name("source"), Name("tokens")

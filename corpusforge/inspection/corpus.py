@@ -12,8 +12,9 @@ from corpusforge.objectives.schema import sums
 from corpusforge.reading.folders import Folder
 from corpusforge.report.wording import counted, percent
 from corpusforge.store.corpus import view_part
+from corpusforge.store.corpus_record import Part
 from corpusforge.store.identity import hash_ids
-from corpusforge.store.manifest import Manifest, Part
+from corpusforge.store.manifest import Manifest
 from corpusforge.store.verdicts import KEPT
 
 _MOST_PARTS = 64

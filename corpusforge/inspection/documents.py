@@ -7,7 +7,7 @@ import numpy as np
 
 from corpusforge.kernels.arrays import Array, Bools, offsets_of
 from corpusforge.reading.folders import Folder
-from corpusforge.store.manifest import Part
+from corpusforge.store.corpus_record import Part
 from corpusforge.store.ranges import PartIndex
 
 

@@ -17,9 +17,10 @@ from corpusforge.storage.cache import CACHE_BYTES, Cache
 from corpusforge.storage.location import Place, locate, on_disk
 from corpusforge.storage.retry import mark_reachable
 from corpusforge.storage.urls import is_web
+from corpusforge.store.corpus_record import Part
 from corpusforge.store.files import File, require_sound
 from corpusforge.store.holdout import Hashed
-from corpusforge.store.manifest import Part, read_manifest
+from corpusforge.store.manifest import read_manifest
 from corpusforge.store.tokenizers import stored_tokenizer
 from corpusforge.store.verdicts import DocumentStatus
 from corpusforge.text.comparing import difference

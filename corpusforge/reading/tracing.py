@@ -14,7 +14,7 @@ from corpusforge.reading.loading import load
 from corpusforge.reading.plan import Sources
 from corpusforge.reading.plan_dataset import PlanDataset
 from corpusforge.storage.location import on_disk
-from corpusforge.store.manifest import Reason
+from corpusforge.store.corpus_record import Reason
 from corpusforge.store.origins import Origin, Origins
 from corpusforge.store.verdicts import BENCHMARK, REASONS, DocumentStatus
 

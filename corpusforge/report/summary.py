@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from corpusforge.report.wording import counted, percent
-from corpusforge.store.manifest import COUNTED_EXACTLY, MANIFEST, Corpus, Counts, Manifest
+from corpusforge.store.corpus_record import COUNTED_EXACTLY, Corpus
+from corpusforge.store.manifest import MANIFEST, Counts, Manifest
 from corpusforge.store.origins import REMOVED_AS, add_counts, count_by_source
 
 _NAMED = 5  # files

@@ -7,7 +7,8 @@ from typing import Any
 import yaml
 
 from corpusforge.storage.location import Location
-from corpusforge.store.manifest import InputCounts, Manifest
+from corpusforge.store.corpus_record import InputCounts
+from corpusforge.store.manifest import Manifest
 from corpusforge.store.origins import REMOVED_AS, count_by_source
 
 CARD = "README.md"

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from corpusforge.kernels.arrays import Array, Bools, Bytes, Columns, Lists, UInt64s
 from corpusforge.storage.location import Location, on_disk
+from corpusforge.store.corpus_record import DIGEST_MODULUS, Part, Removal
 from corpusforge.store.files import map_arrow, view_arrow, write_arrow
 from corpusforge.store.holdout import Hashed, Holdout
-from corpusforge.store.manifest import DIGEST_MODULUS, Part, Removal
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import EncodedDocuments
 

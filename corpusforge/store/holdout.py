@@ -8,6 +8,7 @@ from pydantic import Field
 from corpusforge.kernels.arrays import Array, Bools, UInt64s
 from corpusforge.store.files import Record
 
+Split = Literal["train", "validation"]
 HexHash = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 
 

@@ -11,8 +11,9 @@ import pyarrow as pa
 from corpusforge.kernels.arrays import Bools, Columns, Lists
 from corpusforge.objectives import schema
 from corpusforge.objectives.schema import holding, token_faults
+from corpusforge.store.corpus_record import Part
 from corpusforge.store.files import File, view_batch
-from corpusforge.store.manifest import Manifest, Part, Shard
+from corpusforge.store.manifest import Manifest, Shard
 
 
 def row_rules(manifest: Manifest, task: str, selectable: Bools) -> schema.RowValidator:

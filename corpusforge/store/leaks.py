@@ -14,9 +14,10 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.kernels.arrays import UInt64s, distinct, ranges
 from corpusforge.storage.location import Location
 from corpusforge.store.corpus import view_buffer
+from corpusforge.store.corpus_record import DIGEST_MODULUS
 from corpusforge.store.identity import Identifier
 from corpusforge.store.identity_files import read_held_out, read_trained
-from corpusforge.store.manifest import DIGEST_MODULUS, Manifest
+from corpusforge.store.manifest import Manifest
 from corpusforge.store.tokenizers import stored_tokenizer
 from corpusforge.store.verdicts import DocumentStatus
 from corpusforge.text.comparing import difference

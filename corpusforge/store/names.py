@@ -8,7 +8,7 @@ from typing import Any
 
 from corpusforge.recipes.kinds import is_plugin
 from corpusforge.storage.urls import local_path, redact
-from corpusforge.store.manifest import Corpus
+from corpusforge.store.corpus_record import Corpus
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 _UNIT_FILE = re.compile(r"(terms:|spacy:|learned:)(.+)", re.DOTALL)

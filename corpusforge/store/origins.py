@@ -15,8 +15,8 @@ import numpy as np
 
 from corpusforge.kernels.arrays import Int64s, Lists
 from corpusforge.store.corpus import view_part
+from corpusforge.store.corpus_record import Corpus, InputCounts, Reason
 from corpusforge.store.files import File
-from corpusforge.store.manifest import Corpus, InputCounts, Reason
 
 REMOVED_AS: dict[Reason, str] = {
     "exact": "exact copies",

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from corpusforge.storage.location import Location
+from corpusforge.store.corpus_record import Corpus
 from corpusforge.store.files import File
-from corpusforge.store.manifest import Corpus, Manifest
+from corpusforge.store.manifest import Manifest
 
 SomeFile = TypeVar("SomeFile", bound=File)
 

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from corpusforge.kernels.arrays import Array, Bools, Bytes, Int64s
 from corpusforge.storage.location import Location
+from corpusforge.store.corpus_record import Reason
 from corpusforge.store.files import File, view_arrow, write_arrow
 from corpusforge.store.holdout import Hashed, Holdout
-from corpusforge.store.manifest import Reason
 
 REASONS: dict[int, Reason] = dict(enumerate(get_args(Reason), 1))
 KEPT, EXACT, NEAR, BENCHMARK, EXCLUDE, WHERE, SAMPLE = range(7)

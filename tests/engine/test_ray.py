@@ -21,7 +21,7 @@ from corpusforge.jobs.memory import Budget, Resources
 from corpusforge.jobs.runner import Job, Silence, WorkerPool, open_executor
 from corpusforge.sources.slices import InputSlice
 from corpusforge.storage.listing import ListedFile
-from corpusforge.store.manifest import Part
+from corpusforge.store.corpus_record import Part
 from corpusforge.text.buffers import Texts
 from corpusforge.text.encoder import Encoder
 from corpusforge.text.settings import Text

@@ -16,8 +16,8 @@ from corpusforge.kernels.randomness import generator
 from corpusforge.marks import SENTENCE
 from corpusforge.recipes.files import load_recipe
 from corpusforge.storage.location import locate
+from corpusforge.store.corpus_record import Corpus, Part
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.manifest import Corpus, Part
 from tests.building import made_up_texts, shard_rows, write_jsonl
 from tests.engine.support import build, tiny_tokenizer
 

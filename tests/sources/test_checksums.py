@@ -10,7 +10,7 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.sources import checksums
 from corpusforge.sources.plan import open_sources
 from corpusforge.sources.settings import Input
-from corpusforge.store.manifest import Corpus
+from corpusforge.store.corpus_record import Corpus
 
 TEXT = b"The tide came in at six.\n" * 12
 

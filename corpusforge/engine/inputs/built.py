@@ -20,9 +20,10 @@ from corpusforge.recipes.recipe import Recipe
 from corpusforge.storage.location import Location
 from corpusforge.storage.urls import local_path
 from corpusforge.store.corpus import count_splits_by, reuse_part, view_buffer
+from corpusforge.store.corpus_record import Corpus, Part
 from corpusforge.store.files import view_arrow, write_arrow
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.manifest import Corpus, Manifest, Part, read_manifest
+from corpusforge.store.manifest import Manifest, read_manifest
 from corpusforge.store.names import public_name, rename_files
 from corpusforge.store.subfolders import flat_path
 from corpusforge.store.tokenizers import stored_tokenizer

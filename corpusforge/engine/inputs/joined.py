@@ -15,8 +15,9 @@ from corpusforge.errors import CorpusforgeError
 from corpusforge.jobs.executors import Executor
 from corpusforge.recipes.recipe import Recipe
 from corpusforge.storage.location import Location, locate
+from corpusforge.store.corpus_record import LISTED_BROKEN, Corpus
 from corpusforge.store.holdout import Holdout
-from corpusforge.store.manifest import LISTED_BROKEN, WORKSPACE, Corpus, is_built
+from corpusforge.store.manifest import WORKSPACE, is_built
 from corpusforge.store.names import source_names
 from corpusforge.text.comparing import difference
 from corpusforge.text.tokenizer import Tokenizer, parse_tokenizer

@@ -34,8 +34,8 @@ from corpusforge.storage.location import Location
 from corpusforge.storage.threads import interleave
 from corpusforge.storage.urls import OBJECT_STORES
 from corpusforge.store.corpus import write_part
+from corpusforge.store.corpus_record import LISTED_BROKEN, Corpus, InputCounts, Part
 from corpusforge.store.identity import Identifier
-from corpusforge.store.manifest import LISTED_BROKEN, Corpus, InputCounts, Part
 from corpusforge.store.names import source_names
 from corpusforge.store.origins import write_gaps
 from corpusforge.text.checking import Probe, count_rounds, find_difference, take_probes

@@ -31,8 +31,7 @@ from corpusforge.objectives.chunks import cut_inside_sentence, last_cut
 from corpusforge.objectives.window import Window
 from corpusforge.storage.location import Location
 from corpusforge.store.files import File
-from corpusforge.store.holdout import Holdout
-from corpusforge.store.manifest import Split
+from corpusforge.store.holdout import Holdout, Split
 from corpusforge.store.ranges import PartIndex, open_part
 from corpusforge.store.verdicts import DocumentStatus
 

@@ -13,8 +13,8 @@ from corpusforge.jobs.memory import Resources, window_needs
 from corpusforge.kernels.arrays import Int64s, offsets_of
 from corpusforge.kernels.randomness import derive_key
 from corpusforge.storage.location import Location
-from corpusforge.store.holdout import Holdout
-from corpusforge.store.manifest import DIGEST_MODULUS, Corpus, Split
+from corpusforge.store.corpus_record import DIGEST_MODULUS, Corpus
+from corpusforge.store.holdout import Holdout, Split
 
 _BLOCKS_PER_WINDOW = 64
 
